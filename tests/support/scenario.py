@@ -1,0 +1,117 @@
+"""Running the steps of a conformance case on a real table and on the reference model."""
+
+import datetime as dt
+import json
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+import zipper_spark
+from tests.support import model
+from tests.support.frames import assert_rows, frame
+from tests.support.values import decode_rows, parse
+from zipper_spark import ZipperTable
+from zipper_spark.config import ChangesConfig
+
+CASES = json.loads((Path(__file__).parent / "cases.json").read_text("utf-8"))
+CONVENTIONS = {
+    "default": {},
+    "oracle": {
+        "start": "START_DATE",
+        "end": "END_DATE",
+        "type": "date",
+        "open_end": "3000-12-31",
+        "interval": "half_open",
+    },
+    "int": {"type": "int"},
+    "date": {"type": "date"},
+    "iso_half_open": {"format": "yyyy-MM-dd", "interval": "half_open"},
+    "int_half_open": {"type": "int", "interval": "half_open", "open_end": "3000-12-31"},
+}
+EVENT_COLUMNS = [("op", "string"), ("seq", "bigint")]
+
+
+def as_stored(versions, validity):
+    """The model's versions in a convention, worked out apart from the product's own translation."""
+
+    def write(day):
+        pattern = "%Y-%m-%d" if validity.get("type") == "date" or "-" in validity.get("format", "") else "%Y%m%d"
+        return day.strftime(pattern)
+
+    lag = dt.timedelta(days=validity.get("interval", "closed") == "closed")
+    open_end = dt.date.fromisoformat(validity.get("open_end", "9999-12-31"))
+    return [
+        [*values, write(dt.date.fromisoformat(start)), write(dt.date.fromisoformat(end) - lag if end else open_end)]
+        for *values, start, end in versions
+    ]
+
+
+def assert_history(table, versions, columns, validity=None):
+    validity = validity or {}
+    dates = [
+        (validity.get(side, name), validity.get("type", "string"))
+        for side, name in (("start", "sdate"), ("end", "edate"))
+    ]
+    assert_rows(table.history(), as_stored(versions, validity), [*columns, *dates])
+
+
+def assert_equals_model(table, reference, validity=None):
+    if reference.columns:
+        assert_history(table, reference.history(), list(reference.columns.values()), validity)
+    else:
+        assert not table.spark.catalog.tableExists(table.config.table)
+
+
+def apply_to_model(reference, step, schema):
+    force = step.get("force", False)
+    if step["op"] == "load":
+        reference.load(step["date"], schema, decode_rows(step["rows"], schema), force)
+    elif step["op"] == "backfill":
+        reference.backfill({day: decode_rows(rows, schema) for day, rows in step["days"].items()}, schema, force)
+    elif step["op"] == "load_changes":
+        reference.load_changes(step["date"], schema, decode_rows(step["rows"], schema, 2))
+    elif step["op"] == "replay":
+        saved = reference.columns, reference.days
+        reference.days = {day: state for day, state in reference.days.items() if day not in step["days"]}
+        try:
+            for day in sorted(step["days"]):
+                reference.load_changes(day, schema, decode_rows(step["days"][day], schema, 2))
+        except model.ZipperError:
+            reference.columns, reference.days = saved
+            raise
+    else:
+        reference.rollback(step["date"])
+
+
+def apply_to_table(table, step, schema):
+    spark, force = table.spark, step.get("force", False)
+    extra = EVENT_COLUMNS if step["op"] in ("load_changes", "replay") else []
+    if step["op"] == "rollback":
+        return table.rollback(step["date"])
+    if "days" in step:
+        rows = [[*row, day] for day, rows in step["days"].items() for row in decode_rows(rows, schema, len(extra))]
+        table = ZipperTable(spark, replace(table.config, changes=ChangesConfig())) if extra else table
+        return table.backfill(
+            frame(spark, rows, [*schema, *extra, ("the day", "string")]), "the day", list(step["days"]), force
+        )
+    rows = frame(spark, decode_rows(step["rows"], schema, len(extra)), [*schema, *extra])
+    return table.load_changes(rows, step["date"]) if extra else table.load(rows, step["date"], force)
+
+
+def run_case(new_table, case, convention="default"):
+    validity = {} if case["name"] == "validity-name-in-source" else CONVENTIONS[convention]
+    table = new_table(keys=case["keys"], validity=validity, **case.get("options", {}))
+    reference = model.Table(case["keys"], **case.get("options", {}))
+    for step in case["steps"]:
+        schema = parse(step.get("schema", case["schema"]))
+        if "error" in step:
+            with pytest.raises(getattr(zipper_spark, step["error"])):
+                apply_to_table(table, step, schema)
+        else:
+            apply_to_table(table, step, schema)
+            apply_to_model(reference, step, schema)
+    columns = list(reference.columns.values())
+    assert_history(table, decode_rows(case["expect"], columns, 2), columns, validity)
+    assert table.runs().count() == sum("error" not in step for step in case["steps"])
+    return table

@@ -1,0 +1,18 @@
+import pytest
+
+from tests.support.scenario import CASES, CONVENTIONS, run_case
+
+QUICK = {"hive": range(0, len(CASES), 4), "delta": range(22, len(CASES), 12)}
+
+
+def cases():
+    for table_format, quick in QUICK.items():
+        for number, case in enumerate(CASES):
+            convention = list(CONVENTIONS)[(number + number // 4 + (table_format == "delta")) % len(CONVENTIONS)]
+            marks = [] if number in quick else pytest.mark.ci if table_format == "hive" else pytest.mark.slow
+            yield pytest.param(table_format, case, convention, marks=marks, id=f"{table_format}-{case['name']}")
+
+
+@pytest.mark.parametrize(("table_format", "case", "convention"), list(cases()))
+def test_case(new_table, case, convention):
+    run_case(new_table, case, convention)

@@ -1,0 +1,34 @@
+"""Zipper tables (SCD type 2) on Hive and Delta Lake."""
+
+from zipper_spark.errors import (
+    ConcurrentRunError,
+    ConfigError,
+    DuplicateKeyError,
+    GuardError,
+    OutOfOrderError,
+    SchemaError,
+    SourceError,
+    TableStateError,
+    ZipperError,
+)
+from zipper_spark.results import Finding, RunResult
+from zipper_spark.session import local_session
+from zipper_spark.table import ZipperTable
+from zipper_spark.version import VERSION as __version__
+
+__all__ = [
+    "ConcurrentRunError",
+    "ConfigError",
+    "DuplicateKeyError",
+    "Finding",
+    "GuardError",
+    "OutOfOrderError",
+    "RunResult",
+    "SchemaError",
+    "SourceError",
+    "TableStateError",
+    "ZipperError",
+    "ZipperTable",
+    "__version__",
+    "local_session",
+]

@@ -1,0 +1,3 @@
+from zipper_spark.cli import main
+
+main()

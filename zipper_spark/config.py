@@ -1,0 +1,205 @@
+"""One table's configuration, checked once and frozen."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any, Union
+
+from zipper_spark.config_file import read_yaml
+from zipper_spark.config_section import Section
+from zipper_spark.dates import COMPACT, DatePattern, to_date
+from zipper_spark.errors import ConfigError
+from zipper_spark.validity import TYPES, Validity, date_column
+
+FILE_FORMATS = ("csv", "parquet", "orc", "json")
+_EXTENSIONS = {**{name: name for name in FILE_FORMATS}, "tsv": "csv", "jsonl": "json", "ndjson": "json"}
+
+
+@dataclass(frozen=True)
+class SourceConfig:
+    table: str = ""
+    query: str = ""
+    path: str = ""
+    date_column: str = ""
+    date_format: DatePattern = COMPACT
+    format: str = ""
+    options: Mapping[str, str] = field(default_factory=dict)  # names in lower case
+    schema: str = ""
+    skip_rows: int = 0
+
+
+@dataclass(frozen=True)
+class ChangesConfig:
+    op_column: str = "op"
+    delete_values: tuple[str, ...] = ("D",)
+    order_by: tuple[str, ...] = ("seq",)
+    optional: frozenset[str] = frozenset()  # default column names, which count only if the input has them
+
+
+@dataclass(frozen=True)
+class TableConfig:
+    table: str
+    keys: tuple[str, ...]
+    format: str = "hive"
+    source: SourceConfig | None = None
+    validity: Validity = field(default_factory=Validity)
+    track: tuple[str, ...] | None = None
+    ignore: tuple[str, ...] = ()
+    overwrite: tuple[str, ...] = ()
+    latest_by: tuple[str, ...] = ()
+    missing_keys: str = "close"
+    missing_columns: str = "error"
+    max_deleted: float = 0.5
+    max_deleted_min_keys: int = 100
+    changes: ChangesConfig | None = None
+    location: str = ""
+    stored_as: str = "parquet"
+    publish: str = ""  # empty means repoint; adoption wants it spelled out
+    grace_hours: float = 24
+    deletion_vectors: bool = False
+
+    @property
+    def ledger(self) -> str:
+        return f"{self.table}__runs"
+
+
+ConfigLike = Union[TableConfig, Mapping[str, Any], str, "os.PathLike[str]"]
+
+
+def load_config(config: ConfigLike) -> TableConfig:
+    if isinstance(config, TableConfig):
+        return config
+    if not isinstance(config, (str, os.PathLike)):
+        return _table(config)
+    values = read_yaml(Path(config))
+    try:
+        return _table(values)
+    except ConfigError as error:
+        raise ConfigError(f"{config}: {error}") from None
+
+
+def require_table_name(name: str, key: str) -> str:
+    if not re.fullmatch(r"\w+(\.\w+){0,2}", name, re.ASCII):
+        raise ConfigError(f"{key} is {name!r}, but must be like dw.customer_history: letters, digits and _.")
+    return name
+
+
+def _table(values: Any) -> TableConfig:
+    section = Section(values, "", [f.name for f in fields(TableConfig)])
+    for required in ("table", "keys"):
+        if not section.names(required):
+            raise ConfigError(f"`{required}` is required.")
+    config = TableConfig(
+        table=require_table_name(section.text("table"), "table"),
+        keys=section.names("keys"),
+        format=section.choice("format", ["hive", "delta"]),
+        source=_source(section.values["source"]) if section.has("source") else None,
+        validity=_validity(section.values.get("validity")),
+        track=section.names("track") if section.has("track") else None,
+        ignore=section.names("ignore"),
+        overwrite=section.names("overwrite"),
+        latest_by=section.names("latest_by"),
+        missing_keys=section.choice("missing_keys", ["close", "keep"]),
+        missing_columns=section.choice("missing_columns", ["error", "fill"]),
+        max_deleted=section.number("max_deleted", TableConfig.max_deleted, most=1),
+        max_deleted_min_keys=int(section.number("max_deleted_min_keys", TableConfig.max_deleted_min_keys, whole=True)),
+        changes=_changes(section.values["changes"]) if "changes" in section.values else None,
+        location=section.text("location"),
+        stored_as=section.choice("stored_as", ["parquet", "orc"]),
+        publish=section.choice("publish", ["repoint", "overwrite"], default=""),
+        grace_hours=section.number("grace_hours", TableConfig.grace_hours),
+        deletion_vectors=section.flag("deletion_vectors"),
+    )
+    _require_consistent(config)
+    return config
+
+
+def _require_consistent(config: TableConfig) -> None:
+    if config.track is not None and config.ignore:
+        raise ConfigError("Give either `track` or `ignore`, not both.")
+    for option in ("ignore", "overwrite"):
+        both = {name.lower() for name in config.keys} & {name.lower() for name in getattr(config, option)}
+        if both:
+            raise ConfigError(f"{min(both)!r} is a key, so it cannot be in `{option}`.")
+    for key in config.keys:
+        if config.validity.is_validity_column(key):
+            raise ConfigError(f"{key!r} is a validity column, so it cannot be a key.")
+    if config.format == "delta" and (config.stored_as == "orc" or config.publish == "overwrite"):
+        raise ConfigError("`stored_as: orc` and `publish: overwrite` are for `format: hive`.")
+    if config.format == "hive" and config.deletion_vectors:
+        raise ConfigError("`deletion_vectors` is for `format: delta`.")
+
+
+def _source(values: Any) -> SourceConfig:
+    section = Section(values, "source", [f.name for f in fields(SourceConfig)])
+    if sum(bool(section.text(key)) for key in ("table", "query", "path")) != 1:
+        raise ConfigError("source needs exactly one of `table`, `query` and `path`.")
+    path = section.text("path")
+    for key in ("format", "options", "schema", "skip_rows"):
+        if section.has(key) and not path:
+            raise ConfigError(f"source.{key} goes with source.path only.")
+    given = Section(section.values.get("options"), "source.options", None)
+    options = {str(key).lower(): given.text(key, "null") for key in given.values}
+    extensions = [part for part in path.lower().rsplit("/", 1)[-1].split(".")[1:] if part in _EXTENSIONS]
+    file_format = section.choice("format", FILE_FORMATS, _EXTENSIONS[extensions[-1]] if extensions else "")
+    if path and not file_format:
+        raise ConfigError(f"The extension of {path} names no format. Set source.format: {' | '.join(FILE_FORMATS)}.")
+    if "tsv" in extensions and "delimiter" not in options:
+        options.setdefault("sep", "\t")
+    return SourceConfig(
+        table=section.text("table"),
+        query=section.text("query"),
+        path=path,
+        date_column=section.text("date_column"),
+        date_format=DatePattern(section.text("date_format", COMPACT.pattern)),
+        format=file_format,
+        options=options,
+        schema=section.text("schema"),
+        skip_rows=int(section.number("skip_rows", 0, most=1000, whole=True)),
+    )
+
+
+def _validity(values: Any) -> Validity:
+    known = [
+        "start",
+        "end",
+        "type",
+        "format",
+        "open_end",
+        "interval",
+        "partition",
+        "partition_type",
+        "partition_format",
+    ]
+    section = Section(values, "validity", known)
+    type_ = section.choice("type", list(TYPES))
+    pattern = DatePattern(section.text("format", COMPACT.pattern))
+    start = date_column(section.text("start", "sdate"), type_, pattern)
+    partition = end = date_column(section.text("end", "edate"), type_, pattern)
+    if section.text("partition", end.name).lower() != end.name.lower():
+        partition = date_column(
+            section.text("partition"),
+            section.choice("partition_type", list(TYPES), type_),
+            DatePattern(section.text("partition_format", end.pattern.pattern)),
+        )
+    if start.name.lower() in (end.name.lower(), partition.name.lower()):
+        raise ConfigError("validity.start must differ from validity.end and validity.partition.")
+    written_end = section.text("open_end", str(Validity.open_end))
+    open_end = pattern.read(written_end) or to_date(written_end)
+    return Validity(start, end, partition, open_end, section.choice("interval", ["closed", "half_open"]))
+
+
+def _changes(values: Any) -> ChangesConfig:
+    section = Section(values, "changes", ["op_column", "delete_values", "order_by"])
+    op_column = section.text("op_column") if "op_column" in section.values else "op"
+    order_by = section.names("order_by") if "order_by" in section.values else ("seq",)
+    optional = set()
+    if "op_column" not in section.values and not section.has("delete_values"):
+        optional.add("op")
+    if "order_by" not in section.values:
+        optional.add("seq")
+    return ChangesConfig(op_column, section.names("delete_values", ("D",)), order_by, frozenset(optional))

@@ -1,0 +1,1 @@
+"""The logic: DataFrames and plain values in and out, with no reads or writes."""

@@ -1,0 +1,62 @@
+"""Many snapshots in one pass: finding the stretches of dates over which a key's row stays the same."""
+
+from __future__ import annotations
+
+import datetime as dt
+from collections.abc import Sequence
+
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from zipper_spark import sql
+from zipper_spark.core.layout import Layout
+
+_BITS = 62
+
+
+def sightings(rows: DataFrame, dates: Sequence[dt.date], layout: Layout) -> DataFrame:
+    """For each key and fingerprint, the dates that had it, as the bits of `seen`, 62 dates to a `word`.
+
+    Most rows repeat the day before's, so they collapse here, before any shuffle or sort.
+    """
+    positions = {day.isoformat(): str(position) for position, day in enumerate(dates)}
+    narrow = rows.selectExpr(*layout.key, f"{layout.fingerprint(layout.compared)} AS print", "day")
+    numbered = sql.tagged(narrow, "day", positions, "position").selectExpr(
+        *layout.key,
+        "print",
+        f"CAST(CAST(position AS int) DIV {_BITS} AS int) AS word",
+        f"shiftleft(1L, CAST(position AS int) % {_BITS}) AS bit",
+    )
+    return numbered.groupBy(*layout.key, "print", "word").agg(F.expr("bit_or(bit) AS seen"), F.expr("count(*) AS rows"))
+
+
+def repeated_keys(seen: DataFrame, layout: Layout) -> DataFrame:
+    """The keys that have more rows than dates."""
+    per_key = seen.groupBy(*layout.key, "word").agg(F.expr("sum(rows) > bit_count(bit_or(seen)) AS is_repeated"))
+    return per_key.where("is_repeated").selectExpr(*layout.key)
+
+
+def stretches(seen: DataFrame, dates: Sequence[dt.date], ends: Sequence[dt.date], layout: Layout) -> DataFrame:
+    """(key, day, until) for each unbroken run of bits. `ends[i]` is the loaded date that follows `dates[i]`.
+
+    A run also stops at the end of a word, and before a date that stays loaded. The splice joins the parts.
+    """
+    stops = [0] * (len(dates) // _BITS + 1)
+    for position, (end, following) in enumerate(zip(ends, [*dates[1:], None])):
+        if end != following:
+            stops[position // _BITS] |= 1 << position % _BITS
+
+    def set_bits(mask: str) -> str:
+        return f"filter(sequence(0, {_BITS - 1}), b -> bit_get({mask}, b) = 1)"
+
+    def pick(days: Sequence[dt.date], bit: str) -> str:
+        return f"split('{','.join(map(str, days))}', ',')[word * {_BITS} + {bit}]"
+
+    goes_on = f"seen & shiftright(seen, 1) & ~array({', '.join(f'{stop}L' for stop in stops)})[word]"
+    edges = seen.selectExpr(
+        *layout.key, "word", f"seen & ~shiftleft({goes_on}, 1) AS firsts", f"seen & ~({goes_on}) AS lasts"
+    )
+    runs = edges.selectExpr(
+        *layout.key, "word", f"inline(arrays_zip({set_bits('firsts')}, {set_bits('lasts')})) AS (first, last)"
+    )
+    return runs.selectExpr(*layout.key, f"{pick(dates, 'first')} AS day", f"{pick(ends, 'last')} AS until")

@@ -1,0 +1,60 @@
+"""The Delta Lake JARs that match the installed PySpark."""
+
+from __future__ import annotations
+
+import logging
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pyspark
+
+from zipper_spark.errors import ConfigError
+
+log = logging.getLogger(__name__)
+
+EXTENSION = "io.delta.sql.DeltaSparkSessionExtension"
+CATALOG = "org.apache.spark.sql.delta.catalog.DeltaCatalog"
+SETTINGS = {"spark.sql.extensions": EXTENSION, "spark.sql.catalog.spark_catalog": CATALOG}
+_PACKAGES = {
+    "3.5": "io.delta:delta-spark_2.12:3.3.3",
+    "4.0": "io.delta:delta-spark_2.13:4.0.1",
+    "4.1": "io.delta:delta-spark_4.1_2.13:4.4.1",
+    "4.2": "io.delta:delta-spark_4.2_2.13:4.4.1",
+}
+_RESOLVE = """
+import sys, pyspark
+conf = pyspark.SparkConf().set("spark.jars.packages", sys.argv[1])
+pyspark.SparkContext._ensure_initialized(conf=conf)
+print(pyspark.SparkConf().get("spark.jars"))
+"""
+
+
+def package() -> str:
+    release = ".".join(pyspark.__version__.split(".")[:2])
+    if release not in _PACKAGES:
+        raise ConfigError(f"No Delta Lake release is known for Spark {release}. Use Spark {', '.join(_PACKAGES)}.")
+    return _PACKAGES[release]
+
+
+def local_jars() -> list[str]:
+    """Fetched on first use, in a process of its own: the resolver is slow, and prints on standard output."""
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "zipper-spark"
+    listing = cache / f"{package().replace(':', '_')}.txt"
+    jars = listing.read_text("utf-8").splitlines() if listing.exists() else []
+    if jars and all(map(os.path.exists, jars)):
+        return jars
+    log.info("Fetching %s, once", package())
+    done = subprocess.run([sys.executable, "-c", _RESOLVE, package()], capture_output=True, text=True, check=False)
+    if done.returncode:
+        causes = [line for line in done.stderr.splitlines() if line.startswith("Exception")] or [done.stderr[-500:]]
+        raise ConfigError(
+            f"Could not fetch {package()}: {causes[0]}. Offline, use spark-submit and pass the JARs with --jars."
+        )
+    jars = [uri.removeprefix("file://") for uri in done.stdout.splitlines()[-1].split(",")]
+    cache.mkdir(parents=True, exist_ok=True)
+    draft = listing.with_suffix(f".{os.getpid()}")
+    draft.write_text("\n".join(jars), "utf-8")
+    draft.replace(listing)
+    return jars

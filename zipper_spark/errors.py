@@ -1,0 +1,55 @@
+"""Every refusal, with the exit code that the command line gives it."""
+
+
+class ZipperError(Exception):
+    """The base of all refusals. The message gives the cause and the fix."""
+
+    exit_code = 1
+
+
+class ConfigError(ZipperError):
+    """The configuration, an argument or the installation is wrong."""
+
+    exit_code = 2
+
+
+class SourceError(ZipperError):
+    """The input is missing or cannot be read."""
+
+    exit_code = 3
+
+
+class SchemaError(ZipperError):
+    """The input's columns do not fit the table."""
+
+    exit_code = 3
+
+
+class DuplicateKeyError(ZipperError):
+    """The input has differing rows for one key."""
+
+    exit_code = 3
+
+
+class GuardError(ZipperError):
+    """A snapshot is empty, or deletes too many keys."""
+
+    exit_code = 3
+
+
+class OutOfOrderError(ZipperError):
+    """The date lies beneath a change batch, or is a change batch behind a later date."""
+
+    exit_code = 3
+
+
+class ConcurrentRunError(ZipperError):
+    """Another run got there first. A retry is safe."""
+
+    exit_code = 4
+
+
+class TableStateError(ZipperError):
+    """The table is not as its ledger says."""
+
+    exit_code = 5

@@ -1,0 +1,53 @@
+"""Recognising the Spark failures that are really refusals."""
+
+from __future__ import annotations
+
+import re
+
+from zipper_spark.core.events import BAD_INPUT
+from zipper_spark.core.layout import TOO_LONG
+from zipper_spark.errors import ConcurrentRunError, SchemaError, SourceError, TableStateError, ZipperError
+from zipper_spark.files import from_uri, is_below
+from zipper_spark.stores.base import Store
+
+_UNREADABLE = re.compile(
+    r"FAILED_READ_FILE|CANNOT_READ_FILE_FOOTER|FileNotFoundException|Encountered error while reading file|"
+    r"MALFORMED_RECORD_IN_PARSING|Malformed records|TextParsingException|is not a Parquet file|Malformed ORC|"
+    r"CANNOT_MERGE_SCHEMAS|UnsupportedCharsetException|UnsupportedEncodingException|INVALID_PARAMETER_VALUE.CHARSET|"
+    r"ZipException|EOFException: Unexpected end of input stream|not a gzip file"
+)
+
+
+def as_refusal(error: Exception, store: Store) -> ZipperError | None:
+    """None if the failure is unexpected."""
+    if isinstance(error, ZipperError) and not isinstance(error, TableStateError):
+        return error
+    message = str(error)
+    if "XSDB6" in message or "Another instance of Derby" in message:
+        return ConcurrentRunError("Another process is using the embedded metastore. Retry when it has finished.")
+    for marker, refusal in ((BAD_INPUT, SourceError), (TOO_LONG, SchemaError)):
+        if found := re.search(re.escape(marker) + r"(.*?)(?: SQLSTATE|$)", message, re.MULTILINE):
+            return refusal(found.group(1).strip())
+    # A rival's commit can look like a foreign write, or take files away from under us.
+    if _has_moved(store):
+        return store.lost_race()
+    if isinstance(error, ZipperError):
+        return error
+    if not _UNREADABLE.search(message):
+        return None
+    files = [from_uri(uri.rstrip(".")) for uri in re.findall(r"\b\w+:/[^\s,;]+", message.split("\n\tat ")[0])]
+    if store.exists() and any(is_below(file, store.description.location) for file in files):
+        return store.foreign_write(f"a data file is missing or damaged ({files[0]})")
+    if "Unescaped quote" in message:
+        cause = 'a quote inside a quoted value is not doubled. If the file writes it as \\", set source.options.escape'
+    else:
+        causes = [line for line in message.splitlines() if _UNREADABLE.search(line)]
+        cause = re.sub(r"^.*(Exception|Error): ", "", causes[-1])[:400].rstrip(". ")
+    return SourceError(f"Cannot read {files[0] if files else 'the source'}: {cause}. Nothing was changed.")
+
+
+def _has_moved(store: Store) -> bool:
+    try:
+        return store.has_moved()
+    except Exception:  # the first failure is the one to report
+        return False

@@ -1,0 +1,134 @@
+"""Every call into the JVM. Spark Connect has none, so each caller has a way without it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from py4j.protocol import Py4JJavaError
+from pyspark import SparkContext
+from pyspark.sql import SparkSession
+
+_STATISTICS = ("numRows", "rawDataSize", "totalSize", "numFiles", "COLUMN_STATS_ACCURATE")
+
+
+def is_available(spark: SparkSession) -> bool:
+    return ".connect." not in type(spark).__module__
+
+
+def connect_to_submitted_driver() -> None:
+    """Makes spark-submit's settings visible to SparkConf before a session exists."""
+    SparkContext._ensure_initialized()
+
+
+def has_class(name: str) -> bool:
+    java: Any = SparkContext._jvm
+    try:
+        java.org.apache.spark.util.Utils.getContextOrSparkClassLoader().loadClass(name)
+    except Py4JJavaError:
+        return False
+    return True
+
+
+def shut_down_idle_driver() -> None:
+    """End the JVM of a stopped session: its heap and classes are fixed, and it still holds its metastore."""
+    gateway: Any = SparkContext._gateway
+    if gateway is not None and getattr(gateway, "proc", None) is not None:
+        gateway.shutdown()
+        gateway.proc.stdin.close()
+        gateway.proc.wait()
+        SparkContext._gateway = SparkContext._jvm = None
+
+
+def run_in_cloned_session(spark: SparkSession, statement: str, settings: Mapping[str, str]) -> None:
+    clone = spark._jsparkSession.cloneSession()
+    for key, value in settings.items():
+        clone.conf().set(key, value)
+    clone.sql(statement)
+
+
+class FileSystem:
+    """Hadoop's file systems, with paths as plain text."""
+
+    def __init__(self, spark: SparkSession) -> None:
+        java: Any = spark._jvm
+        self._path, self._util = java.org.apache.hadoop.fs.Path, java.org.apache.hadoop.fs.FileUtil
+        self._conf = spark._jsparkSession.sessionState().newHadoopConf()
+
+    def glob(self, pattern: str) -> Iterator[tuple[str, int, float]]:
+        """(path, size, modified) of each file at or below a match, but for hidden ones below it."""
+        system, path = self._open(pattern)
+        for status in system.globStatus(path) or []:
+            yield from self._walk(system, status, status.getPath().toString())
+
+    def directories(self, pattern: str) -> list[str]:
+        system, path = self._open(pattern)
+        return [status.getPath().toString() for status in system.globStatus(path) or [] if status.isDirectory()]
+
+    def write(self, location: str, content: bytes) -> None:
+        system, path = self._open(location)
+        stream = system.create(path, True)
+        stream.write(bytearray(content))
+        stream.close()
+
+    def copy(self, source: str, target: str) -> None:
+        self._util.copy(*self._open(source), *self._open(target), False, True, self._conf)
+
+    def delete(self, location: str) -> None:
+        system, path = self._open(location)
+        system.delete(path, True)
+
+    def _open(self, location: str) -> tuple[Any, Any]:
+        path = self._path(location)
+        return path.getFileSystem(self._conf), path
+
+    def _walk(self, system: Any, status: Any, location: str) -> Iterator[tuple[str, int, float]]:
+        if not status.isDirectory():
+            yield location, status.getLen(), status.getModificationTime() / 1000
+            return
+        for child in system.listStatus(status.getPath()):
+            name = child.getPath().getName()
+            if not name.startswith(".") and (not name.startswith("_") or "=" in name):
+                yield from self._walk(system, child, f"{location}/{name}")
+
+
+class Partitions:
+    """A table's partitions in the metastore. Unlike SQL, this can move many of them in one transaction."""
+
+    def __init__(self, spark: SparkSession, database: str, table: str, column: str) -> None:
+        self._java: Any = spark._jvm
+        self._catalog = spark._jsparkSession.sharedState().externalCatalog()
+        self._table, self._column = (database, table), column
+        self._path = self._java.org.apache.hadoop.fs.Path
+        self._utils = self._java.org.apache.spark.api.python.PythonUtils
+        self._option = self._java.scala.Option
+
+    def locations(self, labels: Sequence[str]) -> dict[str, str]:
+        return {label: self._path(found.location()).toString() for label, found in self._fetch(labels).items()}
+
+    def repoint(self, locations: Mapping[str, str]) -> None:
+        """Also drops the statistics, from which Hive would answer count(*) for the old files."""
+        moved = []
+        for label, partition in self._fetch(list(locations)).items():
+            storage = partition.storage()
+            unchanged = [getattr(storage, f"copy$default${n}")() for n in range(2, storage.productArity() + 1)]
+            storage = storage.copy(self._option.apply(self._path(locations[label]).toUri()), *unchanged)
+            parameters = partition.parameters()
+            for statistic in _STATISTICS:
+                parameters = getattr(parameters, "$minus")(statistic)
+            times = partition.createTime(), partition.lastAccessTime()
+            moved.append(partition.copy(partition.spec(), storage, parameters, *times, self._option.empty()))
+        self._catalog.alterPartitions(*self._table, self._utils.toSeq(moved))
+
+    def drop_table_statistics(self) -> None:
+        self._catalog.alterTableStats(*self._table, self._option.empty())
+
+    def _fetch(self, labels: Sequence[str]) -> dict[str, Any]:
+        if len(labels) <= 8:
+            specs = {label: self._utils.toScalaMap({self._column: label}) for label in labels}
+            return {label: self._catalog.getPartition(*self._table, spec) for label, spec in specs.items()}
+        listed, found = self._catalog.listPartitions(*self._table, self._option.empty()).iterator(), {}
+        while listed.hasNext():
+            partition = listed.next()
+            found[partition.spec().apply(self._column)] = partition
+        return {label: found[label] for label in labels}

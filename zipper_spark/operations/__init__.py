@@ -1,0 +1,1 @@
+"""The operations that change or check a table: read, check, compute, commit."""

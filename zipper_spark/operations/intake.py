@@ -1,0 +1,139 @@
+"""Checking an input's columns against the table, and bringing it to one row for each key and day."""
+
+from __future__ import annotations
+
+import datetime as dt
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import reduce
+
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+
+from zipper_spark import sql
+from zipper_spark.config import ChangesConfig, TableConfig
+from zipper_spark.core import duplicates, events, schema
+from zipper_spark.core.calendar import Calendar, Day
+from zipper_spark.core.layout import Layout
+from zipper_spark.core.sizing import joinable
+from zipper_spark.errors import DuplicateKeyError, GuardError, OutOfOrderError, SchemaError, ZipperError
+from zipper_spark.results import describe_keys
+from zipper_spark.sources.delivery import Delivery
+
+
+@dataclass(frozen=True)
+class Input:
+    """Input rows in the working form, with `day`, `present` and `rank`."""
+
+    rows: DataFrame
+    layout: Layout
+    days: dict[dt.date, Day]
+    is_events: bool
+    is_unique: bool = False
+    duplicates: dict[dt.date, int] = field(default_factory=dict)
+    conflicts: dict[dt.date, ZipperError] = field(default_factory=dict)
+
+    @property
+    def is_partial(self) -> bool:
+        return next(iter(self.days.values())).partial
+
+
+class DateRefusedError(Exception):
+    """Carries the date of a refusal, so that a backfill can look for a fault on an earlier one."""
+
+    def __init__(self, day: dt.date, refusal: ZipperError) -> None:
+        self.day, self.refusal = day, refusal
+
+
+def take_in(
+    spark: SparkSession,
+    deliveries: Sequence[Delivery],
+    columns: schema.Columns,
+    calendar: Calendar,
+    config: TableConfig,
+    changes: ChangesConfig | None,
+) -> Input:
+    """Runs no Spark job."""
+    partial = changes is not None or config.missing_keys == "keep"
+    given = [_stored_columns(delivery, config, changes) for delivery in deliveries]
+    given_on = {day: fields for delivery, fields in zip(deliveries, given) for day in delivery.dates}
+    days: dict[dt.date, Day] = {}
+    for day in calendar.dates:
+        expected, fields = calendar.expected_columns(day, days), given_on.get(day)
+        try:
+            calendar.require_in_order(day, partial)
+            columns = columns if fields is None else schema.extend(columns, fields, expected, config, day)
+        except (OutOfOrderError, SchemaError) as refusal:
+            raise DateRefusedError(day, refusal) from None
+        days[day] = Day(expected if fields is None else schema.lower_names(fields), partial)
+    if not columns:
+        raise GuardError(f"The input for {calendar.dates[0]} is empty, and has no columns to create the table from.")
+    schema.require_known_options(columns, config)
+    layout = Layout(columns, config)
+    packed = [_pack(d.rows, d, layout, config, changes) for d in deliveries if d.rows is not None]
+    nothing = layout.pack(spark.range(0), "'' AS day", "true AS present", "0 AS rank", only=[])
+    return Input(reduce(lambda a, b: a.union(b), packed or [nothing]), layout, days, changes is not None)
+
+
+def deduplicated(given: Input, config: TableConfig) -> Input:
+    """Collapses identical rows and picks the latest. Where neither works, it notes a conflict for that date."""
+    layout, rows, others = given.layout, given.rows, None
+    if not given.is_events:  # a snapshot repeats few of its keys, and the others need not be shuffled
+        repeats = duplicates.repeats(rows, layout).localCheckpoint(eager=False)
+        count = repeats.count()
+        if not count:
+            return replace(given, is_unique=True)
+        others = rows.join(joinable(repeats, count), [*layout.key, "day"], "left_anti").drop("rank")
+        rows = rows.join(joinable(repeats, count), [*layout.key, "day"], "left_semi")
+    winners = duplicates.winners(rows, layout).localCheckpoint(eager=False)
+    per_day = winners.groupBy("day").agg(F.expr("sum(copies - 1)"), F.expr("count_if(is_tied)")).collect()
+    extra = {dt.date.fromisoformat(day): copies for day, copies, _ in per_day}
+    tied = sorted((day, keys) for day, _, keys in per_day if keys)
+    conflicts: dict[dt.date, ZipperError] = {}
+    if tied:
+        conflicts[dt.date.fromisoformat(tied[0][0])] = _conflict(winners, tied, given, config)
+    unique = winners.drop("is_tied", "copies")
+    rows = others.unionByName(unique) if others else unique
+    return replace(given, rows=rows, is_unique=True, duplicates=extra, conflicts=conflicts)
+
+
+def _conflict(winners: DataFrame, tied: list[tuple[str, int]], given: Input, config: TableConfig) -> DuplicateKeyError:
+    day, keys = tied[0]
+    samples = describe_keys(given.layout.sample_keys(winners.where(f"is_tied AND day = '{day}'")))
+    also = f" So has the input for {', '.join(other for other, _ in tied[1:])}." if tied[1:] else ""
+    if given.is_events:
+        what, fix = "events with different effects at the highest sequence", "Add a column to `changes.order_by`"
+    elif config.latest_by:
+        what, fix = "differing rows that tie on `latest_by`", "Add a column to `latest_by`"
+    else:
+        what, fix = "differing rows", "Add a column to `keys`, set `latest_by`"
+    return DuplicateKeyError(
+        f"The input for {day} has {what} for {keys:,} key(s), for example {samples}.{also} Nothing was changed. "
+        f"{fix}, or remove the extra rows at the source."
+    )
+
+
+def _stored_columns(
+    delivery: Delivery, config: TableConfig, changes: ChangesConfig | None
+) -> list[T.StructField] | None:
+    if delivery.rows is None:
+        return None
+    schema.require_distinct_names(delivery.rows.columns)
+    steering = events.EventColumns.find(delivery.rows.columns, changes).names if changes else []
+    keys = {key.lower() for key in config.keys}
+    unstored = {delivery.date_column, *(name for name in steering if name.lower() not in keys)}
+    return [column for column in delivery.rows.schema if column.name not in unstored]
+
+
+def _pack(
+    rows: DataFrame, delivery: Delivery, layout: Layout, config: TableConfig, changes: ChangesConfig | None
+) -> DataFrame:
+    day = f"'{delivery.dates[0]}'" if len(delivery.dates) == 1 else sql.name(delivery.date_column)
+    stored = {column.name for column in _stored_columns(delivery, config, changes) or []}
+    if changes is None:
+        rank = events.rank(layout.slots_of(config.latest_by), delivery.untyped)
+        return layout.pack(rows, f"{day} AS day", "true AS present", only=stored).selectExpr("*", f"{rank} AS rank")
+    steering = events.EventColumns.find(rows.columns, changes)
+    rank = events.rank([sql.name(name) for name in steering.order_by], delivery.untyped)
+    return layout.pack(rows, f"{day} AS day", f"{steering.is_present()} AS present", f"{rank} AS rank", only=stored)

@@ -1,0 +1,192 @@
+"""Loading snapshots and change batches, for one date or many."""
+
+from __future__ import annotations
+
+import datetime as dt
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from zipper_spark.config import ChangesConfig
+from zipper_spark.core import backfill, diff, guards, sizing, splice
+from zipper_spark.core.calendar import Calendar
+from zipper_spark.errors import SourceError
+from zipper_spark.operations.edit import Edit, Versions
+from zipper_spark.operations.intake import DateRefusedError, Input, deduplicated, take_in
+from zipper_spark.operations.outcome import conclude
+from zipper_spark.results import DayCounts, RunResult, describe_keys
+from zipper_spark.sources.delivery import Delivery
+from zipper_spark.stores.base import Store
+from zipper_spark.stores.entry import Entry
+
+log = logging.getLogger(__name__)
+
+
+class Load:
+    def __init__(self, store: Store, operation: str, changes: ChangesConfig | None, force: bool, dry_run: bool) -> None:
+        self.store, self.config = store, store.config
+        self.operation, self.changes, self.force, self.dry_run = operation, changes, force, dry_run
+        self.state = store.open(heal=not dry_run)
+
+    def run(self, deliveries: Sequence[Delivery]) -> RunResult:
+        dates = [self.config.validity.business_date(day) for delivery in deliveries for day in delivery.dates]
+        if any(loaded > min(dates) for loaded in self.state.days):
+            self.state = self.store.unfold(self.state)
+        calendar = Calendar(self.state.days, dates)
+        try:
+            given, edit, counts = self._plan(deliveries, calendar)
+        except DateRefusedError as refused:
+            self._refuse_earlier_dates(deliveries, calendar, refused.day)
+            raise refused.refusal from None
+        columns = given.layout.columns
+        entry = Entry(
+            self.state.seq + 1,
+            self.operation,
+            loaded=given.days,
+            counts=counts,
+            partitions=edit.partitions if edit else {},
+            added_columns=columns[len(self.state.columns) :] if self.state.columns else [],
+            forced=self.force,
+        )
+        if not self.state.columns and not self.dry_run:
+            self.store.create(columns)
+        return conclude(self.store, self.state, entry, edit, self.dry_run)
+
+    def _plan(self, deliveries: Sequence[Delivery], calendar: Calendar) -> tuple[Input, Edit | None, list[DayCounts]]:
+        given = take_in(self.store.spark, deliveries, self.state.columns, calendar, self.config, self.changes)
+        self.store.require_storable(given.layout.columns[len(self.state.columns) :])
+        versions = Versions(self.store, self.state, given.layout, calendar.dates[0])
+        if given.is_events or self.config.latest_by:
+            given = self._deduplicated(given)
+        if given.is_events:
+            edit = self._amend(versions, given.rows, calendar)
+        elif len(calendar.dates) == 1:
+            given, edit = self._one_snapshot(versions, given, calendar)
+        else:
+            given, edit = self._many_snapshots(versions, given, calendar)
+        duplicates = {day: given.duplicates.get(day, 0) for day in calendar.dates}
+        keys_before = versions.keys_on_the_eve()
+        if edit is None:
+            counts = [DayCounts(day, unchanged=keys_before, duplicates=extra) for day, extra in duplicates.items()]
+        else:
+            counts = edit.tally.day_counts(duplicates, keys_before)
+        self._check(given, counts, versions)
+        return given, edit, counts
+
+    def _one_snapshot(self, versions: Versions, given: Input, calendar: Calendar) -> tuple[Input, Edit | None]:
+        """The daily path. A rerun or a correction also revisits the keys that the day's last input changed."""
+        layout, windows = given.layout, calendar.windows(self.config.validity.open_end)
+        snapshot, previous = diff.fingerprints(given.rows, layout), diff.fingerprints(versions.on_the_eve(), layout)
+        sets = {"changed": diff.changed_set(snapshot, previous, layout)}
+        if not given.is_partial:
+            sets["deleted"] = diff.deleted_set(snapshot, previous, layout)
+        if not given.is_unique:
+            sets["repeated"] = diff.repeated_keys(snapshot, layout)
+        if not versions.is_append:
+            sets["revisited"] = splice.keys_changing_in(versions.all, windows, layout)
+        keys, sizes = _materialized(sets)
+        if sizes.get("repeated"):
+            return self._one_snapshot(versions, self._deduplicated(given), calendar)
+        if not any(sizes.values()):
+            return given, None
+        affected = sizing.joinable(keys.drop("kind"), sum(sizes.values()))
+        changed = sizing.joinable(keys.where("kind = 'changed'"), sizes["changed"])
+        marks = [f"'{windows[0].first}' AS day", f"'{windows[0].resume}' AS until"]
+        arrivals = given.rows.join(changed, layout.key, "left_semi")
+        incoming = arrivals.selectExpr(*layout.key, *layout.slots, *marks, "true AS present")
+        is_small = versions.is_small and sizing.is_small(sum(sizes.values()), layout)
+        if is_small:
+            incoming = incoming.repartition(1)  # unlike coalesce, this leaves the scan of the source parallel
+        if sizes.get("deleted"):
+            departures = keys.where("kind = 'deleted'").selectExpr(*layout.key, *layout.null_values, *marks, "false")
+            incoming = incoming.union(departures)
+        edit = Edit(versions, incoming, windows, affected, is_small)
+        _require_stable(edit, sizes["changed"] + sizes.get("deleted", 0))
+        return given, edit
+
+    def _many_snapshots(self, versions: Versions, given: Input, calendar: Calendar) -> tuple[Input, Edit]:
+        layout, dates, open_end = given.layout, calendar.dates, self.config.validity.open_end
+        log.info("Comparing %d snapshots", len(dates))
+        seen = backfill.sightings(given.rows, dates, layout).localCheckpoint(eager=False)
+        if not given.is_unique and not backfill.repeated_keys(seen, layout).isEmpty():
+            return self._many_snapshots(versions, self._deduplicated(given), calendar)
+        ends = [min(after, calendar.next_staying(day) or open_end) for day, after in zip(dates, [*dates[1:], open_end])]
+        stretches = backfill.stretches(seen, dates, ends, layout).localCheckpoint(eager=False)
+        count = stretches.count()
+        log.info("Building history from %s stretches of unchanged rows", f"{count:,}")
+        incoming = given.rows.join(sizing.joinable(stretches, count), [*layout.key, "day"], "inner")
+        if given.is_partial:
+            edit = self._amend(versions, incoming.drop("until").localCheckpoint(eager=False), calendar)
+        else:
+            edit = Edit(versions, incoming, calendar.windows(open_end), affected=None)
+        _require_stable(edit, count)
+        return given, edit
+
+    def _amend(self, versions: Versions, rows: DataFrame, calendar: Calendar) -> Edit:
+        """Apply rows that each hold until further notice."""
+        layout, windows = versions.layout, calendar.windows(self.config.validity.open_end)
+        sets = {"changed": rows.selectExpr(*layout.key)}
+        if not versions.is_append:
+            sets["revisited"] = splice.keys_changing_in(versions.all, windows, layout)
+        keys, sizes = _materialized(sets)
+        incoming = rows.selectExpr("*", f"{layout.validity.open_until} AS until")
+        is_small = versions.is_small and sizing.is_small(sum(sizes.values()), layout)
+        return Edit(versions, incoming, windows, sizing.joinable(keys.drop("kind"), sum(sizes.values())), is_small)
+
+    def _deduplicated(self, given: Input) -> Input:
+        unique = deduplicated(given, self.config)
+        if min(given.days) in unique.conflicts:
+            raise unique.conflicts[min(given.days)]
+        return unique
+
+    def _check(self, given: Input, counts: list[DayCounts], versions: Versions) -> None:
+        """Refuses for the fault on the earliest date."""
+        is_guarded = not (self.force or given.is_partial)
+        suspects = [day for day in counts if is_guarded and guards.suspicion(day, self.config)]
+        for day, conflict in given.conflicts.items():
+            if not suspects or day <= suspects[0].date:
+                raise conflict
+        if not suspects:
+            return
+        samples = ""
+        if len(counts) == 1 and suspects[0].keys_after:
+            deleted = versions.on_the_eve().join(given.rows, given.layout.key, "left_anti")
+            samples = f" For example: {describe_keys(given.layout.sample_keys(deleted))}."
+        raise guards.refusal(suspects, self.config, self.operation == "backfill", samples)
+
+    def _refuse_earlier_dates(self, deliveries: Sequence[Delivery], calendar: Calendar, refused: dt.date) -> None:
+        """A backfill among loaded dates fails as loading its dates in turn would: for its earliest fault."""
+        windows = [window for window in calendar.windows(self.config.validity.open_end) if window.resume < refused]
+        if not windows:
+            return
+        earlier = [day for day in calendar.dates if day < windows[-1].resume]
+        cut = [_only(delivery, set(earlier)) for delivery in deliveries if delivery.dates[0] <= earlier[-1]]
+        self._plan(cut, Calendar(self.state.days, earlier))
+
+
+def _only(delivery: Delivery, dates: set[dt.date]) -> Delivery:
+    kept = [day for day in delivery.dates if day in dates]
+    if delivery.rows is None or len(kept) == len(delivery.dates):
+        return delivery
+    return replace(delivery, rows=delivery.rows.where(F.col(delivery.date_column) <= str(kept[-1])), dates=kept)
+
+
+def _materialized(sets: dict[str, DataFrame]) -> tuple[DataFrame, dict[str, int]]:
+    """Several sets of keys in one job, as one frame with their `kind`, and their sizes."""
+    first, *others = (keys.selectExpr("*", f"'{kind}' AS kind") for kind, keys in sets.items())
+    for other in others:
+        first = first.union(other)
+    keys = first.localCheckpoint(eager=False)
+    sizes = keys.selectExpr(*(f"count_if(kind = '{kind}')" for kind in sets)).collect()[0]
+    return keys, dict(zip(sets, sizes))
+
+
+def _require_stable(edit: Edit, expected_rows: int) -> None:
+    if edit.tally.input_rows != expected_rows:
+        raise SourceError(
+            "The source gave different rows on two reads. Nothing was changed. Wait until it is complete, and "
+            "keep random values and unordered limits out of its query."
+        )

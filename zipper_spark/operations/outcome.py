@@ -1,0 +1,42 @@
+"""The last step of every operation: commit, unless it is a dry run, and say what happened."""
+
+from __future__ import annotations
+
+import logging
+from typing import Any
+
+from zipper_spark.dates import as_ranges
+from zipper_spark.operations.edit import Edit
+from zipper_spark.results import COUNTS, RunResult
+from zipper_spark.stores.base import Store
+from zipper_spark.stores.entry import Entry
+from zipper_spark.stores.state import State
+
+log = logging.getLogger(__name__)
+
+
+def conclude(store: Store, state: State, entry: Entry, edit: Edit | None, dry_run: bool) -> RunResult:
+    if not dry_run:
+        if entry.partitions:
+            log.info("Writing %d partition(s) of %s", len(entry.partitions), store.config.table)
+        store.commit(state, entry, edit.rewrite() if edit else None)
+    changed_dates = edit.tally.changed_dates(store.validity.open_end) if edit else []
+    return result_of(store, state, entry, dry_run, changed_dates=changed_dates)
+
+
+def result_of(store: Store, state: State, entry: Entry, dry_run: bool, **more: Any) -> RunResult:
+    dropped = [day for day in state.days if entry.dropped_from and day >= entry.dropped_from]
+    values: dict[str, Any] = {count: entry.total(count) for count in COUNTS}
+    return RunResult(
+        store.config.table,
+        entry.operation,
+        dates=as_ranges([*entry.loaded, *dropped]),
+        days=entry.counts,
+        partitions={label: partition.rows for label, partition in sorted(entry.partitions.items())},
+        added_columns=[column.name for column in entry.added_columns],
+        forced=entry.forced,
+        dry_run=dry_run,
+        seq=None if dry_run else entry.seq,
+        **values,
+        **more,
+    )

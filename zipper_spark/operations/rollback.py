@@ -1,0 +1,28 @@
+"""Dropping the loaded dates from one date on: a splice with no input."""
+
+from __future__ import annotations
+
+import datetime as dt
+
+from zipper_spark.core import schema, sizing, splice
+from zipper_spark.core.calendar import Window
+from zipper_spark.core.layout import Layout
+from zipper_spark.operations.edit import Edit, Versions
+from zipper_spark.operations.outcome import conclude
+from zipper_spark.results import RunResult
+from zipper_spark.stores.base import Store
+from zipper_spark.stores.entry import Entry
+
+
+def rollback(store: Store, day: dt.date, dry_run: bool) -> RunResult:
+    state = store.open(heal=not dry_run)
+    if all(loaded < day for loaded in state.days):
+        return RunResult(store.config.table, "rollback", notes=[f"No date from {day} on is loaded."], dry_run=dry_run)
+    state = store.unfold(state)
+    schema.require_known_options(state.columns, store.config)
+    layout, windows = Layout(state.columns, store.config), [Window(day, store.validity.open_end)]
+    versions = Versions(store, state, layout, day)
+    keys = splice.keys_changing_in(versions.all, windows, layout).localCheckpoint(eager=False)
+    edit = Edit(versions, None, windows, sizing.joinable(keys, keys.count()), versions.is_small)
+    entry = Entry(state.seq + 1, "rollback", dropped_from=day, partitions=edit.partitions)
+    return conclude(store, state, entry, edit, dry_run)

@@ -1,0 +1,92 @@
+"""What operations return."""
+
+from __future__ import annotations
+
+import datetime as dt
+from dataclasses import dataclass, field
+from typing import Any
+
+from zipper_spark.dates import DateRange
+
+COUNTS = ("inserted", "updated", "deleted", "unchanged", "duplicates")
+
+
+@dataclass(frozen=True)
+class DayCounts:
+    """Keys on one date, against the previous loaded date."""
+
+    date: dt.date
+    inserted: int = 0
+    updated: int = 0
+    deleted: int = 0
+    unchanged: int = 0
+    duplicates: int = 0  # input rows beyond one for each key
+
+    @property
+    def keys_before(self) -> int:
+        return self.updated + self.deleted + self.unchanged
+
+    @property
+    def keys_after(self) -> int:
+        return self.inserted + self.updated + self.unchanged
+
+
+@dataclass(frozen=True)
+class RunResult:
+    """One run. The five counts are sums over `days`."""
+
+    table: str
+    operation: str
+    dates: list[DateRange] = field(default_factory=list)  # loaded, or dropped by a rollback
+    inserted: int = 0
+    updated: int = 0
+    deleted: int = 0
+    unchanged: int = 0
+    duplicates: int = 0
+    days: list[DayCounts] = field(default_factory=list)
+    changed_dates: list[DateRange] = field(default_factory=list)  # where as_of now gives another answer
+    missing_dates: list[DateRange] = field(default_factory=list)  # in a backfill's range, but not in its source
+    partitions: dict[str, int] = field(default_factory=dict)  # the rewritten ones, with their rows
+    added_columns: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    forced: bool = False
+    dry_run: bool = False
+    seq: int | None = None  # the ledger entry, if one was written
+
+
+@dataclass(frozen=True)
+class Finding:
+    """A fault or a warning from `verify`."""
+
+    kind: str
+    count: int
+    message: str
+    sample_keys: list[dict[str, Any]] = field(default_factory=list)
+    is_fault: bool = True
+
+    def __str__(self) -> str:
+        samples = f" For example: {describe_keys(self.sample_keys)}." if self.sample_keys else ""
+        return f"{self.message}: {self.count:,}.{samples}"
+
+
+@dataclass(frozen=True)
+class Status:
+    table: str
+    format: str
+    exists: bool
+    loaded_days: int = 0
+    first_date: dt.date | None = None
+    last_date: dt.date | None = None
+    missing_dates: list[DateRange] = field(default_factory=list)
+    versions: int = 0
+    open_rows: int = 0
+    partitions: int = 0
+    unfinished_run: int | None = None  # the seq of a run that committed and was stopped before its end
+    recent_runs: list[dict[str, Any]] = field(default_factory=list)
+
+
+def describe_keys(keys: list[dict[str, Any]]) -> str:
+    def show(value: Any) -> str:
+        return "NULL" if value is None else repr(value) if isinstance(value, str) else str(value)
+
+    return "; ".join(", ".join(f"{name}={show(value)}" for name, value in key.items()) for key in keys)

@@ -1,0 +1,70 @@
+"""The Spark settings that a run needs, lent to the caller's session and then taken back."""
+
+from __future__ import annotations
+
+import threading
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+
+from pyspark.sql import SparkSession
+
+RUN_SETTINGS = {
+    # A lost or broken file must fail the run, not read as deleted keys.
+    "spark.sql.files.ignoreMissingFiles": "false",
+    "spark.sql.files.ignoreCorruptFiles": "false",
+    # Hive's serde cannot read the decimals of Spark's default Parquet layout.
+    "spark.sql.parquet.writeLegacyFormat": "true",
+    "spark.sql.parquet.outputTimestampType": "INT96",
+    # Spark 3 refuses to write dates such as 0001-01-01 otherwise.
+    "spark.sql.parquet.datetimeRebaseModeInWrite": "CORRECTED",
+    "spark.sql.parquet.int96RebaseModeInWrite": "CORRECTED",
+    # sql.text relies on escapes, and column names are not patterns.
+    "spark.sql.parser.escapedStringLiterals": "false",
+    "spark.sql.parser.quotedRegexColumnNames": "false",
+    "spark.sql.caseSensitive": "false",
+    # Without it, Spark 4 refuses CSV files in GBK or Windows-1252.
+    "spark.sql.legacy.javaCharsets": "true",
+    # Sizes closed partitions, and swaps a sort for a hash join once the sides are known to fit.
+    "spark.sql.adaptive.enabled": "true",
+    "spark.sql.adaptive.maxShuffledHashJoinLocalMapThreshold": "128m",
+    # Spares a sort of every wide row by its partition before the write.
+    "spark.sql.maxConcurrentOutputFileWriters": "4",
+}
+
+_lock = threading.Lock()
+_borrowers: Counter[int] = Counter()
+_undo: dict[int, ExitStack] = {}
+
+
+@contextmanager
+def temporarily(spark: SparkSession, settings: Mapping[str, str]) -> Iterator[None]:
+    before = {key: spark.conf.get(key, None) for key in settings}
+    try:
+        for key, value in settings.items():
+            spark.conf.set(key, value)
+        yield
+    finally:
+        for key, previous in before.items():
+            if previous is None:
+                spark.conf.unset(key)
+            else:
+                spark.conf.set(key, previous)
+
+
+@contextmanager
+def run_settings(spark: SparkSession) -> Iterator[None]:
+    """Threads may share a session: the first one in sets, and the last one out restores."""
+    session = id(spark)
+    with _lock:
+        if not _borrowers[session]:
+            _undo[session] = ExitStack()
+            _undo[session].enter_context(temporarily(spark, RUN_SETTINGS))
+        _borrowers[session] += 1
+    try:
+        yield
+    finally:
+        with _lock:
+            _borrowers[session] -= 1
+            if not _borrowers[session]:
+                _undo.pop(session).close()

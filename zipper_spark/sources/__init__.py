@@ -1,0 +1,52 @@
+"""From a configured source and some dates to DataFrames."""
+
+from __future__ import annotations
+
+import datetime as dt
+from collections.abc import Sequence
+
+from pyspark.sql import SparkSession
+
+from zipper_spark.config import SourceConfig, TableConfig
+from zipper_spark.errors import ConfigError, SourceError
+from zipper_spark.sources.delivery import Delivery
+from zipper_spark.sources.paths import read_paths
+from zipper_spark.sources.tables import read_table
+
+
+def source_of(config: TableConfig) -> SourceConfig:
+    if config.source is None:
+        raise ConfigError(f"The configuration of {config.table} needs a `source` with a table, a query or a path.")
+    return config.source
+
+
+def read_day(spark: SparkSession, config: TableConfig, day: dt.date) -> Delivery:
+    source = source_of(config)
+    deliveries = _read(spark, config, [day])
+    if not deliveries:
+        written = source.date_format.write(day)
+        what = f"{source.table or 'The query'} has no rows with {source.date_column} = {written}"
+        if source.path and not source.date_column:
+            what = f"There is no data file at {source.path.replace('{date}', written)}"
+        elif source.path:
+            what = f"{source.path} has no rows with {source.date_column} = {written}"
+        raise SourceError(f"{what}. Nothing was changed. Has the day arrived, and is source.date_format right?")
+    return deliveries[0]
+
+
+def read_days(spark: SparkSession, config: TableConfig, dates: Sequence[dt.date]) -> list[Delivery]:
+    """Leaves out the dates that the source lacks."""
+    source = source_of(config)
+    if not source.date_column and "{date}" not in source.path + source.query:
+        raise ConfigError(
+            "A backfill needs a dated source: set source.date_column, or put {date} in its path or query."
+        )
+    return _read(spark, config, dates, is_range=True)
+
+
+def _read(spark: SparkSession, config: TableConfig, dates: Sequence[dt.date], is_range: bool = False) -> list[Delivery]:
+    source = source_of(config)
+    if source.path:
+        return read_paths(spark, source, config.keys, dates)
+    # A query for one day that gives no rows is a missing snapshot in a range, and a quiet day in a change log.
+    return read_table(spark, source, dates, skip_empty_queries=is_range and config.changes is None)

@@ -1,0 +1,84 @@
+"""Input for one or more dates."""
+
+from __future__ import annotations
+
+import datetime as dt
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from pyspark.sql import DataFrame
+from pyspark.sql import types as T
+
+from zipper_spark import sql
+from zipper_spark.config_section import suggestion
+from zipper_spark.core.schema import require_distinct_names
+from zipper_spark.dates import COMPACT, ISO, DatePattern
+from zipper_spark.errors import SourceError
+
+
+@dataclass(frozen=True)
+class Delivery:
+    """The input for dates that share their columns. A date with no rows is an empty input."""
+
+    rows: DataFrame | None  # None for an empty file, which has no columns either
+    dates: Sequence[dt.date]
+    date_column: str = ""  # with ISO dates as text; one date needs none
+    untyped: bool = False  # the values are CSV text
+
+
+def find_column(frame: DataFrame, wanted: str) -> T.StructField:
+    require_distinct_names(frame.columns)
+    for field in frame.schema:
+        if field.name.lower() == wanted.lower():
+            return field
+    raise SourceError(f"The source has no date column {wanted!r}. {suggestion(wanted, frame.columns)}")
+
+
+def without_column(frame: DataFrame, unwanted: str) -> DataFrame:
+    require_distinct_names(frame.columns)
+    kept = [sql.name(name) for name in frame.columns if name.lower() != unwanted.lower()]
+    return frame if len(kept) == len(frame.columns) else frame.selectExpr(*kept)
+
+
+def date_text(field: T.StructField) -> str:
+    if not isinstance(field.dataType, (T.StringType, T.IntegralType, T.DateType)):
+        raise SourceError(
+            f"The date column {field.name!r} is a {field.dataType.simpleString()}, not a date, string or integer. "
+            "Cast it to date in source.query."
+        )
+    return f"CAST({sql.name(field.name)} AS string)"
+
+
+def read_dates(values: Iterable[str | None], column: str, pattern: DatePattern) -> dict[str, dt.date]:
+    dates = {}
+    for value in values:
+        written = (value or "").strip()
+        day = pattern.read(written) or ISO.read(written) or COMPACT.read(written)
+        if value is None or day is None:
+            raise SourceError(
+                f"The date column {column!r} holds {'NULL' if value is None else repr(value)}, which is not a date "
+                f"in the format {pattern.pattern}. Set source.date_format, or filter such rows out in source.query."
+            )
+        dates[value] = day
+    return dates
+
+
+def dates_in(frame: DataFrame, field: T.StructField, pattern: DatePattern) -> dict[str, dt.date]:
+    """Each value of the date column, as text, with its date."""
+    limit = 200_000  # the column may not hold dates at all
+    values = [row[0] for row in frame.selectExpr(date_text(field)).distinct().limit(limit).collect()]
+    if len(values) == limit:
+        raise SourceError(f"The date column {field.name!r} has over {limit:,} values. Is it the right column?")
+    return read_dates(values, field.name, pattern)
+
+
+def dated(frame: DataFrame, field: T.StructField, spellings: dict[str, dt.date], dates: Sequence[dt.date]) -> Delivery:
+    """The rows of a frame that holds many days, for `dates`."""
+    wanted, written_date = set(dates), date_text(field)
+    tags = {written: day.isoformat() for written, day in spellings.items() if day in wanted}
+    literals = (f"CAST({sql.text(written)} AS {sql.type_name(field.dataType)})" for written in tags)
+    rows = frame.where(sql.one_of(sql.name(field.name), literals))  # on the bare column, so that partitions are pruned
+    if len(dates) == 1:
+        return Delivery(without_column(rows, field.name), dates)
+    day = sql.unused_name("day", frame.columns)
+    return Delivery(without_column(sql.tagged(rows, written_date, tags, day), field.name), dates, day)

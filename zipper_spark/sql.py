@@ -1,0 +1,71 @@
+"""Putting names and values into Spark SQL so that they stay text."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterable, Mapping
+
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+
+from zipper_spark.errors import SchemaError
+
+
+def name(identifier: str) -> str:
+    if "${" in identifier:  # Spark expands ${...} even between backquotes, and has no escape for it
+        raise SchemaError(f"The name {identifier!r} contains '${{', which Spark takes for a variable. Rename it.")
+    return "`" + identifier.replace("`", "``") + "`"
+
+
+def table_name(dotted: str) -> str:
+    return ".".join(name(part) for part in dotted.split("."))
+
+
+def text(value: str) -> str:
+    """A string literal."""
+    return "'" + re.sub(r"['\\$\n\r]", lambda found: f"\\u{ord(found.group()):04x}", value) + "'"
+
+
+def one_of(expression: str, values: Iterable[str]) -> str:
+    """A condition, given the values as SQL."""
+    listed = ", ".join(values)
+    return f"{expression} IN ({listed})" if listed else "false"
+
+
+def type_name(data_type: T.DataType) -> str:
+    """The type as DDL. Unlike simpleString, it quotes nested names and drops lengths and collations."""
+    if isinstance(data_type, T.StructType):
+        return "struct<" + ",".join(f"{name(field.name)}:{type_name(field.dataType)}" for field in data_type) + ">"
+    if isinstance(data_type, T.ArrayType):
+        return f"array<{type_name(data_type.elementType)}>"
+    if isinstance(data_type, T.MapType):
+        return f"map<{type_name(data_type.keyType)},{type_name(data_type.valueType)}>"
+    if isinstance(data_type, (T.StringType, T.CharType, T.VarcharType)):
+        return "string"
+    return data_type.simpleString()
+
+
+def column_list(fields: Iterable[T.StructField]) -> str:
+    return ", ".join(f"{name(field.name)} {type_name(field.dataType)}" for field in fields)
+
+
+def unused_name(wanted: str, taken: Iterable[str]) -> str:
+    lowered = {column.lower() for column in taken}
+    while wanted.lower() in lowered:
+        wanted += "_"
+    return wanted
+
+
+def lookup(spark: SparkSession, mapping: Mapping[str, str], key: str, value: str) -> DataFrame:
+    """A small two-column frame to join with. It travels as one literal, so it needs no Python worker."""
+    entries = F.from_json(F.lit(json.dumps(dict(mapping))), "map<string,string>")
+    return spark.range(0, 1, 1, 1).select(F.explode(entries).alias(key, value)).hint("broadcast")
+
+
+def tagged(frame: DataFrame, expression: str, tags: Mapping[str, str], column: str) -> DataFrame:
+    """Add `column` with the tag that `tags` gives each row's `expression`. Rows without a tag are left out."""
+    key = unused_name("tag_key", [*frame.columns, column])
+    keyed = frame.selectExpr("*", f"{expression} AS {key}")
+    return keyed.join(lookup(frame.sparkSession, tags, key, column), key, "inner").drop(key)

@@ -1,0 +1,175 @@
+"""ZipperTable: the Python interface."""
+
+from __future__ import annotations
+
+import datetime as dt
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+from pyspark.sql import DataFrame, SparkSession
+
+from zipper_spark import sources
+from zipper_spark.config import ChangesConfig, ConfigLike, TableConfig, load_config
+from zipper_spark.core import queries, schema
+from zipper_spark.core.layout import Layout
+from zipper_spark.dates import COMPACT, DateLike, as_ranges, days_between, describe, require_backfill_range, to_date
+from zipper_spark.errors import SourceError
+from zipper_spark.failures import as_refusal
+from zipper_spark.operations import verify
+from zipper_spark.operations.adopt import adopt
+from zipper_spark.operations.load import Load
+from zipper_spark.operations.rollback import rollback
+from zipper_spark.operations.status import status
+from zipper_spark.results import Finding, RunResult, Status
+from zipper_spark.settings import run_settings
+from zipper_spark.sources.delivery import Delivery, dated, dates_in, find_column, without_column
+from zipper_spark.stores import store_for
+from zipper_spark.stores.base import Store
+
+
+class ZipperTable:
+    """A history table. Dates are `datetime.date`, ISO text or yyyyMMdd. A refused call changes nothing."""
+
+    def __init__(self, spark: SparkSession, config: TableConfig) -> None:
+        self.spark, self.config = spark, config
+
+    @classmethod
+    def from_config(cls, spark: SparkSession, config: ConfigLike) -> ZipperTable:
+        """`config` is a mapping, or the path of a YAML file."""
+        return cls(spark, load_config(config))
+
+    def load(self, df: DataFrame, date: DateLike, force: bool = False, dry_run: bool = False) -> RunResult:
+        """Set the state of one date, new or old, from its snapshot."""
+        delivery = self._delivery(df, date)
+        with self._operation() as store:
+            return Load(store, "load", None, force, dry_run).run([delivery])
+
+    def load_changes(self, df: DataFrame, date: DateLike, dry_run: bool = False) -> RunResult:
+        """Apply a day's events to the previous loaded date's state."""
+        delivery = self._delivery(df, date)
+        with self._operation() as store:
+            return Load(store, "load_changes", self.config.changes or ChangesConfig(), False, dry_run).run([delivery])
+
+    def backfill(
+        self,
+        df: DataFrame,
+        date_column: str = "dt",
+        dates: Iterable[DateLike] | None = None,
+        force: bool = False,
+        dry_run: bool = False,
+    ) -> RunResult:
+        """Load many dates in one pass and one commit: those in `df`, or those listed, with or without rows."""
+        listed = None if dates is None else sorted(set(map(self._date, dates)))
+        with self._operation() as store:
+            field = find_column(df, date_column)
+            spellings = dates_in(df, field, self.config.source.date_format if self.config.source else COMPACT)
+            wanted = sorted(set(spellings.values())) if listed is None else listed
+            if not wanted:
+                raise SourceError("The backfill has no dates: the input has no rows, or `dates` is empty.")
+            require_backfill_range(wanted[0], wanted[-1])
+            load = Load(store, "backfill", self.config.changes, force, dry_run)
+            return load.run([dated(df, field, spellings, wanted)])
+
+    def run(self, date: DateLike, force: bool = False, dry_run: bool = False) -> RunResult:
+        """Load one date from the configured source."""
+        day, changes = self._date(date), self.config.changes
+        with self._operation() as store:
+            load = Load(store, "load_changes" if changes else "load", changes, force, dry_run)
+            return load.run([sources.read_day(self.spark, self.config, day)])
+
+    def run_backfill(
+        self, first: DateLike, last: DateLike, skip: Iterable[DateLike] = (), force: bool = False, dry_run: bool = False
+    ) -> RunResult:
+        """Backfill a range from the configured source. Snapshots that it lacks are left unloaded."""
+        start, end, skipped = self._date(first), self._date(last), set(map(to_date, skip))
+        require_backfill_range(start, end)
+        wanted = [day for day in days_between(start, end) if day not in skipped]
+        with self._operation() as store:
+            load = Load(store, "backfill", self.config.changes, force, dry_run)
+            deliveries = sources.read_days(self.spark, self.config, wanted) if wanted else []
+            missing = as_ranges(set(wanted) - {day for delivery in deliveries for day in delivery.dates})
+            if not deliveries:
+                raise SourceError(f"The source has no date from {start} to {end}. Check it, and source.date_format.")
+            if missing and self.config.changes:
+                raise SourceError(
+                    f"The change log lacks {describe(missing)}, and later batches build on each day. Nothing was "
+                    "changed. Restore it or, if nothing happened on a date, name that date with --skip."
+                )
+            return replace(load.run(deliveries), missing_dates=missing)
+
+    def rollback(self, date: DateLike, dry_run: bool = False) -> RunResult:
+        """Drop the loaded dates from `date` on."""
+        day = self._date(date)
+        with self._operation() as store:
+            return rollback(store, day, dry_run)
+
+    def adopt(self, last_date: DateLike, dates: Iterable[DateLike] | None = None, dry_run: bool = False) -> RunResult:
+        """Take over an existing table in place. All days up to `last_date` count as loaded, or those listed."""
+        last, listed = self._date(last_date), None if dates is None else sorted(map(self._date, dates))
+        with self._operation() as store:
+            return adopt(store, last, listed, dry_run)
+
+    def history(self) -> DataFrame:
+        """Every version, as stored: the data columns, then start and end."""
+        return queries.history(self._stored(), self.config.validity)
+
+    def current(self) -> DataFrame:
+        """The open rows' data columns."""
+        return queries.current(self._stored(), self.config.validity)
+
+    def as_of(self, date: DateLike) -> DataFrame:
+        """That day's snapshot."""
+        return queries.as_of(self._stored(), to_date(date), self.config.validity)
+
+    def changes(self, date: DateLike) -> DataFrame:
+        """That day's increment: the data columns, then `change` (insert, update or delete)."""
+        stored = self._stored()
+        return queries.changes(stored, self._date(date), self._layout(stored))
+
+    def runs(self) -> DataFrame:
+        """The ledger: one row for each committed run."""
+        return store_for(self.spark, self.config).ledger.frame()
+
+    def status(self) -> Status:
+        with self._operation() as store:
+            return status(store)
+
+    def verify(self, date: DateLike | None = None, warnings: bool = False) -> list[Finding]:
+        """The table's faults; none if it is sound. With `date`, that day is also compared with the source."""
+        with self._operation() as store:
+            stored = self._stored()
+            layout = self._layout(stored)
+            findings = verify.check_versions(stored, layout) + verify.check_ledger(store, layout)
+            if date is not None:
+                delivery = sources.read_day(self.spark, self.config, self._date(date))
+                findings += verify.check_source(store, delivery, self._date(date), self.config.changes)
+        return [finding for finding in findings if finding.is_fault or warnings]
+
+    def _date(self, date: DateLike) -> dt.date:
+        return self.config.validity.business_date(date)
+
+    def _delivery(self, df: DataFrame, date: DateLike) -> Delivery:
+        return Delivery(
+            without_column(df, self.config.source.date_column if self.config.source else ""), [self._date(date)]
+        )
+
+    def _stored(self) -> DataFrame:
+        return store_for(self.spark, self.config).fresh()
+
+    def _layout(self, stored: DataFrame) -> Layout:
+        columns = [field for field in stored.schema if not self.config.validity.is_validity_column(field.name)]
+        schema.require_known_options(columns, self.config)
+        return Layout(columns, self.config)
+
+    @contextmanager
+    def _operation(self) -> Iterator[Store]:
+        store = store_for(self.spark, self.config)
+        with run_settings(self.spark):
+            try:
+                yield store
+            except Exception as error:
+                refusal = as_refusal(error, store)
+                if refusal is None or refusal is error:
+                    raise
+                raise refusal from error
