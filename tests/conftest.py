@@ -5,7 +5,9 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.support.processes import SHORT_LIVED_JVM
 from zipper_spark import ZipperTable, local_session
+from zipper_spark.core import sizing
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
@@ -18,8 +20,7 @@ TINY_DATA = {
     "spark.sql.ui.retainedExecutions": "5",
     "spark.ui.retainedJobs": "20",
     "spark.ui.retainedStages": "20",
-    # Plans on a few rows never run long enough to repay compiling them.
-    "spark.driver.defaultJavaOptions": "-XX:+UseParallelGC -XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=512m -Ddelta.log.cacheSize=3",
+    "spark.driver.defaultJavaOptions": SHORT_LIVED_JVM,
 }
 _numbers = itertools.count()
 
@@ -48,6 +49,12 @@ def new_hive_table(spark):
 @pytest.fixture
 def new_table(new_hive_table, table_format):
     return lambda **config: new_hive_table(format=table_format, **config)
+
+
+@pytest.fixture
+def as_if_large(monkeypatch):
+    """Tiny inputs take the plans, with their shuffles and broadcasts, that large ones take."""
+    monkeypatch.setattr(sizing, "SMALL_INPUT_BYTES", 0)
 
 
 @pytest.fixture

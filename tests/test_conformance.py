@@ -2,7 +2,7 @@ import pytest
 
 from tests.support.scenario import CASES, CONVENTIONS, run_case
 
-QUICK = {"hive": range(0, len(CASES), 4), "delta": range(22, len(CASES), 12)}
+QUICK = {"hive": range(0, len(CASES), 10), "delta": range(22, len(CASES), 20)}
 
 
 def cases():
@@ -14,5 +14,7 @@ def cases():
 
 
 @pytest.mark.parametrize(("table_format", "case", "convention"), list(cases()))
-def test_case(new_table, case, convention):
+def test_case(new_table, case, convention, request):
+    if CASES.index(case) % 3 == 0:
+        request.getfixturevalue("as_if_large")
     run_case(new_table, case, convention)

@@ -6,7 +6,6 @@ import re
 from dataclasses import dataclass
 from urllib.parse import unquote
 
-from pyspark.errors import AnalysisException
 from pyspark.sql import SparkSession
 
 from zipper_spark.files import plain_location
@@ -37,17 +36,10 @@ class Description:
         return bool(re.search(rf"[\[, ]{re.escape(property_name)}=true[,\]]", properties, re.IGNORECASE))
 
 
-def is_not_found(error: AnalysisException) -> bool:
-    return bool(re.search("TABLE_OR_VIEW_NOT_FOUND|SCHEMA_NOT_FOUND", str(error)))
-
-
 def describe(spark: SparkSession, quoted_table: str) -> Description | None:
-    try:
-        rows = spark.sql(f"DESCRIBE TABLE EXTENDED {quoted_table}").collect()
-    except AnalysisException as error:
-        if is_not_found(error):
-            return None
-        raise
+    if not spark.catalog.tableExists(quoted_table):
+        return None
+    rows = spark.sql(f"DESCRIBE TABLE EXTENDED {quoted_table}").collect()
     section, details, partition_columns = "", {}, []
     for name, value, _ in rows:
         if name.startswith("# ") and not value:

@@ -7,7 +7,7 @@ from typing import Any
 
 from py4j.protocol import Py4JJavaError
 from pyspark import SparkContext
-from pyspark.sql import SparkSession
+from pyspark.sql import DataFrame, SparkSession
 
 _STATISTICS = ("numRows", "rawDataSize", "totalSize", "numFiles", "COLUMN_STATS_ACCURATE")
 
@@ -38,6 +38,16 @@ def shut_down_idle_driver() -> None:
         gateway.proc.stdin.close()
         gateway.proc.wait()
         SparkContext._gateway = SparkContext._jvm = None
+
+
+def input_bytes(frame: DataFrame) -> float:
+    """The size of all that a frame reads, as Spark estimates it. What it cannot tell, it takes for huge."""
+    if not is_available(frame.sparkSession):
+        return float("inf")
+    leaves, total = frame._jdf.queryExecution().optimizedPlan().collectLeaves().iterator(), 0
+    while leaves.hasNext():
+        total += int(str(leaves.next().stats().sizeInBytes()))
+    return total
 
 
 def run_in_cloned_session(spark: SparkSession, statement: str, settings: Mapping[str, str]) -> None:

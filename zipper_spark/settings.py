@@ -28,6 +28,8 @@ RUN_SETTINGS = {
     # Sizes closed partitions, and swaps a sort for a hash join once the sides are known to fit.
     "spark.sql.adaptive.enabled": "true",
     "spark.sql.adaptive.maxShuffledHashJoinLocalMapThreshold": "128m",
+    # Frames are in one partition only when they are known to be small; Spark's estimate must not undo that.
+    "spark.sql.maxSinglePartitionBytes": "1000p",
     # Spares a sort of every wide row by its partition before the write.
     "spark.sql.maxConcurrentOutputFileWriters": "4",
 }

@@ -1,20 +1,17 @@
-"""Shaping plans by row counts that are already known."""
+"""Shaping plans by sizes that are already known."""
 
 from __future__ import annotations
 
 import math
+from dataclasses import dataclass
 
 from pyspark.sql import DataFrame
 
 from zipper_spark.core.layout import Layout
 
+SMALL_INPUT_BYTES = 4_000_000
 _MAX_BROADCAST_ROWS = 500_000
 _VALUES_PER_TASK = 4_000_000  # about 20 MB of Parquet
-
-
-def joinable(keys: DataFrame, rows: int) -> DataFrame:
-    """Broadcast only what is known to be small; a sort-merge join spills, so it suits any size."""
-    return keys.hint("broadcast" if rows <= _MAX_BROADCAST_ROWS else "merge")
 
 
 def tasks_for(rows: int, layout: Layout) -> int:
@@ -24,3 +21,23 @@ def tasks_for(rows: int, layout: Layout) -> int:
 def is_small(rows: int, layout: Layout) -> bool:
     """Small enough that starting tasks and shuffles would take longer than the work."""
     return tasks_for(rows * 10, layout) == 1
+
+
+@dataclass(frozen=True)
+class Scale:
+    """A small run keeps every frame in one partition, where Spark needs no shuffle and no broadcast."""
+
+    is_small: bool = False
+
+    def fit(self, frame: DataFrame) -> DataFrame:
+        return frame.coalesce(1) if self.is_small else frame
+
+    def keep(self, frame: DataFrame) -> DataFrame:
+        """Compute the frame once, on first use. Later plans start from the result."""
+        return self.fit(self.fit(frame).localCheckpoint(eager=False))
+
+    def joinable(self, frame: DataFrame, rows: int | None = None) -> DataFrame:
+        """Broadcast only what is known to be small. A sort-merge join spills, so it suits any size."""
+        if self.is_small:
+            return frame.hint("shuffle_hash")
+        return frame.hint("broadcast" if rows is not None and rows <= _MAX_BROADCAST_ROWS else "merge")

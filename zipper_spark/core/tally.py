@@ -10,11 +10,12 @@ from pyspark.sql import DataFrame, Row
 from pyspark.sql import functions as F
 
 from zipper_spark.core.layout import Layout
+from zipper_spark.core.sizing import Scale
 from zipper_spark.dates import ONE_DAY, DateRange
 from zipper_spark.results import DayCounts
 
 
-def by_date(gathered: DataFrame, spliced: DataFrame, layout: Layout, is_small: bool) -> DataFrame:
+def by_date(gathered: DataFrame, spliced: DataFrame, layout: Layout, scale: Scale) -> DataFrame:
     """One row for each date on which an old or a new version starts or ends.
 
     A version that is both old and new cancels out of the two XOR sums, so they are non-zero only where
@@ -23,9 +24,7 @@ def by_date(gathered: DataFrame, spliced: DataFrame, layout: Layout, is_small: b
     row = f"{layout.fingerprint(layout.slots)} AS row"
     before = gathered.selectExpr(row, "since", "until", "if(is_old, -1, 0) AS sign", "false AS is_update")
     both = before.union(spliced.selectExpr(row, "since", "until", "1", "is_update"))
-    edges = (both.coalesce(1) if is_small else both).selectExpr(
-        "*", "stack(2, since, true, until, false) AS (date, is_start)"
-    )
+    edges = scale.fit(both).selectExpr("*", "stack(2, since, true, until, false) AS (date, is_start)")
     return edges.groupBy("date").agg(
         F.expr("count_if(sign = 1 AND is_start) AS starts"),
         F.expr("count_if(sign = 1 AND NOT is_start) AS ends"),

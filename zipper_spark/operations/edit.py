@@ -19,18 +19,18 @@ from zipper_spark.stores.state import State
 class Versions:
     """The stored versions that hold on the eve of a date or later. For a new day, that is the open partition."""
 
-    def __init__(self, store: Store, state: State, layout: Layout, first: dt.date) -> None:
+    def __init__(self, store: Store, state: State, layout: Layout, first: dt.date, input_bytes: float = 0) -> None:
         self.store, self.state, self.layout, self.first = store, state, layout, first
         self.labels = state.labels_from(first, layout.validity)
         self.count = sum(map(state.rows, self.labels))
         self.is_append = all(day < first for day in state.days)
-        self.is_small = sizing.is_small(self.count, layout)
+        self.scale = sizing.Scale(sizing.is_small(self.count, layout) and input_bytes < sizing.SMALL_INPUT_BYTES)
         self.all = self._read(self.labels)
 
     def in_partitions(self, labels: Sequence[str]) -> DataFrame:
         if set(labels) == set(self.labels):
             return self.all
-        if self.is_small:
+        if self.scale.is_small:
             return self.all.where(self.layout.validity.in_partitions(list(labels), self.layout.validity_slots[-1]))
         return self._read(labels)
 
@@ -44,10 +44,9 @@ class Versions:
     def _read(self, labels: Sequence[str]) -> DataFrame:
         if not labels:
             nulls = (f"CAST(NULL AS {column.type}) AS {column.quoted}" for column in self.layout.validity.columns)
-            return self.layout.pack_versions(self.store.spark.range(0).selectExpr(*nulls))
+            return self.scale.fit(self.layout.pack_versions(self.store.spark.range(0).selectExpr(*nulls)))
         versions = self.layout.pack_versions(self.store.read(self.state, labels))
-        # Planning a scan costs more than keeping a small table, and one partition needs no shuffles.
-        return versions.coalesce(1).localCheckpoint(eager=False) if self.is_small else versions
+        return self.scale.keep(versions) if self.scale.is_small else versions
 
 
 class Edit:
@@ -59,15 +58,13 @@ class Edit:
         incoming: DataFrame | None,
         windows: Sequence[Window],
         affected: DataFrame | None,
-        is_small: bool = False,
     ) -> None:
         self.versions, self.affected, self.layout = versions, affected, versions.layout
         old = versions.all if affected is None else versions.all.join(affected, self.layout.key, "left_semi")
-        gathered = splice.gather(old, incoming, self.layout)
-        self.gathered = (gathered.coalesce(1) if is_small else gathered).localCheckpoint(eager=False)
-        spliced = splice.splice(self.gathered, windows, self.layout, whole_states=affected is None)
-        self.spliced = spliced.localCheckpoint(eager=False)
-        self.tally = tally.Tally.of(tally.by_date(self.gathered, self.spliced, self.layout, is_small).collect())
+        scale = versions.scale
+        self.gathered = scale.keep(splice.gather(old, incoming, self.layout))
+        self.spliced = scale.keep(splice.splice(self.gathered, windows, self.layout, whole_states=affected is None))
+        self.tally = tally.Tally.of(tally.by_date(self.gathered, self.spliced, self.layout, scale).collect())
         label, growth = self.layout.validity.label, self.tally.growth()
         self.untils = {label(until): until for until in growth}
         self.partitions = {label(u): Partition(versions.state.rows(label(u)) + more) for u, more in growth.items()}

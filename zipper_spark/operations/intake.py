@@ -16,7 +16,7 @@ from zipper_spark.config import ChangesConfig, TableConfig
 from zipper_spark.core import duplicates, events, schema
 from zipper_spark.core.calendar import Calendar, Day
 from zipper_spark.core.layout import Layout
-from zipper_spark.core.sizing import joinable
+from zipper_spark.core.sizing import Scale
 from zipper_spark.errors import DuplicateKeyError, GuardError, OutOfOrderError, SchemaError, ZipperError
 from zipper_spark.results import describe_keys
 from zipper_spark.sources.delivery import Delivery
@@ -76,17 +76,17 @@ def take_in(
     return Input(reduce(lambda a, b: a.union(b), packed or [nothing]), layout, days, changes is not None)
 
 
-def deduplicated(given: Input, config: TableConfig) -> Input:
+def deduplicated(given: Input, config: TableConfig, scale: Scale) -> Input:
     """Collapses identical rows and picks the latest. Where neither works, it notes a conflict for that date."""
     layout, rows, others = given.layout, given.rows, None
     if not given.is_events:  # a snapshot repeats few of its keys, and the others need not be shuffled
-        repeats = duplicates.repeats(rows, layout).localCheckpoint(eager=False)
+        repeats = scale.keep(duplicates.repeats(rows, layout))
         count = repeats.count()
         if not count:
             return replace(given, is_unique=True)
-        others = rows.join(joinable(repeats, count), [*layout.key, "day"], "left_anti").drop("rank")
-        rows = rows.join(joinable(repeats, count), [*layout.key, "day"], "left_semi")
-    winners = duplicates.winners(rows, layout).localCheckpoint(eager=False)
+        others = rows.join(scale.joinable(repeats, count), [*layout.key, "day"], "left_anti").drop("rank")
+        rows = rows.join(scale.joinable(repeats, count), [*layout.key, "day"], "left_semi")
+    winners = scale.keep(duplicates.winners(rows, layout))
     per_day = winners.groupBy("day").agg(F.expr("sum(copies - 1)"), F.expr("count_if(is_tied)")).collect()
     extra = {dt.date.fromisoformat(day): copies for day, copies, _ in per_day}
     tied = sorted((day, keys) for day, _, keys in per_day if keys)
@@ -94,7 +94,7 @@ def deduplicated(given: Input, config: TableConfig) -> Input:
     if tied:
         conflicts[dt.date.fromisoformat(tied[0][0])] = _conflict(winners, tied, given, config)
     unique = winners.drop("is_tied", "copies")
-    rows = others.unionByName(unique) if others else unique
+    rows = scale.fit(others.unionByName(unique)) if others else unique
     return replace(given, rows=rows, is_unique=True, duplicates=extra, conflicts=conflicts)
 
 

@@ -10,6 +10,7 @@ from dataclasses import replace
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+from zipper_spark import jvm
 from zipper_spark.config import ChangesConfig
 from zipper_spark.core import backfill, diff, guards, sizing, splice
 from zipper_spark.core.calendar import Calendar
@@ -58,9 +59,12 @@ class Load:
     def _plan(self, deliveries: Sequence[Delivery], calendar: Calendar) -> tuple[Input, Edit | None, list[DayCounts]]:
         given = take_in(self.store.spark, deliveries, self.state.columns, calendar, self.config, self.changes)
         self.store.require_storable(given.layout.columns[len(self.state.columns) :])
-        versions = Versions(self.store, self.state, given.layout, calendar.dates[0])
+        input_bytes = sum(jvm.input_bytes(delivery.rows) for delivery in deliveries if delivery.rows is not None)
+        versions = Versions(self.store, self.state, given.layout, calendar.dates[0], input_bytes)
+        if versions.scale.is_small:
+            given = replace(given, rows=versions.scale.keep(given.rows))
         if given.is_events or self.config.latest_by:
-            given = self._deduplicated(given)
+            given = self._deduplicated(given, versions)
         if given.is_events:
             edit = self._amend(versions, given.rows, calendar)
         elif len(calendar.dates) == 1:
@@ -80,46 +84,43 @@ class Load:
         """The daily path. A rerun or a correction also revisits the keys that the day's last input changed."""
         layout, windows = given.layout, calendar.windows(self.config.validity.open_end)
         snapshot, previous = diff.fingerprints(given.rows, layout), diff.fingerprints(versions.on_the_eve(), layout)
-        sets = {"changed": diff.changed_set(snapshot, previous, layout)}
+        sets = {"changed": diff.changed_set(snapshot, versions.scale.joinable(previous), layout)}
         if not given.is_partial:
-            sets["deleted"] = diff.deleted_set(snapshot, previous, layout)
+            sets["deleted"] = diff.deleted_set(versions.scale.joinable(snapshot), previous, layout)
         if not given.is_unique:
             sets["repeated"] = diff.repeated_keys(snapshot, layout)
         if not versions.is_append:
             sets["revisited"] = splice.keys_changing_in(versions.all, windows, layout)
-        keys, sizes = _materialized(sets)
+        keys, sizes = _materialized(sets, versions.scale)
         if sizes.get("repeated"):
-            return self._one_snapshot(versions, self._deduplicated(given), calendar)
+            return self._one_snapshot(versions, self._deduplicated(given, versions), calendar)
         if not any(sizes.values()):
             return given, None
-        affected = sizing.joinable(keys.drop("kind"), sum(sizes.values()))
-        changed = sizing.joinable(keys.where("kind = 'changed'"), sizes["changed"])
+        affected = versions.scale.joinable(keys.drop("kind"), sum(sizes.values()))
+        changed = versions.scale.joinable(keys.where("kind = 'changed'"), sizes["changed"])
         marks = [f"'{windows[0].first}' AS day", f"'{windows[0].resume}' AS until"]
         arrivals = given.rows.join(changed, layout.key, "left_semi")
         incoming = arrivals.selectExpr(*layout.key, *layout.slots, *marks, "true AS present")
-        is_small = versions.is_small and sizing.is_small(sum(sizes.values()), layout)
-        if is_small:
-            incoming = incoming.repartition(1)  # unlike coalesce, this leaves the scan of the source parallel
         if sizes.get("deleted"):
             departures = keys.where("kind = 'deleted'").selectExpr(*layout.key, *layout.null_values, *marks, "false")
             incoming = incoming.union(departures)
-        edit = Edit(versions, incoming, windows, affected, is_small)
+        edit = Edit(versions, incoming, windows, affected)
         _require_stable(edit, sizes["changed"] + sizes.get("deleted", 0))
         return given, edit
 
     def _many_snapshots(self, versions: Versions, given: Input, calendar: Calendar) -> tuple[Input, Edit]:
         layout, dates, open_end = given.layout, calendar.dates, self.config.validity.open_end
         log.info("Comparing %d snapshots", len(dates))
-        seen = backfill.sightings(given.rows, dates, layout).localCheckpoint(eager=False)
+        seen = versions.scale.keep(backfill.sightings(given.rows, dates, layout))
         if not given.is_unique and not backfill.repeated_keys(seen, layout).isEmpty():
-            return self._many_snapshots(versions, self._deduplicated(given), calendar)
+            return self._many_snapshots(versions, self._deduplicated(given, versions), calendar)
         ends = [min(after, calendar.next_staying(day) or open_end) for day, after in zip(dates, [*dates[1:], open_end])]
-        stretches = backfill.stretches(seen, dates, ends, layout).localCheckpoint(eager=False)
+        stretches = versions.scale.keep(backfill.stretches(seen, dates, ends, layout))
         count = stretches.count()
         log.info("Building history from %s stretches of unchanged rows", f"{count:,}")
-        incoming = given.rows.join(sizing.joinable(stretches, count), [*layout.key, "day"], "inner")
+        incoming = given.rows.join(versions.scale.joinable(stretches, count), [*layout.key, "day"], "inner")
         if given.is_partial:
-            edit = self._amend(versions, incoming.drop("until").localCheckpoint(eager=False), calendar)
+            edit = self._amend(versions, versions.scale.keep(incoming.drop("until")), calendar)
         else:
             edit = Edit(versions, incoming, calendar.windows(open_end), affected=None)
         _require_stable(edit, count)
@@ -131,13 +132,12 @@ class Load:
         sets = {"changed": rows.selectExpr(*layout.key)}
         if not versions.is_append:
             sets["revisited"] = splice.keys_changing_in(versions.all, windows, layout)
-        keys, sizes = _materialized(sets)
+        keys, sizes = _materialized(sets, versions.scale)
         incoming = rows.selectExpr("*", f"{layout.validity.open_until} AS until")
-        is_small = versions.is_small and sizing.is_small(sum(sizes.values()), layout)
-        return Edit(versions, incoming, windows, sizing.joinable(keys.drop("kind"), sum(sizes.values())), is_small)
+        return Edit(versions, incoming, windows, versions.scale.joinable(keys.drop("kind"), sum(sizes.values())))
 
-    def _deduplicated(self, given: Input) -> Input:
-        unique = deduplicated(given, self.config)
+    def _deduplicated(self, given: Input, versions: Versions) -> Input:
+        unique = deduplicated(given, self.config, versions.scale)
         if min(given.days) in unique.conflicts:
             raise unique.conflicts[min(given.days)]
         return unique
@@ -174,12 +174,12 @@ def _only(delivery: Delivery, dates: set[dt.date]) -> Delivery:
     return replace(delivery, rows=delivery.rows.where(F.col(delivery.date_column) <= str(kept[-1])), dates=kept)
 
 
-def _materialized(sets: dict[str, DataFrame]) -> tuple[DataFrame, dict[str, int]]:
+def _materialized(sets: dict[str, DataFrame], scale: sizing.Scale) -> tuple[DataFrame, dict[str, int]]:
     """Several sets of keys in one job, as one frame with their `kind`, and their sizes."""
     first, *others = (keys.selectExpr("*", f"'{kind}' AS kind") for kind, keys in sets.items())
     for other in others:
         first = first.union(other)
-    keys = first.localCheckpoint(eager=False)
+    keys = scale.keep(first)
     sizes = keys.selectExpr(*(f"count_if(kind = '{kind}')" for kind in sets)).collect()[0]
     return keys, dict(zip(sets, sizes))
 

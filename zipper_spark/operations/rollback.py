@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import datetime as dt
 
-from zipper_spark.core import schema, sizing, splice
+from zipper_spark.core import schema, splice
 from zipper_spark.core.calendar import Window
 from zipper_spark.core.layout import Layout
 from zipper_spark.operations.edit import Edit, Versions
@@ -22,7 +22,7 @@ def rollback(store: Store, day: dt.date, dry_run: bool) -> RunResult:
     schema.require_known_options(state.columns, store.config)
     layout, windows = Layout(state.columns, store.config), [Window(day, store.validity.open_end)]
     versions = Versions(store, state, layout, day)
-    keys = splice.keys_changing_in(versions.all, windows, layout).localCheckpoint(eager=False)
-    edit = Edit(versions, None, windows, sizing.joinable(keys, keys.count()), versions.is_small)
+    keys = versions.scale.keep(splice.keys_changing_in(versions.all, windows, layout))
+    edit = Edit(versions, None, windows, versions.scale.joinable(keys, keys.count()))
     entry = Entry(state.seq + 1, "rollback", dropped_from=day, partitions=edit.partitions)
     return conclude(store, state, entry, edit, dry_run)

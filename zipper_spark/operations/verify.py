@@ -11,6 +11,7 @@ from zipper_spark.config import ChangesConfig
 from zipper_spark.core import checks, queries
 from zipper_spark.core.calendar import Calendar
 from zipper_spark.core.layout import SAMPLE_SIZE, Layout
+from zipper_spark.core.sizing import Scale
 from zipper_spark.errors import TableStateError
 from zipper_spark.operations.intake import DateRefusedError, deduplicated, take_in
 from zipper_spark.results import Finding
@@ -59,7 +60,7 @@ def check_source(store: Store, delivery: Delivery, day: dt.date, changes: Change
         given = take_in(store.spark, [delivery], store.data_columns(), Calendar({}, [day]), store.config, changes)
     except DateRefusedError as refused:
         raise refused.refusal from None
-    given = deduplicated(given, store.config)
+    given = deduplicated(given, store.config, Scale())
     if day in given.conflicts:
         raise given.conflicts[day]
     state = given.layout.pack(queries.as_of(store.stored(), day, store.validity))

@@ -18,7 +18,7 @@ from pyspark.sql import types as T
 from zipper_spark import sql
 from zipper_spark.core.schema import Columns, lower_names, nested_names, nested_types
 from zipper_spark.errors import ConfigError, SchemaError, TableStateError
-from zipper_spark.files import HadoopFiles, no_glob, tagged_by_file
+from zipper_spark.files import PRIVATE_DIRECTORY, HadoopFiles, no_glob, tagged_by_file
 from zipper_spark.stores.base import Rewrite, Store, retried
 from zipper_spark.stores.entry import Entry, Partition
 from zipper_spark.stores.hive_sweep import Sweeper
@@ -209,7 +209,7 @@ class HiveStore(Store):
         names = [field.name for field in self._stored_fields if field.name.lower() != column.lower()]
         names += [name for name in rows.columns if name.lower() not in {*map(str.lower, names), column.lower()}]
         rows = rows.selectExpr(*map(sql.name, names), f"{sql.name(column)} AS {sql.name(self.hive.column)}")
-        rows.write.format(file_format).partitionBy(self.hive.column).save(run_directory)
+        rows.write.format(file_format).options(**PRIVATE_DIRECTORY).partitionBy(self.hive.column).save(run_directory)
         # An emptied partition gets a file with no rows: some readers fail on a directory without one.
         for place in emptied:
             if place != emptied[0] and isinstance(self.hive.files, HadoopFiles):

@@ -7,13 +7,12 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from zipper_spark import catalog, sql
 from zipper_spark.errors import TableStateError
-from zipper_spark.files import files_for
+from zipper_spark.files import PRIVATE_DIRECTORY, files_for
 from zipper_spark.results import COUNTS
 from zipper_spark.stores.entry import FORMAT_VERSION, Entry
 
@@ -38,7 +37,7 @@ class Position(NamedTuple):
 class Ledger:
     def __init__(self, spark: SparkSession, name: str) -> None:
         self.spark, self.name, self.table = spark, name, sql.table_name(name)
-        self._location = ""
+        self._location, self._exists = "", False
 
     @property
     def location(self) -> str:
@@ -58,12 +57,10 @@ class Ledger:
 
     def position(self) -> Position | None:
         """None if there is no ledger."""
-        try:
-            slots = {(int(seq), phase) for seq, phase in catalog.partition_values(self.spark, self.table)}
-        except AnalysisException as error:
-            if catalog.is_not_found(error):
-                return None
-            raise
+        self._exists = self._exists or self.spark.catalog.tableExists(self.table)
+        if not self._exists:
+            return None
+        slots = {(int(seq), phase) for seq, phase in catalog.partition_values(self.spark, self.table)}
         last = max((seq for seq, phase in slots if phase == "commit"), default=0)
         return Position(last, not last or (last, "done") in slots)
 
@@ -120,7 +117,7 @@ class Ledger:
             *(entry.forced, entry.committed_at, entry.to_json()),
         ]
         row = (F.lit(value).cast(type_).alias(name) for value, (name, type_) in zip(values, _COLUMNS.items()))
-        self.spark.range(0, 1, 1, 1).select(*row).write.parquet(directory)
+        self.spark.range(0, 1, 1, 1).select(*row).write.options(**PRIVATE_DIRECTORY).parquet(directory)
 
     def _claim(self, seq: int, directory: str) -> None:
         slot = f"PARTITION (seq = {seq}, phase = 'commit')"
