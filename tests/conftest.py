@@ -1,11 +1,13 @@
 import itertools
 import os
+import sys
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+from pyspark.sql import SparkSession
 
-from tests.support.processes import SHORT_LIVED_JVM
+from tests.support.processes import ROOT, TEST_JVM, free_port, server
 from zipper_spark import ZipperTable, local_session
 from zipper_spark.core import sizing
 
@@ -20,15 +22,32 @@ TINY_DATA = {
     "spark.sql.ui.retainedExecutions": "5",
     "spark.ui.retainedJobs": "20",
     "spark.ui.retainedStages": "20",
-    "spark.driver.defaultJavaOptions": SHORT_LIVED_JVM,
+    "spark.driver.defaultJavaOptions": TEST_JVM,
 }
 _numbers = itertools.count()
 
 
 @pytest.fixture(scope="session")
-def spark(tmp_path_factory):
+def thrift_metastore(tmp_path_factory):
+    """The settings with which several drivers share one metastore."""
+    folder, port = tmp_path_factory.mktemp("metastore"), free_port()
+    with server(sys.executable, ROOT / "tests/support/metastore.py", folder, port, port=port, log=folder / "log"):
+        yield {
+            "spark.hadoop.hive.metastore.uris": f"thrift://127.0.0.1:{port}",
+            "spark.sql.warehouse.dir": f"{folder}/tables",
+        }
+
+
+@pytest.fixture(scope="session")
+def spark(request, tmp_path_factory):
+    """On the embedded metastore, unless some selected test must share its tables with other processes."""
+    if "SPARK_REMOTE" in os.environ:
+        yield SparkSession.builder.getOrCreate()
+        return
+    is_shared = any("thrift_metastore" in item.fixturenames for item in request.session.items)
+    shared = request.getfixturevalue("thrift_metastore") if is_shared else {}
     # The space in the name tries every path that goes through a URI.
-    session = local_session(tmp_path_factory.mktemp("ware house"), delta=True, settings=TINY_DATA)
+    session = local_session(tmp_path_factory.mktemp("ware house"), delta=True, settings={**TINY_DATA, **shared})
     yield session
     session.stop()
 

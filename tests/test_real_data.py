@@ -48,7 +48,7 @@ def test_areacodes_by_one_backfill(new_table, areacodes):
 
 def test_regions_backfill_is_refused_forced_and_healed(new_table, regions, spark):
     table = new_table(source=source(regions))
-    with pytest.raises(GuardError, match="2025-01-31 is empty.*--skip 20250131"):
+    with pytest.raises(GuardError, match=r"2025-01-31 is empty.*--skip 20250131"):
         table.run_backfill("2021-11-02", "2026-08-15")
     assert not spark.catalog.tableExists(table.config.table)
 

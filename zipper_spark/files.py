@@ -11,7 +11,6 @@ from pyspark.sql import DataFrame, SparkSession
 
 from zipper_spark import jvm, sql
 
-
 # Writer options for a directory that nobody reads before it is committed.
 PRIVATE_DIRECTORY = {"mapreduce.fileoutputcommitter.marksuccessfuljobs": "false"}
 

@@ -106,12 +106,12 @@ class Partitions:
     """A table's partitions in the metastore. Unlike SQL, this can move many of them in one transaction."""
 
     def __init__(self, spark: SparkSession, database: str, table: str, column: str) -> None:
-        self._java: Any = spark._jvm
+        java: Any = spark._jvm
         self._catalog = spark._jsparkSession.sharedState().externalCatalog()
         self._table, self._column = (database, table), column
-        self._path = self._java.org.apache.hadoop.fs.Path
-        self._utils = self._java.org.apache.spark.api.python.PythonUtils
-        self._option = self._java.scala.Option
+        self._path = java.org.apache.hadoop.fs.Path
+        self._utils = java.org.apache.spark.api.python.PythonUtils
+        self._option = java.scala.Option
 
     def locations(self, labels: Sequence[str]) -> dict[str, str]:
         return {label: self._path(found.location()).toString() for label, found in self._fetch(labels).items()}

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
+import pyspark
 from pyspark import SparkConf, SparkContext
 from pyspark.sql import SparkSession
 
@@ -95,6 +96,15 @@ def embedded_metastore(folder: Path) -> dict[str, str]:
         "spark.hadoop.javax.jdo.option.ConnectionURL": f"jdbc:derby:{folder}/metastore_db;create=true",
         "spark.driver.extraJavaOptions": f'"-Dderby.stream.error.file={derby_log}"',
     }
+
+
+def silence_query_logs() -> None:
+    """PySpark 4 logs a JSON stack trace for every failed query, even those that become a plain refusal."""
+    if not pyspark.__version__.startswith("3."):
+        from pyspark.logger import PySparkLogger
+
+        for name in ("SQLQueryContextLogger", "DataFrameQueryContextLogger"):
+            PySparkLogger.getLogger(name).disabled = True
 
 
 def require_java() -> None:

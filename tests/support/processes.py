@@ -1,7 +1,84 @@
 """Real processes for tests."""
 
-# Plans on a few rows never run long enough to repay the optimising compiler, and no test cuts the power.
-SHORT_LIVED_JVM = (
-    "-XX:+UseParallelGC -XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=512m -Xms1g -Ddelta.log.cacheSize=3 "
+import contextlib
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+TEST_JVM = (
+    "-XX:+UseParallelGC -XX:ReservedCodeCacheSize=512m -Xms2g -Ddelta.log.cacheSize=3 "
     "-Dderby.language.statementCacheSize=1000 -Dderby.system.durability=test"
 )
+SHORT_LIVED_JVM = f"{TEST_JVM} -XX:TieredStopAtLevel=1"  # one run does not repay the optimising compiler
+ROOT = Path(__file__).parents[2]
+_INHERITED = ("PYSPARK_", "SPARK_", "PYTHONPATH", "VIRTUAL_ENV")
+
+
+def clean_environment(**more):
+    """Without what this process's own Spark session has set."""
+    kept = {name: value for name, value in os.environ.items() if not name.startswith(_INHERITED)}
+    return {**kept, "SPARK_LOCAL_IP": "127.0.0.1", **{name: str(value) for name, value in more.items()}}
+
+
+def call(*command, cwd=None, expect=0, **variables):
+    done = subprocess.run(
+        list(map(str, command)), cwd=cwd, env=clean_environment(**variables), capture_output=True, encoding="utf-8"
+    )
+    assert done.returncode == expect, f"{done.stdout[-6000:]}\n{done.stderr[-3000:]}"
+    return done
+
+
+def virtual_environment(folder, *requirements, python=sys.executable):
+    """Returns its bin folder."""
+    if not (folder / "bin" / "pip").exists():
+        call(python, "-m", "venv", folder)
+    call(folder / "bin" / "pip", "install", "-q", *requirements)
+    return folder / "bin"
+
+
+def cached_environment(name, *requirements, **options):
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "zipper-spark-tests"
+    return virtual_environment(cache / name, *requirements, **options)
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def kill(process):
+    """kill -9, of the process and the JVM that it started."""
+    with contextlib.suppress(ProcessLookupError):
+        os.killpg(process.pid, signal.SIGKILL)
+    process.wait()
+
+
+@contextlib.contextmanager
+def server(*command, port, log, **variables):
+    with log.open("w") as output:
+        process = subprocess.Popen(
+            list(map(str, command)),
+            cwd=log.parent,
+            env=clean_environment(**variables),
+            stdout=output,
+            stderr=output,
+            start_new_session=True,
+        )
+    try:
+        deadline = time.monotonic() + 180
+        while not _is_listening(port):
+            assert process.poll() is None and time.monotonic() < deadline, log.read_text()[-3000:]
+            time.sleep(0.3)
+        yield
+    finally:
+        kill(process)
+
+
+def _is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0

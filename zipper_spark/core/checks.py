@@ -56,6 +56,6 @@ def source_differences(state: DataFrame, source: DataFrame, layout: Layout, part
     key, values = f"struct({', '.join(layout.key_slots)})", layout.comparable(layout.tracked)
     ours = state.selectExpr(*layout.key, f"{key} AS our_key", f"{values} AS ours")
     theirs = source.selectExpr(*layout.key, f"{key} AS their_key", f"if(present, {values}, NULL) AS theirs")
-    kind = "CASE WHEN ours IS NULL THEN 'missing_from_table' WHEN theirs IS NULL THEN 'missing_from_source' ELSE 'values_differ' END"
+    kind = "if(ours IS NULL, 'missing_from_table', if(theirs IS NULL, 'missing_from_source', 'values_differ'))"
     differing = ours.join(theirs, layout.key, "right" if partial else "full").where("NOT ours <=> theirs")
     return differing.selectExpr("coalesce(our_key, their_key) AS key", f"{kind} AS kind").selectExpr("key.*", "kind")

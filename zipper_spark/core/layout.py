@@ -103,7 +103,7 @@ def _cast(value: str, column: T.StructField) -> str:
     # Writing files directly skips the padding and the length check that INSERT would apply.
     kind, length = limited.groups()
     fitted = f"rpad({cast}, {length}, ' ')" if kind == "char" else f"left({cast}, {length})"
-    message = f"{TOO_LONG}Column {column.name!r} is {limited.group()}, and the input has a longer value. Cut it in source.query."
+    message = f"{TOO_LONG}Column {column.name!r} is {limited.group()}, and the input has a longer value."
     return f"if(length(rtrim({cast})) > {length}, raise_error({sql.text(message)}), {fitted})"
 
 

@@ -65,6 +65,7 @@ class Load:
             given = replace(given, rows=versions.scale.keep(given.rows))
         if given.is_events or self.config.latest_by:
             given = self._deduplicated(given, versions)
+        edit: Edit | None
         if given.is_events:
             edit = self._amend(versions, given.rows, calendar)
         elif len(calendar.dates) == 1:

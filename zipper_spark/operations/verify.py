@@ -69,7 +69,7 @@ def check_source(store: Store, delivery: Delivery, day: dt.date, changes: Change
 
 def _findings(faults: DataFrame, layout: Layout) -> list[Finding]:
     faults = faults.localCheckpoint(eager=False)
-    counts = {kind: count for kind, count in faults.groupBy("kind").count().collect()}
+    counts = {row["kind"]: row["count"] for row in faults.groupBy("kind").count().collect()}
     return [
         Finding(
             kind,

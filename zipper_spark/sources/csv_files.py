@@ -134,9 +134,9 @@ class CsvReader:
         return header
 
     def _likely_cause(self, rows: list[Header], keys: set[str]) -> str:
-        for above, row in enumerate(rows):
+        for above, row in enumerate(rows, self.source.skip_rows):
             if keys <= row.column_set:
-                return f"There seems to be a title above the header: set `source.skip_rows: {above + self.source.skip_rows}`."
+                return f"There seems to be a title above the header: set `source.skip_rows: {above}`."
         for separator in ";\t|,":
             if separator != self.separator and any(separator in name for name in rows[0].names):
                 return f"The separator seems to be {separator!r}: set source.options.sep."

@@ -71,9 +71,9 @@ class Sweeper:
                 self.files.delete(directory)
                 run_directories.add(directory.rpartition("/")[0])
         for directory in run_directories:
-            if is_below(directory, self.hive.own_root) and not any(is_below(place, directory) for place in live):
-                if not self.files.below(directory):
-                    self.files.delete(directory)
+            is_in_use = any(is_below(place, directory) for place in live)
+            if is_below(directory, self.hive.own_root) and not is_in_use and not self.files.below(directory):
+                self.files.delete(directory)
 
 
 def _seq_of(run_name: str) -> int:

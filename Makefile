@@ -1,0 +1,54 @@
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/.installed
+
+.PHONY: help demo test test-ci test-all lint dist bench java clean
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  %-9s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
+
+demo: java $(READY) ## Run the main job on a few days of an invented table
+	$(BIN)/zipper-spark demo
+
+test: java $(READY) ## The quick tests (under 10 minutes)
+	$(BIN)/pytest -q -m "not ci and not slow"
+
+test-ci: java $(READY) ## What CI runs beyond `make test`
+	$(BIN)/pytest -q -m "ci and not slow"
+
+test-all: java $(READY) ## Every test, with kills, clusters, Spark 3.5 and Airflow (hours)
+	$(BIN)/pytest -q
+
+lint: $(READY) ## ruff on all code, mypy on the source
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+bench: java $(READY) ## Time us against the baselines; ONLY="hive delta" picks some
+	$(BIN)/pip install -q --no-deps mack==0.5.0
+	$(BIN)/python -m benchmarks $(ONLY)
+
+# The dependencies are chosen for the oldest Python that a cluster may have, and lose their compiled parts.
+dist: $(READY) ## Build dist/zipper_spark.zip for spark-submit --py-files
+	rm -rf build/zip dist/zipper_spark.zip
+	$(BIN)/pip install -q --no-compile --target build/zip --python-version 3.9 --only-binary :all: \
+		click Jinja2 PyYAML rich
+	cp -R zipper_spark build/zip/
+	rm -rf build/zip/bin
+	find build/zip \( -name '*.so' -o -name '*.c' -o -name __pycache__ \) -prune -exec rm -rf {} +
+	mkdir -p dist
+	cd build/zip && ../../$(BIN)/python -m zipfile -c ../../dist/zipper_spark.zip *
+
+clean: ## Remove what the other targets made
+	rm -rf .venv .venv-* build dist *.egg-info
+
+java:
+	@"$${JAVA_HOME:+$$JAVA_HOME/bin/}java" -version >/dev/null 2>&1 || { \
+		echo "Spark needs Java. Install Java 17 (apt install openjdk-17-jre-headless, or brew install openjdk@17)," \
+			"or point JAVA_HOME at it." >&2; exit 2; }
+
+$(READY): pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install -q --upgrade pip
+	$(BIN)/pip install -q -e ".[dev]"
+	touch $@

@@ -1,0 +1,90 @@
+"""Runs that are stopped at each step of their commit, or killed."""
+
+import collections
+import time
+
+import pytest
+
+from tests.support.chaos import OPERATIONS, Chaos, Killed, stop
+from tests.support.driver import Driver
+from tests.support.frames import assert_rows, frame
+from zipper_spark import jvm
+from zipper_spark.stores.delta import DeltaStore
+from zipper_spark.stores.hive import HiveStore
+from zipper_spark.stores.hive_table import HiveTable
+from zipper_spark.stores.ledger import Ledger
+
+# (class, method, before or after it, whether the run has committed and is unfinished)
+STEPS = {
+    "hive": [
+        (HiveStore, "_write", "after", False),
+        (Ledger, "_claim", "before", False),
+        (Ledger, "_claim", "after", True),
+        (HiveTable, "_add", "after", True),
+        (Ledger, "mark_done", "before", True),
+        (Ledger, "mark_done", "after", False),
+    ],
+    "sql_only": [(Ledger, "_claim", "after", True), (HiveTable, "_set_location", "after", True)],
+    "overwrite": [(jvm.FileSystem, "delete", "after", True), (HiveTable, "point", "before", True)],
+    "delta": [
+        (DeltaStore, "_write", "before", False),
+        (DeltaStore, "_write", "after", True),
+        (Ledger, "_claim", "before", True),
+    ],
+}
+CONFIGS = {"overwrite": {"publish": "overwrite"}, "delta": {"format": "delta"}}
+
+
+@pytest.mark.parametrize(
+    "operation", [pytest.param(o, marks=pytest.mark.ci if o == "daily" else pytest.mark.slow) for o in OPERATIONS]
+)
+@pytest.mark.parametrize("protocol", STEPS)
+def test_stop_at_each_step(protocol, operation, new_hive_table, monkeypatch):
+    if protocol == "sql_only":
+        monkeypatch.setattr(jvm, "is_available", lambda spark: False)
+    chaos = Chaos(new_hive_table(**CONFIGS.get(protocol, {})))
+    for owner, method, when, is_unfinished in STEPS[protocol]:
+        step = chaos.draw(operation)
+        with monkeypatch.context() as patch, pytest.raises(Killed):
+            stop(patch, owner, method, when)
+            chaos.apply(step)
+        status = chaos.recover_from(step, open_rows_stay=protocol != "overwrite")
+        assert bool(status.unfinished_run) == is_unfinished, (method, when)
+    chaos.assert_settled()
+
+
+def test_next_run_adds_the_columns_of_a_stopped_one_and_a_dry_run_does_not(new_hive_table, spark, monkeypatch):
+    table, wider = new_hive_table(), "id int, status string, tier int"
+    table.load(frame(spark, [[1, "a"]]), "2024-01-01")
+    with monkeypatch.context() as patch, pytest.raises(Killed):
+        stop(patch, Ledger, "_claim", "after")
+        table.load(frame(spark, [[1, "a", 7]], wider), "2024-01-02")
+
+    assert table.load(frame(spark, [[1, "a", 7]], wider), "2024-01-03", dry_run=True).unchanged == 1
+    assert [fault.kind for fault in table.verify()] == ["unfinished_run"]
+    table.load(frame(spark, [[1, "a", 7]], wider), "2024-01-03")
+
+    expected = [[1, "a", None, "20240101", "20240101"], [1, "a", 7, "20240102", "99991231"]]
+    assert_rows(table.history(), expected, f"{wider}, sdate string, edate string")
+
+
+@pytest.mark.parametrize("kills", [pytest.param(1, marks=pytest.mark.ci), pytest.param(20, marks=pytest.mark.slow)])
+def test_kill_9_at_random_moments(kills, new_table, table_format, thrift_metastore, tmp_path):
+    chaos, outcomes = Chaos(new_table(), seed=kills), collections.Counter()
+    commit_seconds = {"hive": 2.5, "delta": 5}[table_format]  # of a cold driver, roughly
+    for number in range(kills):
+        step, runs_before = chaos.draw(OPERATIONS[number % 4]), chaos.runs
+        driver = Driver(tmp_path / "driver", thrift_metastore, table_format == "delta")
+        try:
+            driver.send(chaos.command_line(step, tmp_path / "table.yaml"))
+            # Most kills aim at the commit, since nothing is written before it.
+            driver.read_until("ready" if number % 5 == 4 else "Writing")
+            time.sleep(chaos.random.uniform(0, commit_seconds))
+        finally:
+            driver.kill()
+        status = chaos.recover_from(step)
+        outcomes[
+            "unfinished" if status.unfinished_run else ["not committed", "finished"][chaos.runs - runs_before - 1]
+        ] += 1
+    chaos.assert_settled()
+    print(table_format, dict(outcomes))

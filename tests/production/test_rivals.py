@@ -1,0 +1,111 @@
+"""Two runs on one table, and writers that are not runs."""
+
+import pytest
+
+from tests.support.chaos import Chaos
+from tests.support.driver import Driver
+from tests.support.frames import frame
+from zipper_spark import ConcurrentRunError, TableStateError
+from zipper_spark.stores import store_for
+from zipper_spark.stores.hive import HiveStore
+
+
+@pytest.mark.parametrize("rounds", [pytest.param(1, marks=pytest.mark.ci), pytest.param(5, marks=pytest.mark.slow)])
+def test_two_drivers(rounds, new_table, table_format, thrift_metastore, tmp_path):
+    chaos, codes = Chaos(new_table()), []
+    drivers = [Driver(tmp_path / name, thrift_metastore, table_format == "delta") for name in "ab"]
+    try:
+        for driver in drivers:
+            driver.read_until("ready")
+        for gap in [0] * rounds + [1] * rounds:
+            steps = [{"op": "load", "date": chaos.day(offset), "rows": chaos.rows()} for offset in (1, 1 + gap)]
+            for number, (driver, step) in enumerate(zip(drivers, steps)):
+                driver.send(chaos.command_line(step, tmp_path / f"{number}.yaml"))
+            reports = [driver.report() for driver in drivers]
+            codes.append(sorted(code for code, _ in reports))
+            assert codes[-1] in ([0, 0], [0, 4]), reports
+            for _, step in sorted((report["seq"], step) for (code, report), step in zip(reports, steps) if code == 0):
+                chaos.committed(step)
+            chaos.assert_equal()
+    finally:
+        for driver in drivers:
+            driver.kill()
+    chaos.assert_settled()
+    print(table_format, codes)
+
+
+def before_first_call(monkeypatch, owner, method, action):
+    original = getattr(owner, method)
+
+    def interleaved(*arguments):
+        monkeypatch.setattr(owner, method, original)
+        action()
+        return original(*arguments)
+
+    monkeypatch.setattr(owner, method, interleaved)
+
+
+@pytest.mark.ci
+def test_run_that_is_overtaken_before_its_commit_loses(new_table, spark, monkeypatch):
+    chaos = Chaos(new_table())
+    slow, rival = chaos.draw("daily"), chaos.draw("correction")
+    before_first_call(monkeypatch, type(store_for(spark, chaos.table.config)), "commit", lambda: chaos.run(rival))
+    with pytest.raises(ConcurrentRunError):
+        chaos.apply(slow)
+    chaos.assert_settled()
+
+
+@pytest.mark.ci
+def test_run_that_pauses_before_its_publish_does_not_undo_a_later_one(new_hive_table, monkeypatch):
+    chaos = Chaos(new_hive_table())
+    slow = chaos.draw("daily")
+    chaos.committed(slow)
+    before_first_call(monkeypatch, HiveStore, "_publish", lambda: chaos.run(chaos.draw("daily")))
+    chaos.apply(slow)
+    chaos.assert_settled()
+
+
+@pytest.mark.ci
+def test_foreign_write_is_refused_until_the_table_is_adopted(new_table, spark):
+    table = new_table()
+    table.load(frame(spark, [[1, "a"]]), "2024-01-01")
+    spark.sql(f"INSERT INTO {table.config.table} VALUES (2, 'by hand', '20240101', '99991231')")
+
+    with pytest.raises(TableStateError, match="adopt CONFIG --last-date"):
+        table.load(frame(spark, [[1, "a"]]), "2024-01-02")
+    table.adopt("2024-01-01")
+    result = table.load(frame(spark, [[1, "a"]]), "2024-01-02")
+
+    assert (result.deleted, result.unchanged) == (1, 1)
+    assert table.verify() == []
+
+
+@pytest.mark.ci
+def test_hive_partitions_that_someone_adds_or_moves_are_noticed(new_hive_table, spark, tmp_path):
+    table, rows = new_hive_table(), frame(spark, [[1, "a"]])
+    table.load(rows, "2024-01-01")
+    spark.sql(f"ALTER TABLE {table.config.table} ADD PARTITION (edate = '20231231')")
+    with pytest.raises(TableStateError, match="added or dropped"):
+        table.load(rows, "2024-01-02")
+    spark.sql(f"ALTER TABLE {table.config.table} DROP PARTITION (edate = '20231231')")
+    spark.sql(f"ALTER TABLE {table.config.table} PARTITION (edate = '99991231') SET LOCATION '{tmp_path}'")
+    with pytest.raises(TableStateError, match="was moved"):
+        table.load(rows, "2024-01-02")
+
+
+@pytest.mark.ci
+@pytest.mark.parametrize("table_format", ["delta"])
+def test_optimize_and_vacuum_are_no_foreign_writes(new_table, spark):
+    table = new_table(deletion_vectors=True)
+    rows = [[key, "a"] for key in range(9)]
+    table.load(frame(spark, rows), "2024-01-01")
+    table.load(frame(spark, [*rows[2:], [1, "b"]]), "2024-01-02")
+    spark.sql(f"OPTIMIZE {table.config.table}")
+    spark.sql(f"VACUUM {table.config.table}")
+
+    result = table.load(frame(spark, rows), "2024-01-03")
+
+    operations = [row.operation for row in spark.sql(f"DESCRIBE HISTORY {table.config.table}").collect()]
+    assert operations[0] == "MERGE" and "OPTIMIZE" in operations and "VACUUM END" in operations
+    assert (result.inserted, result.updated, result.unchanged) == (1, 1, 7)
+    assert table.verify() == []

@@ -1,0 +1,61 @@
+"""A second Spark driver on the tests' Thrift metastore. It runs one command line for each line that it is sent."""
+
+import json
+import subprocess
+import sys
+from unittest.mock import patch
+
+from tests.support.processes import ROOT, SHORT_LIVED_JVM, clean_environment, kill
+from zipper_spark import local_session
+from zipper_spark.cli import main
+
+
+class Driver:
+    def __init__(self, folder, settings, delta):
+        self.process = subprocess.Popen(
+            [sys.executable, "-m", __name__, str(folder), json.dumps(settings), json.dumps(delta)],
+            cwd=ROOT,
+            env=clean_environment(),
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            start_new_session=True,
+        )
+
+    def send(self, arguments):
+        print(json.dumps(arguments), file=self.process.stdin, flush=True)
+
+    def read_until(self, *starts):
+        lines = []
+        for line in self.process.stdout:
+            lines.append(line)
+            if line.startswith(starts):
+                return lines
+        raise AssertionError("".join(lines))
+
+    def report(self):
+        """The exit code and the JSON of the last command."""
+        *earlier, last = self.read_until("exit ")
+        return int(last.split()[1]), json.loads(earlier[-1])
+
+    def kill(self):
+        kill(self.process)
+
+
+def serve(folder, settings, delta):
+
+    small = {"spark.driver.defaultJavaOptions": SHORT_LIVED_JVM, "spark.driver.memory": "2g"}
+    spark = local_session(folder, delta, {**small, **settings})
+    spark.sql("SHOW DATABASES").collect()
+    print("ready", flush=True)
+    with patch("zipper_spark.cli.group.Job.spark", return_value=spark):
+        for line in sys.stdin:
+            try:
+                main(json.loads(line))
+            except SystemExit as done:
+                print("exit", done.code, flush=True)
+
+
+if __name__ == "__main__":
+    serve(sys.argv[1], json.loads(sys.argv[2]), json.loads(sys.argv[3]))

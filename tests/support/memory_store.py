@@ -1,0 +1,44 @@
+"""A store that keeps its rows in Spark's memory, so that many random sequences can try the logic quickly."""
+
+from zipper_spark import sql
+from zipper_spark.stores.state import State
+
+
+class MemoryStore:
+    def __init__(self, spark, config):
+        self.spark, self.config, self.validity = spark, config, config.validity
+        self.entries, self.columns, self.rows = [], [], None
+
+    def open(self, heal):
+        if not self.entries:
+            return State()
+        last = self.entries[-1]
+        return State(self.columns, last, last.head.days, last.head.partitions, is_whole=False)
+
+    def unfold(self, state):
+        return State(self.columns, state.last).after(self.entries)
+
+    def create(self, columns):
+        self.columns, self.rows = list(columns), self.spark.range(0).drop("id")
+        self._widen([*columns, *(column.field for column in self.validity.columns)])
+
+    def read(self, state, labels):
+        return self.rows.where(self.validity.in_partitions(labels))
+
+    def commit(self, state, entry, rewrite):
+        self.columns = self.columns + entry.added_columns
+        self._widen(entry.added_columns)
+        if rewrite:
+            kept = self.rows.where(f"NOT {self.validity.in_partitions(list(entry.partitions))}")
+            self.rows = kept.unionByName(rewrite.rows()).coalesce(1).localCheckpoint()
+        self.entries.append(type(entry).from_json(state.with_head(entry, self.config).to_json()))
+
+    def fresh(self):
+        return self.rows
+
+    def require_storable(self, added):
+        pass
+
+    def _widen(self, fields):
+        nulls = (f"CAST(NULL AS {sql.type_name(field.dataType)}) AS {sql.name(field.name)}" for field in fields)
+        self.rows = self.rows.selectExpr("*", *nulls)

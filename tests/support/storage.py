@@ -1,0 +1,20 @@
+"""Looking at a table's files from outside."""
+
+from pathlib import Path
+from urllib.parse import unquote, urlparse
+
+from zipper_spark.stores import store_for
+
+
+def root_of(table):
+    return Path(store_for(table.spark, table.config).description.location.removeprefix("file:"))
+
+
+def data_files(table):
+    """Every Parquet or ORC file below the root, live or not, with its time."""
+    found = (path for path in root_of(table).rglob("part-*") if "_delta_log" not in path.parts)
+    return {path: path.stat().st_mtime_ns for path in found}
+
+
+def live_files(rows):
+    return {Path(unquote(urlparse(row[0]).path)) for row in rows.selectExpr("input_file_name()").distinct().collect()}

@@ -1,0 +1,83 @@
+import datetime as dt
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.support.processes import ROOT
+from tests.support.scenario import CONVENTIONS
+from zipper_spark import ConfigError
+from zipper_spark.config import load_config
+from zipper_spark.dates import as_ranges, describe, require_backfill_range, to_date
+
+BASE = "table: dw.t\nkeys: [id]\n"
+
+
+@pytest.fixture
+def load(tmp_path):
+    def load_content(content):
+        (tmp_path / "t.yaml").write_bytes(content if isinstance(content, bytes) else content.encode())
+        return load_config(tmp_path / "t.yaml")
+
+    return load_content
+
+
+def test_examples_are_valid():
+    configs = [load_config(path) for path in sorted((ROOT / "conf").glob("*.yaml"))]
+    assert [config.validity.open_label for config in configs] == ["99991231", "3000-12-31", "99991231"]
+
+
+def test_column_names_survive_yaml(load):
+    assert load("table: t\nkeys: [no, on, 010, null, 1e3]").keys == ("no", "on", "010", "null", "1e3")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_file_saved_on_windows(load, encoding):
+    assert load(BASE.replace("\n", "\r\n").encode(encoding)) == load(BASE)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (BASE + "ignor: [a]", "Did you mean 'ignore'"),
+        (BASE + "source: {tabel: a}", "source.tabel.*'table'"),
+        (BASE + "keys: [other]", "line 3 repeats"),
+        ("keys: [id]", "`table` is required"),
+        ("table: t; drop\nkeys: [id]", "letters, digits"),
+        ("- a", "must be a mapping"),
+        (BASE + "max_deleted: 50", "from 0 to 1"),
+        (BASE + "track: [a]\nignore: [b]", "not both"),
+        (BASE + "ignore: [ID]", "is a key"),
+        (BASE + "validity: {format: YYYYMMDD}", "not a date format"),
+        (BASE + "validity: {format: dd-MM-yyyy}", "must sort"),
+        (BASE + "source: {table: a, path: b.csv}", "exactly one"),
+        (BASE + "source: {path: b.xlsx}", "source.format"),
+        (BASE + "source:\n  path: {date}", "quotes"),
+        (BASE.encode() + "# 武汉".encode("gbk"), "UTF-8"),
+        (BASE + "ignore: " + "[" * 5000, "nested"),
+        pytest.param(BASE + "#" * 1_000_000, "limit", id="huge"),
+    ],
+    ids=lambda value: str(value)[-24:],
+)
+def test_mistake_is_named(load, content, message):
+    with pytest.raises(ConfigError, match=message):
+        load(content)
+
+
+@given(st.sampled_from(list(CONVENTIONS.values())), st.dates(dt.date(1, 1, 2), dt.date(3000, 12, 30)))
+def test_partition_labels_round_trip(convention, day):
+    validity = load_config({"table": "t", "keys": ["id"], "validity": convention}).validity
+    assert validity.until(validity.label(day)) == day
+    assert validity.until(validity.open_label) == validity.open_end
+
+
+def test_dates():
+    assert to_date("2024-02-29") == to_date(20240229) == to_date(dt.datetime(2024, 2, 29, 5))
+    assert describe(as_ranges(dt.date(2024, 1, day) for day in (5, 1, 2))) == "2024-01-01 to 2024-01-02, 2024-01-05"
+    for wrong in ("2023-02-29", "01/02/2024", "2024111"):
+        with pytest.raises(ConfigError):
+            to_date(wrong)
+    with pytest.raises(ConfigError, match="limit"):
+        require_backfill_range(dt.date(1024, 1, 1), dt.date(2024, 1, 1))
+    with pytest.raises(ConfigError, match="open_end"):
+        load_config({"table": "t", "keys": ["id"]}).validity.business_date("9999-12-31")

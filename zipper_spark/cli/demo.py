@@ -1,0 +1,69 @@
+"""A few days in the life of a small invented table."""
+
+from __future__ import annotations
+
+import tempfile
+import uuid
+from contextlib import ExitStack
+from pathlib import Path
+
+import click
+from pyspark.sql import DataFrame, SparkSession
+
+from zipper_spark import session, sql
+from zipper_spark.cli import output
+from zipper_spark.cli.group import Job, command
+from zipper_spark.cli.rows import print_rows
+from zipper_spark.table import ZipperTable
+
+Rows = list[tuple[int, str, str]]
+_STORY: list[tuple[str, str, Rows]] = [
+    ("The first load", "2024-01-01", [(1, "Ada", "Wuhan"), (2, "Bo", "Xi'an"), (3, "Cy", "Dalian")]),
+    ("Bo moves, Cy leaves, Di joins", "2024-01-02", [(1, "Ada", "Wuhan"), (2, "Bo", "Suzhou"), (4, "Di", "Harbin")]),
+    ("Ada moves, it seems", "2024-01-03", [(1, "Ada", "Wuhu"), (2, "Bo", "Suzhou"), (4, "Di", "Harbin")]),
+    ("A corrected rerun: it was Di", "2024-01-03", [(1, "Ada", "Wuhan"), (2, "Bo", "Suzhou"), (4, "Di", "Wuhu")]),
+    (
+        "An older day corrected: Cy left a day later",
+        "2024-01-02",
+        [(1, "Ada", "Wuhan"), (2, "Bo", "Suzhou"), (3, "Cy", "Dalian"), (4, "Di", "Harbin")],
+    ),
+]
+
+
+@command("demo")
+@click.option("--format", "table_format", type=click.Choice(["hive", "delta"]), default="hive")
+def demo(job: Job, table_format: str) -> None:
+    """Load a few days of an invented table, then correct them."""
+    with ExitStack() as cleanup:
+        if job.warehouse is None and not session.is_submitted():
+            job.warehouse = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="zipper-demo-")))
+        spark = job.spark(delta=table_format == "delta")
+        name = f"zipper_demo_{uuid.uuid4().hex[:6]}"
+        table = ZipperTable.from_config(spark, {"table": name, "keys": ["id"], "format": table_format})
+        for created in (table.config.table, table.config.ledger):
+            cleanup.callback(spark.sql, f"DROP TABLE IF EXISTS {created}")
+        _tell(table)
+
+
+def _tell(table: ZipperTable) -> None:
+    for number, (title, date, rows) in enumerate(_STORY):
+        click.secho(f"\n== {date}: {title} ==", bold=True)
+        snapshot = _frame(table.spark, rows)
+        if number:
+            _show("Before", table.history())
+        _show("Snapshot", snapshot)
+        click.echo()
+        output.print_result(table.load(snapshot, date))
+        _show("After", table.history())
+    click.secho("\n== Any day's snapshot comes back ==", bold=True)
+    _show("As of 2024-01-02", table.as_of("2024-01-02"))
+
+
+def _frame(spark: SparkSession, rows: Rows) -> DataFrame:
+    values = ", ".join(f"({key}, {sql.text(name)}, {sql.text(city)})" for key, name, city in rows)
+    return spark.sql(f"VALUES {values}").toDF("id", "name", "city")
+
+
+def _show(title: str, rows: DataFrame) -> None:
+    click.echo(f"\n{title}")
+    print_rows(rows.orderBy("id", rows.columns[-1]))

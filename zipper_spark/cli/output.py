@@ -1,0 +1,112 @@
+"""Results for people and for programs."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+from typing import Any
+
+import click
+
+from zipper_spark import session
+from zipper_spark.cli.rows import print_table
+from zipper_spark.dates import DateRange, describe
+from zipper_spark.results import COUNTS, Finding, RunResult, Status
+
+_RANGES_SHOWN = 50
+
+
+def may_use_stderr(as_json: bool) -> bool:
+    """spark-submit merges Python's standard error into standard output, where it would spoil the JSON."""
+    return not (as_json and session.is_submitted())
+
+
+def plain(value: Any) -> Any:
+    if isinstance(value, DateRange):
+        return value._asdict()
+    if dataclasses.is_dataclass(value):
+        return plain(vars(value))
+    if isinstance(value, dict):
+        return {key: plain(item) for key, item in value.items()}
+    return [plain(item) for item in value] if isinstance(value, list) else value
+
+
+def print_json(value: Any) -> None:
+    click.echo(json.dumps(plain(value), ensure_ascii=False, default=str))
+
+
+def result_values(result: RunResult) -> dict[str, Any]:
+    return {"status": "done", "exit_code": 0, **plain(result)}
+
+
+def refusal_values(error: Exception) -> dict[str, Any]:
+    code = getattr(error, "exit_code", 1)
+    return {"status": "failed", "exit_code": code, "error": type(error).__name__, "message": str(error)}
+
+
+def refusal(error: Exception, as_json: bool, subject: str = "") -> None:
+    if may_use_stderr(as_json):
+        click.echo(f"{subject}{type(error).__name__}: {error}", err=True)
+
+
+def print_result(result: RunResult, as_json: bool = False) -> None:
+    if as_json:
+        print_json(result_values(result))
+        return
+    dates = _ranges(result.dates) if len(result.dates) < 4 else f"{result.dates[0].first} to {result.dates[-1].last}"
+    title = " ".join(filter(None, [result.table + ":", result.operation, dates]))
+    title += f" ({len(result.days):,} dates)" if len(result.days) > 1 else ""
+    lines = []
+    if result.days:
+        shown = [count for count in COUNTS if count != "duplicates" or result.duplicates]
+        lines.append(", ".join(f"{getattr(result, count):,} {count}" for count in shown))
+    if result.added_columns:
+        lines.append(f"New columns: {', '.join(result.added_columns)}")
+    if result.partitions:
+        names = ", ".join(result.partitions) if len(result.partitions) < 7 else f"{len(result.partitions):,}"
+        lines.append(f"Partitions {'to rewrite' if result.dry_run else 'rewritten'}: {names}")
+    elif result.days:
+        lines.append("No row changes, so no data is rewritten")
+    if result.changed_dates:
+        lines.append(f"Answers change for: {_ranges(result.changed_dates)}")
+    if result.missing_dates:
+        lines.append(f"Not in the source, left unloaded: {_ranges(result.missing_dates)}")
+    click.echo(title + " (forced)" * result.forced + " (dry run: nothing was changed)" * result.dry_run)
+    for line in lines + result.notes:
+        click.echo(f"  {line}")
+
+
+def print_findings(table: str, findings: list[Finding], as_json: bool) -> None:
+    faults, warnings = ([f for f in findings if f.is_fault == wanted] for wanted in (True, False))
+    if as_json:
+        print_json({"table": table, "sound": not faults, "faults": faults, "warnings": warnings})
+        return
+    click.echo(f"{table}: {f'{len(faults)} kind(s) of fault' if faults else 'sound'}")
+    for finding in faults + warnings:
+        click.echo(f"  {'FAULT' if finding.is_fault else 'warning'} {finding.kind}: {finding}")
+
+
+def print_status(status: Status, as_json: bool) -> None:
+    if as_json:
+        print_json(status)
+        return
+    click.echo(f"{status.table} ({status.format})")
+    if status.loaded_days:
+        click.echo(f"  Loaded: {status.loaded_days:,} date(s), from {status.first_date} to {status.last_date}")
+        click.echo(f"  {status.versions:,} versions in {status.partitions:,} partition(s); {status.open_rows:,} open")
+    else:
+        click.echo("  No date is loaded" if status.exists else "  Not created yet: the first load creates it")
+    if status.missing_dates:
+        click.echo(f"  Not loaded: {_ranges(status.missing_dates)}")
+    if status.unfinished_run:
+        click.echo(f"  Run {status.unfinished_run} is unfinished: it has committed, and the next run completes it")
+    if status.recent_runs:
+        names = ["seq", "operation", "first_date", "last_date", *COUNTS[:4], "forced", "committed_at"]
+        print_table(
+            names, [[str(run[n] if run[n] is not None else "")[:19] for n in names] for run in status.recent_runs]
+        )
+
+
+def _ranges(ranges: list[DateRange]) -> str:
+    more = len(ranges) - _RANGES_SHOWN
+    return describe(ranges[:_RANGES_SHOWN]) + (f" and {more:,} more (--json lists all)" if more > 0 else "")
