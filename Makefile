@@ -32,7 +32,7 @@ bench: java $(READY) ## Time us against the baselines; ONLY="hive delta" picks s
 dist: $(READY) ## Build dist/zipper_spark.zip for spark-submit --py-files
 	rm -rf build/zip dist/zipper_spark.zip
 	$(BIN)/pip install -q --no-compile --target build/zip --python-version 3.9 --only-binary :all: \
-		click Jinja2 PyYAML rich
+		click PyYAML rich
 	cp -R zipper_spark build/zip/
 	rm -rf build/zip/bin
 	find build/zip \( -name '*.so' -o -name '*.c' -o -name __pycache__ \) -prune -exec rm -rf {} +
@@ -40,7 +40,7 @@ dist: $(READY) ## Build dist/zipper_spark.zip for spark-submit --py-files
 	cd build/zip && ../../$(BIN)/python -m zipfile -c ../../dist/zipper_spark.zip *
 
 clean: ## Remove what the other targets made
-	rm -rf .venv .venv-* build dist *.egg-info
+	rm -rf .venv build dist *.egg-info
 
 java:
 	@"$${JAVA_HOME:+$$JAVA_HOME/bin/}java" -version >/dev/null 2>&1 || { \

@@ -23,7 +23,8 @@ def as_refusal(error: Exception, store: Store) -> ZipperError | None:
     if isinstance(error, ZipperError) and not isinstance(error, TableStateError):
         return error
     message = str(error)
-    if "XSDB6" in message or "Another instance of Derby" in message:
+    java_trace = getattr(error, "_stackTrace", None) or getattr(error, "stackTrace", "")
+    if "XSDB6" in f"{message}{java_trace}":  # Derby's code for a database that is open elsewhere
         return ConcurrentRunError("Another process is using the embedded metastore. Retry when it has finished.")
     for marker, refusal in ((BAD_INPUT, SourceError), (TOO_LONG, SchemaError)):
         if found := re.search(re.escape(marker) + r"(.*?)(?: SQLSTATE|$)", message, re.MULTILINE):

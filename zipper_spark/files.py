@@ -67,10 +67,6 @@ class Files:
         rows = found.selectExpr("path", "length", "unix_millis(modificationTime) / 1000").collect()
         return [File(plain_location(path), size, modified) for path, size, modified in rows]
 
-    def directories(self, pattern: str) -> list[str]:
-        depth = pattern.count("/")
-        return sorted({"/".join(file.path.split("/")[: depth + 1]) for file in self.glob(pattern)})
-
     def touch(self, directory: str) -> None:
         """Leave a directory with one fresh file in it."""
         self.spark.range(0, 1, 1, 1).selectExpr("'.'").write.mode("overwrite").text(directory)
@@ -88,9 +84,6 @@ class HadoopFiles(Files):
 
     def glob(self, pattern: str) -> list[File]:
         return [File(plain_location(path), size, modified) for path, size, modified in self.system.glob(pattern)]
-
-    def directories(self, pattern: str) -> list[str]:
-        return [plain_location(path) for path in self.system.directories(pattern)]
 
     def touch(self, directory: str) -> None:
         self.system.write(f"{directory}/note", b".")

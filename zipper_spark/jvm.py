@@ -71,10 +71,6 @@ class FileSystem:
         for status in system.globStatus(path) or []:
             yield from self._walk(system, status, status.getPath().toString())
 
-    def directories(self, pattern: str) -> list[str]:
-        system, path = self._open(pattern)
-        return [status.getPath().toString() for status in system.globStatus(path) or [] if status.isDirectory()]
-
     def write(self, location: str, content: bytes) -> None:
         system, path = self._open(location)
         stream = system.create(path, True)

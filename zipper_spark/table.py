@@ -155,7 +155,8 @@ class ZipperTable:
         )
 
     def _stored(self) -> DataFrame:
-        return store_for(self.spark, self.config).fresh()
+        with self._operation() as store:
+            return store.fresh()
 
     def _layout(self, stored: DataFrame) -> Layout:
         columns = [field for field in stored.schema if not self.config.validity.is_validity_column(field.name)]

@@ -60,7 +60,8 @@ def test_splice_splits_merges_and_resumes(spark):
 
     after = splice.splice(splice.gather(versions, incoming, LAYOUT), [Window(january(3), january(5))], LAYOUT, False)
 
-    expected = [[1, "a", "2024-01-01", "2024-01-03"], [1, "b", "2024-01-03", "2024-01-05"], [1, "a", "2024-01-05", OPEN],
+    expected = [[1, "a", "2024-01-01", "2024-01-03"], [1, "b", "2024-01-03", "2024-01-05"],
+                [1, "a", "2024-01-05", OPEN],
                 [2, "a", "2024-01-01", OPEN],
                 [3, "a", "2024-01-01", "2024-01-02"], [3, "a", "2024-01-02", OPEN],  # outside the window
                 [4, "a", "2024-01-03", "2024-01-05"]]  # fmt: skip
@@ -104,7 +105,7 @@ VALUES = {
         ),
         max_size=2,
     ),
-    "struct<a:decimal(30,2),b:decimal(4,2),c:date,d:timestamp,e:timestamp_ntz,f:tinyint,g:bigint>": st.fixed_dictionaries(
+    "struct<a:decimal(30,2),b:decimal(4,2),c:date,d:timestamp,e:timestamp_ntz,f:byte,g:long>": st.fixed_dictionaries(
         {
             **dict.fromkeys("ab", few(Decimal("0.00"), Decimal("0.01"))),
             "c": few("1970-01-01"),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import csv
+import logging
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -14,8 +15,10 @@ from zipper_spark import sql
 from zipper_spark.config import SourceConfig
 from zipper_spark.core.events import BAD_INPUT
 from zipper_spark.core.schema import require_distinct_names
-from zipper_spark.errors import ConfigError, SchemaError, SourceError
+from zipper_spark.errors import ConfigError, SourceError
 from zipper_spark.files import from_uri, no_glob
+
+log = logging.getLogger(__name__)
 
 _DEFAULTS = {"multiline": "true", "escape": '"', "unescapedquotehandling": "RAISE_ERROR", "timezone": "UTC"}
 _OURS = {"header": "false", "mode": "PERMISSIVE", "columnnameofcorruptrecord": "raw", "enforceschema": "true"}
@@ -95,6 +98,8 @@ class CsvReader:
         )
         checked = rows.where(f"CASE WHEN {is_empty} THEN false {cases} ELSE true END")
         named = (f"{cell} AS {sql.name(name)}" for cell, name in cells.items() if name)
+        if len(set(files.values())) == 1:
+            return checked.selectExpr(*named, f"{sql.text(min(files.values()))} AS {tag_column}")
         return sql.tagged(checked, "file", files, "tag").selectExpr(*named, f"tag AS {tag_column}")
 
     def _load(self, paths: Sequence[str], schema: str, **options: str) -> DataFrame:
@@ -126,11 +131,8 @@ class CsvReader:
                 + self._likely_cause(filled, keys)
             )
         require_distinct_names([name for name in header.names if name])
-        for name in self.declared.names:
-            if name.lower() not in header.column_set and len(self.declared) <= len(header.column_set):
-                raise SchemaError(
-                    f"source.schema names {name!r}, which the header of {path} lacks: it reads {shown!r}."
-                )
+        if absent := [name for name in self.declared.names if name.lower() not in header.column_set]:
+            log.warning("source.schema names %s, which the header of %s lacks", ", ".join(absent), path)
         return header
 
     def _likely_cause(self, rows: list[Header], keys: set[str]) -> str:

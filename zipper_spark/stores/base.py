@@ -92,8 +92,8 @@ class Store(ABC):
         for column in self.validity.columns:
             if types.get(column.name.lower()) != column.type:
                 raise ConfigError(
-                    f"{self.config.table} has no column {column.name!r} of type {column.type}. Correct `validity`; "
-                    f"`zipper-spark init --table {self.config.table}` shows what the table has."
+                    f"{self.config.table} has no column {column.name!r} of type {column.type}. "
+                    f"Correct `validity`: the table has {', '.join(f'{name} {kind}' for name, kind in types.items())}."
                 )
         return [field for field in fields if not self.validity.is_validity_column(field.name)]
 
@@ -172,10 +172,6 @@ class Store(ABC):
     @abstractmethod
     def adopt(self, state: State, entry: Entry, rows: Mapping[str, int]) -> None:
         """Record the table as it stands, given the rows in each partition."""
-
-    @abstractmethod
-    def purge(self) -> list[str]:
-        """Remove superseded files now. Returns what is left for the user to do."""
 
     @abstractmethod
     def _definition(self, fields: Columns) -> str:

@@ -53,7 +53,7 @@ class DeltaStore(Store):
                 "This Spark session has no Delta Lake. Use local_session(..., delta=True), or give spark-submit: "
                 f"--packages {delta_jars.package()} {options}"
             )
-        self._last: Entry | None = None
+        self._is_recovered = False
 
     def require_storable(self, added: Columns) -> None:
         """With column mapping, Delta stores any name."""
@@ -84,20 +84,11 @@ class DeltaStore(Store):
         if not self._copy_to_ledger(state.with_head(entry, self.config, app_id=f"zipper-spark-{entry.run_id}")):
             raise self.lost_race()
 
-    def purge(self) -> list[str]:
-        steps = [f"REORG TABLE {self.config.table} APPLY (PURGE)"] if self.description.is_set(_VECTORS) else []
-        steps.append(f"VACUUM {self.config.table}")
-        return [
-            f"Delta keeps superseded files for time travel. To remove them, run {', then '.join(steps)} once the "
-            "retention period (7 days by default) has passed. Column statistics in _delta_log can hold values "
-            "until the log expires (30 days by default)."
-        ]
-
     def has_moved(self) -> bool:
         if self.opened_at is None or not self.exists():
             return False
         newest = max((commit.entry.seq for commit in self._history(10) if commit.entry), default=0)
-        return super().has_moved() or (self._last is not None and newest == self._last.seq + 1)
+        return super().has_moved() or (self._is_recovered and newest == self.opened_at + 1)
 
     def _definition(self, fields: Columns) -> str:
         properties = [_COLUMN_MAPPING] if _needs_column_mapping(fields) else []
@@ -116,7 +107,7 @@ class DeltaStore(Store):
                     self._copy_to_ledger(last)
             elif strict and not _KEEPS_ROWS.fullmatch(commit.operation):
                 raise self._foreign(commit) if last else self.not_adopted()
-        self._last, self.opened_at = last, last.seq if last else 0
+        self._is_recovered, self.opened_at = True, last.seq if last else 0
         return self._state_at(last, is_finished=heal or last is recorded)
 
     def _confirm(self, state: State, entry: Entry) -> None:
@@ -153,7 +144,8 @@ class DeltaStore(Store):
         commits = self._history(3)
         if commits[0].version > known + 1:
             commits = self._history(commits[-1].version - known + 10)
-        if strict and commits[-1].version < known:
+        is_replaced = last and last.operation != "adopt" and any(c.version == known and not c.entry for c in commits)
+        if strict and (commits[-1].version < known or is_replaced):
             raise self.foreign_write("it was dropped and created again")
         if strict and commits[0].version > known + 1:
             raise self.foreign_write(f"versions {known + 1} to {commits[0].version - 1} have expired from its log")

@@ -8,7 +8,7 @@ import time
 import uuid
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, fields
 from typing import Any
 
 from pyspark.sql import types as T
@@ -52,7 +52,6 @@ class Entry:
     partitions: Mapping[str, Partition] = field(default_factory=dict)  # those written; for `adopt`, all
     added_columns: list[T.StructField] = field(default_factory=list)
     forced: bool = False
-    erased_versions: int = 0
     head: Head = field(default_factory=Head)
     delta_version: int | None = None
     run_id: str = field(default_factory=lambda: uuid.uuid4().hex)
@@ -96,7 +95,8 @@ class Entry:
             added_columns=[T.StructField.fromJson(column) for column in stored["added_columns"]],
             head=Head(**{**head, "days": _read_days(head["days"]), "partitions": _read(head["partitions"])}),
         )
-        return cls(**stored)
+        # A later release may add fields that this one need not know.
+        return cls(**{known.name: stored[known.name] for known in fields(cls) if known.name in stored})
 
 
 def _write(partitions: Mapping[str, Partition]) -> dict[str, Any]:

@@ -111,10 +111,6 @@ class HiveStore(Store):
         self._record(state.with_head(replace(entry, partitions=partitions), self.config, labels=digest(self.labels)))
         self.ledger.mark_done(entry.seq)
 
-    def purge(self) -> list[str]:
-        outside = self.sweeper.purge(self.ledger.entries(1, self.ledger.last_seq()))
-        return [f"{place} is superseded, but outside the table's directory. Delete it yourself." for place in outside]
-
     def _definition(self, fields: Columns) -> str:
         properties = "TBLPROPERTIES ('discover.partitions' = 'false')"  # a timed MSCK would revive old directories
         if self.spark.conf.get("spark.sql.catalogImplementation") == "hive" and all(map(_suits_serde, fields)):

@@ -9,7 +9,7 @@ from __future__ import annotations
 import time
 from collections.abc import Iterable
 
-from zipper_spark.files import is_below, no_glob
+from zipper_spark.files import is_below
 from zipper_spark.stores.entry import Entry
 from zipper_spark.stores.hive_table import HiveTable
 from zipper_spark.stores.ledger import Ledger
@@ -39,29 +39,13 @@ class Sweeper:
                 self.files.delete(self.ledger.directory(name))
             self.files.delete(f"{self.notes}/{name}")
 
-    def purge(self, entries: list[Entry]) -> list[str]:
-        """Remove all dead data below the root, whatever its age. Returns the dead directories outside it."""
-        self.sweep(entries[-1], grace_seconds=-3600)
-        live = self._all_live()
-        root, own_root = no_glob(self.hive.root), no_glob(self.hive.own_root)
-        staged = self.files.directories(f"{own_root}/[0-9]*/*")
-        dead = [path for path in staged if _seq_of(path.split("/")[-2]) <= entries[-1].seq]
-        for pattern in ("*=*", ".hive-staging*", ".spark-staging*", "_temporary"):
-            dead += self.files.directories(f"{root}/{pattern}")
-        replaced = {partition.replaced for entry in entries for partition in entry.partitions.values()} - {""} - live
-        self._remove([*dead, *replaced], live)
-        return sorted(path for path in replaced if not is_below(path, self.hive.root) and self.files.below(path))
-
     def _remove_superseded(self, entry: Entry) -> None:
-        dead = {place for p in entry.partitions.values() for place in (p.replaced, p.staged) if place}
+        dead = {place for p in entry.partitions.values() for place in {p.replaced, p.staged} - {"", p.location}}
         if all(is_below(place, self.hive.own_root) for place in dead):
             live = set(self.hive.locations(sorted(entry.partitions.keys() & self.hive.labels())).values())
         else:  # someone else made it, so another partition may share it
-            live = self._all_live()
+            live = set(self.hive.locations(sorted(self.hive.labels())).values())
         self._remove(dead, live)
-
-    def _all_live(self) -> set[str]:
-        return set(self.hive.locations(sorted(self.hive.labels())).values())
 
     def _remove(self, directories: Iterable[str], live: set[str]) -> None:
         run_directories = set()

@@ -1,0 +1,129 @@
+"""The product where users run it: installed, submitted, on a cluster, and from Airflow."""
+
+import json
+import os
+import sys
+from pathlib import Path
+
+import pyspark
+import pytest
+
+from tests.support.frames import assert_rows
+from tests.support.processes import ROOT, cached_environment, call, free_port, server, virtual_environment
+from zipper_spark import delta_jars
+
+JOB = ROOT / "jobs" / "zipper_job.py"
+SPARK_HOME = Path(pyspark.__file__).parent
+
+
+def write_config(path, table, source, table_format="hive", key="id"):
+    path.write_text(json.dumps({"table": table, "format": table_format, "keys": [key], "source": {"path": source}}))
+    return path
+
+
+def on_path(folder):
+    return f"{folder}{os.pathsep}{os.environ['PATH']}"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("origin", ["wheel", "git"])
+def test_installed_outside_the_checkout(origin, tmp_path):
+    if origin == "wheel":
+        call(sys.executable, "-m", "build", "--wheel", "--outdir", tmp_path, ROOT)
+    requirement = next(tmp_path.glob("*.whl")) if origin == "wheel" else f"git+{ROOT.as_uri()}"
+    command = virtual_environment(tmp_path / "env", requirement) / "zipper-spark"
+    (tmp_path / "20240101.csv").write_text("id,city\n1,Wuhan\n")
+    write_config(tmp_path / "t.yaml", "dw.t", "{date}.csv", "delta" if origin == "git" else "hive")
+
+    assert "As of 2024-01-02" in call(command, "demo", cwd=tmp_path).stdout
+    done = call(command, "run", "t.yaml", "--date", "2024-01-01", "--json", cwd=tmp_path)
+
+    assert json.loads(done.stdout)["inserted"] == 1
+    assert "WARN" not in done.stderr
+    assert {path.name for path in tmp_path.iterdir()} >= {"warehouse"} and not (tmp_path / "derby.log").exists()
+
+
+@pytest.mark.ci
+def test_spark_submit_with_pyspark_alone(bare, dist_zip, cluster_defaults, shared_data, spark, tmp_path):
+    source = f"{shared_data}/cn_areacodes/snapshots/{{date}}.csv.gz"
+    configs = [write_config(tmp_path / f"{f}.yaml", f"submitted.{f}", source, f, "代码") for f in ("hive", "delta")]
+    for date in ("19821231", "19831231"):
+        submit = [bare / "spark-submit", "--packages", delta_jars.package(), "--py-files", dist_zip, JOB]
+        call(
+            *submit, "run", *configs, "--date", date, cwd=tmp_path, PATH=on_path(bare), SPARK_CONF_DIR=cluster_defaults
+        )
+
+    old, new = (
+        set(spark.read.csv(source.format(date=date), header=True).collect()) for date in ("19821231", "19831231")
+    )
+    for table in ("submitted.hive", "submitted.delta"):
+        for condition, expected in {
+            "edate = '99991231'": new,
+            "'19830601' between sdate and edate": old,
+            "sdate = '19831231'": new - old,
+        }.items():
+            assert sorted(spark.sql(f"SELECT `代码`, `名称` FROM {table} WHERE {condition}").collect()) == sorted(
+                expected
+            )
+
+
+@pytest.mark.slow
+def test_standalone_cluster(bare, dist_zip, cluster_defaults, spark, tmp_path):
+    port, worker_port = free_port(), free_port()
+    url, local = f"spark://127.0.0.1:{port}", ["--host", "127.0.0.1", "--webui-port", 0]
+    variables = {"SPARK_HOME": SPARK_HOME, "SPARK_CONF_DIR": cluster_defaults, "PATH": on_path(bare)}
+    launch = SPARK_HOME / "bin" / "spark-class"
+    master = [launch, "org.apache.spark.deploy.master.Master", *local, "--port", port]
+    worker = [launch, "org.apache.spark.deploy.worker.Worker", *local, "--port", worker_port, "--cores", 2]
+    worker += ["--memory", "1g", "--work-dir", tmp_path / "work", url]
+    (tmp_path / "20240101.csv").write_text("id,status\n1,a\n2,a\n")
+    (tmp_path / "20240102.csv").write_text("id,status\n1,b\n")
+    configs = [write_config(cluster_defaults / f"{f}.yaml", f"cluster.{f}", "{date}.csv", f) for f in ("hive", "delta")]
+    submit = [bare / "spark-submit", "--master", url, "--jars", ",".join(delta_jars.local_jars())]
+    submit += ["--files", ",".join(map(str, configs)), "--py-files", dist_zip, JOB, "run", "hive.yaml", "delta.yaml"]
+
+    with (
+        server(*master, port=port, log=tmp_path / "master.log", **variables),
+        server(*worker, port=worker_port, log=tmp_path / "worker.log", **variables),
+    ):
+        for date in ("20240101", "20240102"):
+            done = call(*submit, "--date", date, "--json", cwd=tmp_path, **variables)
+
+    assert [report["deleted"] for report in json.loads(done.stdout)] == [1, 1]
+    assert len(list((tmp_path / "work").iterdir())) == 2  # the worker ran both applications
+    expected = [
+        ["1", "a", "20240101", "20240101"],
+        ["2", "a", "20240101", "20240101"],
+        ["1", "b", "20240102", "99991231"],
+    ]
+    for table in ("cluster.hive", "cluster.delta"):
+        assert_rows(spark.table(table), expected, "id string, status string, sdate string, edate string")
+
+
+@pytest.mark.slow
+def test_airflow_loads_three_days_and_corrects_the_middle_one(bare, dist_zip, cluster_defaults, spark, tmp_path):
+    airflow = (
+        cached_environment("airflow", "apache-airflow-core>=3,<4", "apache-airflow-providers-apache-spark") / "airflow"
+    )
+    variables = {
+        "AIRFLOW_HOME": tmp_path / "airflow",
+        "AIRFLOW__CORE__DAGS_FOLDER": ROOT / "examples",
+        "AIRFLOW__CORE__LOAD_EXAMPLES": "false",
+        "AIRFLOW__CORE__EXECUTION_API_SERVER_URL": f"http://127.0.0.1:{free_port()}/execution/",
+        "AIRFLOW_CONN_SPARK_DEFAULT": json.dumps({"conn_type": "spark", "host": "local[2]"}),
+        "SCARF_ANALYTICS": "false",
+        "DO_NOT_TRACK": "1",
+        "ZIPPER_HOME": ROOT,
+        "ZIPPER_CONFIG": write_config(cluster_defaults / "t.yaml", "airflow.t", f"{tmp_path}/{{date}}.csv"),
+        "SPARK_CONF_DIR": cluster_defaults,
+        "PATH": on_path(bare),
+    }
+    call(airflow, "db", "migrate", **variables)
+
+    for day, status in ((1, "a"), (2, "typo"), (3, "b"), (2, "a")):
+        (tmp_path / f"2024010{day}.csv").write_text(f"id,status\n1,{status}\n")
+        call(airflow, "dags", "test", "zipper_daily", f"2024-01-0{day}", cwd=tmp_path, **variables)
+
+    expected = [["1", "a", "20240101", "20240102"], ["1", "b", "20240103", "99991231"]]
+    assert_rows(spark.table("airflow.t"), expected, "id string, status string, sdate string, edate string")
+    assert spark.table("airflow.t__runs").count() == 4

@@ -1,0 +1,55 @@
+"""The other tests again, on Spark 3.5 and through Spark Connect."""
+
+import os
+import sys
+from pathlib import Path
+
+import pyspark
+import pytest
+
+from tests.support.processes import ROOT, TEST_JVM, cached_environment, call, free_port, server
+from tests.support.scenario import CASES
+from zipper_spark import delta_jars
+
+pytestmark = pytest.mark.slow
+OTHERS = ["chispa", "click", "hypothesis", "pytest", "PyYAML", "rich"]
+BEYOND_CONFORMANCE = [
+    "tests/cli/test_commands.py::test_a_week_on_call",
+    "tests/stores/test_hive.py::test_superseded_files_and_orphans_go_after_the_grace_period",
+]
+
+
+def test_spark_3_5(table_format):
+    """Set ZIPPER_OLDEST_PYTHON to a Python 3.9 to try that too."""
+    python = os.environ.get("ZIPPER_OLDEST_PYTHON", sys.executable)
+    folder = cached_environment("spark-3.5", "pyspark==3.5.*", "setuptools", *OTHERS, python=python)
+    tests = [f"tests/test_conformance.py::test_case[{table_format}-{case['name']}]" for case in CASES]
+    print(call(folder / "pytest", "-q", *tests, *BEYOND_CONFORMANCE * (table_format == "hive"), cwd=ROOT).stdout)
+
+
+def test_spark_connect(tmp_path):
+    folder = cached_environment(f"connect-{pyspark.__version__}", f"pyspark[connect]=={pyspark.__version__}", *OTHERS)
+    home, port = Path(pyspark.__file__).parent, free_port()
+    settings = {
+        **delta_jars.SETTINGS,
+        "spark.connect.grpc.binding.address": "127.0.0.1",
+        "spark.connect.grpc.binding.port": port,
+        "spark.sql.catalogImplementation": "hive",
+        "spark.sql.shuffle.partitions": 2,
+        "spark.databricks.delta.snapshotPartitions": 1,
+        "spark.ui.enabled": "false",
+        "spark.driver.extraClassPath": ":".join(jar for jar in delta_jars.local_jars() if "io.delta" in jar),
+        "spark.driver.extraJavaOptions": TEST_JVM,
+    }
+    command = [home / "bin" / "spark-submit", *(f"--conf={key}={value}" for key, value in settings.items())]
+    command += ["--class", "org.apache.spark.sql.connect.service.SparkConnectServer", "spark-internal"]
+    # The shortest case of each kind on Hive, and three of them on Delta.
+    by_kind = {case["kind"]: case["name"] for case in sorted(CASES, key=lambda case: -len(case["steps"]))}
+    names = [f"hive-{name}" for name in by_kind.values()] + [
+        f"delta-{by_kind[k]}" for k in ("rerun", "order", "changes")
+    ]
+    tests = [f"tests/test_conformance.py::test_case[{name}]" for name in names]
+
+    with server(*command, port=port, log=tmp_path / "server.log", SPARK_HOME=home, SPARK_DAEMON_MEMORY="3g"):
+        remote = f"sc://127.0.0.1:{port}"
+        print(call(folder / "pytest", "-q", *tests, *BEYOND_CONFORMANCE, cwd=ROOT, SPARK_REMOTE=remote).stdout)

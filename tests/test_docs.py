@@ -1,0 +1,53 @@
+"""The documentation's examples, run as they are written."""
+
+import json
+import re
+
+import pytest
+import yaml
+
+from tests.support.frames import assert_rows, frame
+from tests.support.processes import ROOT
+from zipper_spark import ZipperTable
+
+pytestmark = pytest.mark.ci
+ANN, BO = {"account_id": 1, "username": "ann"}, {"account_id": 2, "username": "bo"}
+RECORDS = {
+    "debezium": [
+        {"before": before, "after": after, "op": op, "source": {"file": "bin.01", "pos": position, "row": 0}}
+        for position, (before, after, op) in enumerate([(None, ANN, "c"), (None, BO, "c"), (BO, None, "d")])
+    ],
+    "canal": [{"data": [ANN, BO], "type": "INSERT"}, {"data": [BO], "type": "DELETE"}, {"data": None, "type": "ALTER"}],
+    "maxwell": [{"data": ANN, "type": "insert"}, {"data": BO, "type": "insert"}, {"data": BO, "type": "delete"}],
+}
+
+
+def blocks(page, language):
+    return re.findall(f"```{language}\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
+
+
+@pytest.mark.parametrize("tool", RECORDS)
+def test_flattening_queries(tool, new_hive_table, spark):
+    rows = [[json.dumps(record), offset, "20240101"] for offset, record in enumerate(RECORDS[tool])]
+    frame(spark, rows, "value string, kafka_offset bigint, dt string").createOrReplaceTempView(tool)
+    (example,) = (block for block in blocks("docs/change-logs.md", "yaml") if f"ods.{tool}" in block)
+    table = new_hive_table(keys=["account_id"], **yaml.safe_load(example.replace("ods.", "")))
+    table.run("2024-01-01")
+    assert_rows(table.current(), [[1, "ann"]], "account_id bigint, username string")
+
+
+def test_readme_example(spark, tmp_path, monkeypatch):
+    assert blocks("README.md", "(?:yaml|text)") == blocks("README.zh-CN.md", "(?:yaml|text)")
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "drops").mkdir()
+    (tmp_path / "customer.yaml").write_text(blocks("README.md", "yaml")[0])
+    _, titles, *lines = blocks("README.md", "text")[0].splitlines()
+    cuts = [found.start() for found in re.finditer("id ", titles)] + [None]
+    before, snapshot, after = (
+        [cells for line in lines if (cells := line[a:b].split())] for a, b in zip(cuts, cuts[1:])
+    )
+    table = ZipperTable.from_config(spark, "customer.yaml")
+    for date, rows in (("20240101", before), ("20240102", snapshot)):
+        (tmp_path / "drops" / f"{date}.csv").write_text("id,city\n" + "".join(f"{r[0]},{r[1]}\n" for r in rows))
+        table.run(date)
+    assert_rows(table.history(), after, "id string, city string, sdate string, edate string")
