@@ -11,6 +11,7 @@ from zipper_spark.errors import (
     TableStateError,
     ZipperError,
 )
+from zipper_spark.operations.draft import draft_config
 from zipper_spark.results import Finding, RunResult
 from zipper_spark.session import local_session
 from zipper_spark.table import ZipperTable
@@ -30,5 +31,6 @@ __all__ = [
     "ZipperError",
     "ZipperTable",
     "__version__",
+    "draft_config",
     "local_session",
 ]

@@ -8,6 +8,7 @@ from urllib.parse import unquote
 
 from pyspark.sql import SparkSession
 
+from zipper_spark import sql
 from zipper_spark.files import plain_location
 
 
@@ -55,3 +56,9 @@ def partition_values(spark: SparkSession, quoted_table: str) -> list[list[str]]:
     """The values of each partition that the metastore lists."""
     names = (row[0] for row in spark.sql(f"SHOW PARTITIONS {quoted_table}").collect())
     return [[unquote(part.partition("=")[2]) for part in name.split("/")] for name in names]
+
+
+def create_database_of(spark: SparkSession, table: str) -> None:
+    database = table.rpartition(".")[0]
+    if database and not spark.catalog.databaseExists(sql.table_name(database)):
+        spark.sql(f"CREATE DATABASE IF NOT EXISTS {sql.table_name(database)}")

@@ -71,6 +71,11 @@ class FileSystem:
         for status in system.globStatus(path) or []:
             yield from self._walk(system, status, status.getPath().toString())
 
+    def children(self, location: str) -> list[str]:
+        """Hidden ones too."""
+        system, path = self._open(location)
+        return [f"{location}/{child.getPath().getName()}" for child in system.listStatus(path)]
+
     def write(self, location: str, content: bytes) -> None:
         system, path = self._open(location)
         stream = system.create(path, True)

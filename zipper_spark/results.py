@@ -48,6 +48,8 @@ class RunResult:
     missing_dates: list[DateRange] = field(default_factory=list)  # in a backfill's range, but not in its source
     partitions: dict[str, int] = field(default_factory=dict)  # the rewritten ones, with their rows
     added_columns: list[str] = field(default_factory=list)
+    erased_keys: int = 0  # by `forget`
+    erased_versions: int = 0
     notes: list[str] = field(default_factory=list)
     forced: bool = False
     dry_run: bool = False

@@ -3,24 +3,30 @@
 from __future__ import annotations
 
 import datetime as dt
+import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
 from pyspark.sql import DataFrame, SparkSession
 
-from zipper_spark import sources
+from zipper_spark import sources, sql
 from zipper_spark.config import ChangesConfig, ConfigLike, TableConfig, load_config
-from zipper_spark.core import queries, schema
+from zipper_spark.core import differences, queries, schema
+from zipper_spark.core.chosen_keys import ChosenKeys
 from zipper_spark.core.layout import Layout
+from zipper_spark.core.point_in_time import JoinColumns, join_as_of
 from zipper_spark.dates import COMPACT, DateLike, as_ranges, days_between, describe, require_backfill_range, to_date
 from zipper_spark.errors import SourceError
 from zipper_spark.failures import as_refusal
 from zipper_spark.operations import verify
 from zipper_spark.operations.adopt import adopt
+from zipper_spark.operations.forget import forget
 from zipper_spark.operations.load import Load
 from zipper_spark.operations.rollback import rollback
 from zipper_spark.operations.status import status
+from zipper_spark.operations.views import create_views
+from zipper_spark.report.page import render
 from zipper_spark.results import Finding, RunResult, Status
 from zipper_spark.settings import run_settings
 from zipper_spark.sources.delivery import Delivery, dated, dates_in, find_column, without_column
@@ -110,6 +116,13 @@ class ZipperTable:
         with self._operation() as store:
             return adopt(store, last, listed, dry_run)
 
+    def forget(self, keys: ChosenKeys | str | os.PathLike[str], dry_run: bool = False) -> RunResult:
+        """Erase keys from all history: a list such as [{"id": 7}], a DataFrame, or the path of a CSV file."""
+        with self._operation() as store:
+            if isinstance(keys, (str, os.PathLike)):
+                keys = sources.read_keys(self.spark, self.config, os.fspath(keys))
+            return forget(store, keys, dry_run)
+
     def history(self) -> DataFrame:
         """Every version, as stored: the data columns, then start and end."""
         return queries.history(self._stored(), self.config.validity)
@@ -127,6 +140,42 @@ class ZipperTable:
         stored = self._stored()
         return queries.changes(stored, self._date(date), self._layout(stored))
 
+    def diff(self, first: DateLike, second: DateLike) -> DataFrame:
+        """The key columns, then `change` (added, removed or changed) and, if changed, `column`, `old` and `new`."""
+        stored = self._stored()
+        return differences.between_dates(stored, to_date(first), to_date(second), self._layout(stored))
+
+    def join_as_of(self, facts: DataFrame, on: JoinColumns = None, date_column: str = "dt") -> DataFrame:
+        """Each fact once, with the values that its key had on its date, or with NULLs."""
+        return join_as_of(facts, self._stored(), on, date_column, self.config)
+
+    def compare(self, other: str, since: DateLike | None = None) -> DataFrame:
+        """The versions that only this table or only the other has, as `history` gives them, then `only_in`."""
+        with self._operation() as store:
+            layout, validity = self._layout(store.fresh()), self.config.validity
+            differing = verify.differing_versions(store, layout, other, None if since is None else to_date(since))
+        side = f"if(surplus > 0, {sql.text(self.config.table)}, {sql.text(other)})"
+        dates = (f"{slot} AS {column.quoted}" for slot, column in zip(layout.validity_slots, validity.columns[:2]))
+        return layout.unpack(
+            differing, *dates, f"{side} AS {sql.unused_name('only_in', layout.names_of(layout.slots))}"
+        )
+
+    def views(
+        self,
+        current: str | None = None,
+        daily: str | None = None,
+        date_column: str | None = None,
+        dry_run: bool = False,
+    ) -> dict[str, str]:
+        """Create SQL views of the current rows and of each day's snapshot. Returns their names and statements."""
+        with self._operation() as store:
+            return create_views(store, current, daily, date_column, dry_run)
+
+    def report(self, keys: ChosenKeys | None = None) -> str:
+        """One self-contained HTML page about the history, with the timelines of `keys`."""
+        with self._operation() as store:
+            return render(store, self._layout(store.fresh()), keys)
+
     def runs(self) -> DataFrame:
         """The ledger: one row for each committed run."""
         return store_for(self.spark, self.config).ledger.frame()
@@ -135,8 +184,14 @@ class ZipperTable:
         with self._operation() as store:
             return status(store)
 
-    def verify(self, date: DateLike | None = None, warnings: bool = False) -> list[Finding]:
-        """The table's faults; none if it is sound. With `date`, that day is also compared with the source."""
+    def verify(
+        self,
+        date: DateLike | None = None,
+        warnings: bool = False,
+        against: str | None = None,
+        since: DateLike | None = None,
+    ) -> list[Finding]:
+        """The table's faults, if any. It also compares `date` with the source, and the history with `against`."""
         with self._operation() as store:
             stored = self._stored()
             layout = self._layout(stored)
@@ -144,6 +199,8 @@ class ZipperTable:
             if date is not None:
                 delivery = sources.read_day(self.spark, self.config, self._date(date))
                 findings += verify.check_source(store, delivery, self._date(date), self.config.changes)
+            if against is not None:
+                findings += verify.check_other_table(store, layout, against, None if since is None else to_date(since))
         return [finding for finding in findings if finding.is_fault or warnings]
 
     def _date(self, date: DateLike) -> dt.date:

@@ -12,6 +12,7 @@ from zipper_spark.dates import COMPACT, ISO, ONE_DAY, DateLike, DatePattern, to_
 from zipper_spark.errors import ConfigError
 
 TYPES: dict[str, T.DataType] = {"string": T.StringType(), "int": T.IntegerType(), "date": T.DateType()}
+NULL_LABEL = "__HIVE_DEFAULT_PARTITION__"  # the partition of rows without an end, which an adopted table may have
 _ISO_SPANS = {"yyyy": "1, 4", "MM": "6, 2", "dd": "9, 2"}
 
 
@@ -40,13 +41,15 @@ class DateColumn:
         return self.pattern.read(written.zfill(8) if self.type == "int" else written)
 
     def literal(self, written: str) -> str:
+        if written == NULL_LABEL:
+            return f"CAST(NULL AS {self.type})"
         return sql.text(written) if self.type == "string" else f"CAST({sql.text(written)} AS {self.type})"
 
-    def decode(self) -> str:
-        """SQL for the column as a date, or NULL. It cuts the text up: to_date would go through the time zone."""
+    def decode(self, value: str = "") -> str:
+        """SQL for the column, or `value`, as a date or NULL. It cuts the text up: to_date would use the time zone."""
         if self.type == "date":
-            return self.quoted
-        written = f"CAST({self.quoted} AS string)"
+            return value or self.quoted
+        written = f"CAST({value or self.quoted} AS string)"
         if self.type == "int":
             written = f"if(length({written}) < 8, lpad({written}, 8, '0'), {written})"
         fields = (f"substr({written}, {self.pattern.pattern.index(f) + 1}, {len(f)})" for f in _ISO_SPANS)
@@ -126,8 +129,19 @@ class Validity:
         end = f"if({until} = {self.open_until}, {until}, {last_day})"
         return [self.start.encode(since), *(column.encode(end) for column in self.columns[1:])]
 
+    def label_sql(self, column: str | None = None) -> str:
+        return f"coalesce(CAST({column or self.partition.quoted} AS string), '{NULL_LABEL}')"
+
     def in_partitions(self, labels: list[str], column: str | None = None) -> str:
-        return sql.one_of(column or self.partition.quoted, map(self.partition.literal, labels))
+        column = column or self.partition.quoted
+        listed = sql.one_of(column, (self.partition.literal(label) for label in labels if label != NULL_LABEL))
+        return f"({listed} OR {column} IS NULL)" if NULL_LABEL in labels else listed
+
+    def holds_on_sql(self, iso: str) -> str:
+        """As `holds_on`, for a date that is itself SQL."""
+        before = "<=" if self.interval == "closed" else "<"
+        has_started = f"{self.start.quoted} <= {self.start.encode(iso)}"
+        return f"{has_started} AND {self.partition.encode(iso)} {before} {self.partition.quoted}"
 
     def holds_on(self, day: dt.date) -> str:
         """SQL on the stored columns, so that Spark prunes the partitions that ended earlier."""

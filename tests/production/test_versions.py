@@ -12,7 +12,7 @@ from tests.support.scenario import CASES
 from zipper_spark import delta_jars
 
 pytestmark = pytest.mark.slow
-OTHERS = ["chispa", "click", "hypothesis", "pytest", "PyYAML", "rich"]
+OTHERS = ["chispa", "click", "hypothesis", "Jinja2", "pytest", "PyYAML", "rich"]
 BEYOND_CONFORMANCE = [
     "tests/cli/test_commands.py::test_a_week_on_call",
     "tests/stores/test_hive.py::test_superseded_files_and_orphans_go_after_the_grace_period",

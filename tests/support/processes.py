@@ -11,7 +11,8 @@ from pathlib import Path
 
 TEST_JVM = (
     "-XX:+UseParallelGC -XX:ReservedCodeCacheSize=512m -Xms2g -Ddelta.log.cacheSize=3 "
-    "-Dderby.language.statementCacheSize=1000 -Dderby.system.durability=test"
+    "-Dderby.language.statementCacheSize=1000 -Dderby.system.durability=test "
+    "-XX:+UnlockDiagnosticVMOptions -XX:-BytecodeVerificationRemote"
 )
 SHORT_LIVED_JVM = f"{TEST_JVM} -XX:TieredStopAtLevel=1"  # one run does not repay the optimising compiler
 ROOT = Path(__file__).parents[2]

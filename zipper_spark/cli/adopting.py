@@ -1,14 +1,37 @@
-"""The command that takes over a table."""
+"""The commands that take over a table."""
 
 from __future__ import annotations
 
 import datetime as dt
+from collections.abc import Sequence
+from pathlib import Path
 
 import click
 
 from zipper_spark.cli import output
 from zipper_spark.cli.group import DATE, Job, command, config_argument, dry_run_option, json_option
 from zipper_spark.dates import to_date
+from zipper_spark.errors import ConfigError
+from zipper_spark.operations.draft import draft_config
+
+
+@command("init")
+@click.argument("table")
+@click.option("--key", "keys", metavar="COL", multiple=True, help="A key column, if you know it. May be repeated.")
+@click.option("--format", "table_format", type=click.Choice(["hive", "delta"]), help="delta: to read or make one.")
+@click.option("--out", type=click.Path(dir_okay=False, path_type=Path), help="A new file.  [default: print it]")
+def init(job: Job, table: str, keys: Sequence[str], table_format: str | None, out: Path | None) -> None:
+    """Write a configuration for a source table, or for an existing zipper table."""
+    if out and out.exists():
+        raise ConfigError(f"{out} exists. Remove it, or choose another name.")
+    drafted = draft_config(job.spark(delta=table_format == "delta"), table, keys, table_format)
+    if out is None:
+        click.echo(drafted, nl=False)
+        return
+    output.write_file(out, drafted)
+    for line in drafted.splitlines():
+        if line.startswith(("# CHECK", "#   ", "# Next")):
+            click.echo(f"  {line[2:]}")
 
 
 @command("adopt")

@@ -32,7 +32,8 @@ _STORY: list[tuple[str, str, Rows]] = [
 
 @command("demo")
 @click.option("--format", "table_format", type=click.Choice(["hive", "delta"]), default="hive")
-def demo(job: Job, table_format: str) -> None:
+@click.option("--report", type=click.Path(dir_okay=False, path_type=Path), help="Also write the table's report here.")
+def demo(job: Job, table_format: str, report: Path | None) -> None:
     """Load a few days of an invented table, then correct them."""
     with ExitStack() as cleanup:
         if job.warehouse is None and not session.is_submitted():
@@ -43,6 +44,8 @@ def demo(job: Job, table_format: str) -> None:
         for created in (table.config.table, table.config.ledger):
             cleanup.callback(spark.sql, f"DROP TABLE IF EXISTS {created}")
         _tell(table)
+        if report:
+            output.write_file(report, table.report([{"id": 2}, {"id": 3}]))
 
 
 def _tell(table: ZipperTable) -> None:

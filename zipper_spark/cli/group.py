@@ -7,7 +7,7 @@ import functools
 import logging
 import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -44,16 +44,6 @@ _warehouse_option = click.option(
     type=click.Path(file_okay=False, path_type=Path),
     help="Local mode: the folder for tables and metastore.  [default: $ZIPPER_WAREHOUSE, or ./warehouse]",
 )
-
-
-def key_option(help_text: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    def split(context: click.Context, parameter: click.Parameter, given: Sequence[str]) -> list[tuple[str, str | None]]:
-        if any("=" not in pair for pair in given):
-            raise click.BadParameter("write it as COLUMN=VALUE, or COLUMN=\\N for NULL")
-        parts = (pair.partition("=") for pair in given)
-        return [(name.strip(), None if value == "\\N" else value) for name, _, value in parts]
-
-    return click.option("--key", "keys", metavar="COL=VALUE", multiple=True, callback=split, help=help_text)
 
 
 class Job:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import json
+from pathlib import Path
 from typing import Any
 
 import click
@@ -11,6 +12,7 @@ import click
 from zipper_spark import session
 from zipper_spark.cli.rows import print_table
 from zipper_spark.dates import DateRange, describe
+from zipper_spark.errors import ConfigError
 from zipper_spark.results import COUNTS, Finding, RunResult, Status
 
 _RANGES_SHOWN = 50
@@ -33,6 +35,14 @@ def plain(value: Any) -> Any:
 
 def print_json(value: Any) -> None:
     click.echo(json.dumps(plain(value), ensure_ascii=False, default=str))
+
+
+def write_file(path: Path, content: str) -> None:
+    try:
+        path.write_text(content, "utf-8")
+    except OSError as error:
+        raise ConfigError(f"Cannot write {path}: {error.strerror}.") from None
+    click.echo(f"Wrote {path}")
 
 
 def result_values(result: RunResult) -> dict[str, Any]:
@@ -76,10 +86,10 @@ def print_result(result: RunResult, as_json: bool = False) -> None:
         click.echo(f"  {line}")
 
 
-def print_findings(table: str, findings: list[Finding], as_json: bool) -> None:
+def print_findings(table: str, findings: list[Finding], as_json: bool, **more: Any) -> None:
     faults, warnings = ([f for f in findings if f.is_fault == wanted] for wanted in (True, False))
     if as_json:
-        print_json({"table": table, "sound": not faults, "faults": faults, "warnings": warnings})
+        print_json({"table": table, "sound": not faults, "faults": faults, "warnings": warnings, **more})
         return
     click.echo(f"{table}: {f'{len(faults)} kind(s) of fault' if faults else 'sound'}")
     for finding in faults + warnings:

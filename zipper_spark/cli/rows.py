@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 import sys
 from collections.abc import Callable, Iterable, Sequence
@@ -44,11 +45,10 @@ def print_rows(rows: DataFrame, style: str = "table", limit: int | None = None, 
         taken = cells.take(wanted + 1)
         print_table(rows.columns, taken[:wanted])
         if len(taken) > wanted:
-            click.echo(f"Only the first {wanted} rows are shown: see --limit and --output.", err=True)
+            click.echo(f"Only the first {wanted} rows are shown: see --limit.", err=True)
     elif style == "json":
-        objects = rows.selectExpr(f"to_json(struct(*), {JSON_OPTIONS})")
         sys.stdout.write("[")
-        for number, (written,) in enumerate(_stream(objects, limit)):
+        for number, (written,) in enumerate(_stream(_as_json(rows), limit)):
             sys.stdout.write(f"{',' if number else ''}\n{written}")
         sys.stdout.write("\n]\n")
     else:
@@ -56,6 +56,10 @@ def print_rows(rows: DataFrame, style: str = "table", limit: int | None = None, 
         sys.stdout.write("\ufeff" * for_spreadsheet + _csv_line(rows.columns, [for_spreadsheet] * len(is_guarded)))
         sys.stdout.writelines(_csv_line(row, is_guarded) for row in _stream(cells, limit))
     sys.stdout.flush()
+
+
+def json_rows(rows: DataFrame, limit: int) -> list[Any]:
+    return [json.loads(written, parse_float=str) for (written,) in _as_json(rows).take(limit)]
 
 
 def print_table(names: Sequence[str], rows: Iterable[Sequence[str | None]]) -> None:
@@ -70,6 +74,10 @@ def print_table(names: Sequence[str], rows: Iterable[Sequence[str | None]]) -> N
     for row in rows:
         table.add_row(*map(cell, row))
     Console(width=None if sys.stdout.isatty() else 10_000, highlight=False).print(table)
+
+
+def _as_json(rows: DataFrame) -> DataFrame:
+    return rows.selectExpr(f"to_json(struct(*), {JSON_OPTIONS})")
 
 
 def _stream(rows: DataFrame, limit: int | None) -> Iterable[Any]:

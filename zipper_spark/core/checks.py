@@ -17,6 +17,8 @@ MESSAGES = {
     "missing_from_table": "Keys that the source has on that date and the table lacks",
     "missing_from_source": "Keys that the table has on that date and the source lacks",
     "values_differ": "Keys whose tracked values differ from the source's",
+    "only_in_ours": "Versions that the other table lacks",
+    "only_in_theirs": "Versions that only the other table has",
 }
 WARNINGS = {"unmerged"}
 

@@ -53,6 +53,10 @@ class Layout:
     def comparable(self, slots: Iterable[str]) -> str:
         return f"struct({', '.join(comparable(slot, self.slots[slot].dataType) for slot in slots) or '0'})"
 
+    def same_value(self, slot: str, left: str, right: str) -> str:
+        data_type = self.slots[slot].dataType
+        return f"({comparable(left, data_type)} <=> {comparable(right, data_type)})"
+
     @property
     def compared(self) -> list[str]:
         """The columns in which a difference changes the table."""

@@ -77,7 +77,7 @@ def _refuse_unsafe(store: Store, findings: list[Finding]) -> None:
 def _first_date(store: Store, layout: Layout, last_date: dt.date) -> dt.date | None:
     """The earliest start. It also checks that the configuration and `last_date` fit the data."""
     is_open = f"until = {store.validity.open_until}"
-    first, last, broken_open, open_rows, rows = (
+    first, last, broken_open, open_rows, rows, endless = (
         layout.pack_versions(store.stored())
         .selectExpr(
             f"min(if({IS_SOUND}, since, NULL))",
@@ -85,6 +85,7 @@ def _first_date(store: Store, layout: Layout, last_date: dt.date) -> dt.date | N
             f"count_if({is_open} AND NOT {IS_SOUND})",
             f"count_if({is_open})",
             "count(*)",
+            f"count_if(until IS NULL OR length(until) > 10 OR until > {store.validity.open_until})",
         )
         .collect()[0]
     )
@@ -92,6 +93,11 @@ def _first_date(store: Store, layout: Layout, last_date: dt.date) -> dt.date | N
         raise TableStateError(
             f"{broken_open:,} open rows of {store.config.table} have a start date that does not parse. Repair them, "
             "or correct validity.format. `zipper-spark verify CONFIG` gives sample keys."
+        )
+    if endless and not open_rows:
+        raise ConfigError(
+            f"No row of {store.config.table} ends on {store.validity.open_end}, and {endless:,} end later or on no "
+            "date. Correct validity.open_end or validity.format."
         )
     if rows and not first:
         raise ConfigError(f"No version of {store.config.table} has dates that fit `validity`. Correct its format.")

@@ -7,12 +7,12 @@ import datetime as dt
 from pyspark.sql import DataFrame
 
 from zipper_spark import sql
-from zipper_spark.config import ChangesConfig
-from zipper_spark.core import checks, queries
+from zipper_spark.config import ChangesConfig, require_table_name
+from zipper_spark.core import checks, differences, queries, schema
 from zipper_spark.core.calendar import Calendar
 from zipper_spark.core.layout import SAMPLE_SIZE, Layout
 from zipper_spark.core.sizing import Scale
-from zipper_spark.errors import TableStateError
+from zipper_spark.errors import ConfigError, SchemaError, TableStateError
 from zipper_spark.operations.intake import DateRefusedError, deduplicated, take_in
 from zipper_spark.results import Finding
 from zipper_spark.sources.delivery import Delivery
@@ -24,8 +24,8 @@ def check_versions(stored: DataFrame, layout: Layout) -> list[Finding]:
 
 
 def partition_rows(store: Store) -> dict[str, int]:
-    labels = store.stored().selectExpr(f"CAST({store.validity.partition.quoted} AS string) AS label")
-    return {label or "__HIVE_DEFAULT_PARTITION__": rows for label, rows in labels.groupBy("label").count().collect()}
+    labels = store.stored().selectExpr(f"{store.validity.label_sql()} AS label")
+    return {row["label"]: row["count"] for row in labels.groupBy("label").count().collect()}
 
 
 def check_ledger(store: Store, layout: Layout) -> list[Finding]:
@@ -40,9 +40,7 @@ def check_ledger(store: Store, layout: Layout) -> list[Finding]:
     if wrong:
         shown = wrong[:SAMPLE_SIZE]
         details = ", ".join(f"{label} has {rows.get(label, 0):,}, not {state.rows(label):,}" for label in shown)
-        there = store.stored().where(
-            sql.one_of(f"CAST({store.validity.partition.quoted} AS string)", map(sql.text, shown))
-        )
+        there = store.stored().where(store.validity.in_partitions(shown))
         message = f"Partitions whose rows disagree with the ledger ({details})"
         findings.append(Finding("row_count", len(wrong), message, layout.sample_keys(layout.pack(there))))
     else:
@@ -65,6 +63,31 @@ def check_source(store: Store, delivery: Delivery, day: dt.date, changes: Change
         raise given.conflicts[day]
     state = given.layout.pack(queries.as_of(store.stored(), day, store.validity))
     return _findings(checks.source_differences(state, given.rows, given.layout, given.is_partial), given.layout)
+
+
+def differing_versions(store: Store, layout: Layout, other: str, since: dt.date | None) -> DataFrame:
+    """In the working form, with the `kind` of each."""
+    if not store.spark.catalog.tableExists(sql.table_name(require_table_name(other, "The other table"))):
+        raise ConfigError(f"There is no table {other} to compare with.")
+    store.spark.catalog.refreshTable(sql.table_name(other))
+    theirs, validity = store.spark.table(sql.table_name(other)), store.validity
+    types = {field.name.lower(): field.dataType for field in theirs.schema}
+    compared = [layout.slots[slot] for slot in layout.key_slots + layout.tracked]
+    compared += [validity.start.field, validity.end.field]
+    for column in compared:
+        if column.name.lower() not in types or not schema.fits(types[column.name.lower()], column.dataType):
+            raise SchemaError(
+                f"{other} has no column {column.name!r} of type {column.dataType.simpleString()}. "
+                "Compare with a view of it that has this table's names and types."
+            )
+    kept = (sql.name(column.name) for column in compared)
+    copy = [f"CAST(NULL AS {column.type}) AS {column.quoted}" for column in validity.columns[2:]]
+    differing = differences.between_tables(store.fresh(), theirs.selectExpr(*kept, *copy), since, layout)
+    return differing.selectExpr("*", "if(surplus > 0, 'only_in_ours', 'only_in_theirs') AS kind")
+
+
+def check_other_table(store: Store, layout: Layout, other: str, since: dt.date | None) -> list[Finding]:
+    return _findings(differing_versions(store, layout, other, since).selectExpr(*layout.key_slots, "kind"), layout)
 
 
 def _findings(faults: DataFrame, layout: Layout) -> list[Finding]:

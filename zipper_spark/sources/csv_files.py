@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from zipper_spark import sql
@@ -96,11 +97,22 @@ class CsvReader:
             f"WHEN {test} THEN raise_error(concat('{BAD_INPUT}', file, {sql.text(cause)}, left(trim({shown}), 200)))"
             for test, (cause, shown) in refusals.items()
         )
-        checked = rows.where(f"CASE WHEN {is_empty} THEN false {cases} ELSE true END")
+        checked = rows.where(f"CASE WHEN {is_empty} THEN false {cases} ELSE true END").localCheckpoint()  # parse once
+        self._require_closed_quotes(checked, list(cells)[-1])
         named = (f"{cell} AS {sql.name(name)}" for cell, name in cells.items() if name)
         if len(set(files.values())) == 1:
             return checked.selectExpr(*named, f"{sql.text(min(files.values()))} AS {tag_column}")
         return sql.tagged(checked, "file", files, "tag").selectExpr(*named, f"tag AS {tag_column}")
+
+    def _require_closed_quotes(self, rows: DataFrame, last_cell: str) -> None:
+        """Spark lets a quote that never closes swallow the rest of the file, as the last value of its last row."""
+        final = rows.groupBy("file").agg(F.expr(f"max_by(CAST({last_cell} AS string), position) AS value"))
+        for uri, value in final.where("contains(value, chr(10))").collect():
+            lines = self._load([from_uri(uri)], "only string", quote="", header="false")
+            padding = sql.text(f"{self.separator} \t\r\n")
+            filled = lines.selectExpr("position", f"btrim(coalesce(raw, only), {padding}) AS line").where("line != ''")
+            if not filled.selectExpr("max_by(line, position)").collect()[0][0].endswith(self.options.get("quote", '"')):
+                raise SourceError(f"{from_uri(uri)} has a quote that never closes, before {value[:60]!r}. Close it.")
 
     def _load(self, paths: Sequence[str], schema: str, **options: str) -> DataFrame:
         reader = self.spark.read.options(**{**self.options, **options}).schema(f"{schema}, raw string")

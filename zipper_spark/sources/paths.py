@@ -92,7 +92,7 @@ def _read_csv(reader: CsvReader, found: Found) -> list[Delivery]:
     for columns, files_by_header in groups.items():
         column = sql.unused_name("day", columns)
         frames = (reader.read(header, tags, column) for header, tags in files_by_header.items())
-        rows = reduce(lambda a, b: a.unionByName(b), frames).localCheckpoint()  # parse once
+        rows = reduce(lambda a, b: a.unionByName(b), frames)
         dates = [day for day in found if columns_on.get(day) == columns]
         deliveries.append(Delivery(rows, dates, column, untyped=True))
     return deliveries

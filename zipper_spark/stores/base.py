@@ -69,6 +69,10 @@ class Store(ABC):
         unpublished = state.last.added_columns if state.last and not state.is_finished else []
         return replace(state, columns=columns + [c for c in unpublished if c.name.lower() not in known])
 
+    def open_existing(self, heal: bool = False, strict: bool = True) -> State:
+        self.require_supported()
+        return self.open(heal, strict)
+
     def unfold(self, state: State) -> State:
         """The state with all loaded dates and partitions, at the price of reading the whole ledger."""
         if state.is_whole:
@@ -99,9 +103,7 @@ class Store(ABC):
 
     def create(self, columns: Columns) -> None:
         """The ledger comes first, since a table without one is taken for someone else's."""
-        database = self.config.table.rpartition(".")[0]
-        if database and not self.spark.catalog.databaseExists(sql.table_name(database)):
-            retried(lambda: self.spark.sql(f"CREATE DATABASE IF NOT EXISTS {sql.table_name(database)}"))
+        retried(lambda: catalog.create_database_of(self.spark, self.config.table))
         retried(self.ledger.create)
         fields = [*columns, *(column.field for column in self.validity.columns)]
         location = f" LOCATION {sql.text(self.config.location)}" if self.config.location else ""
@@ -138,7 +140,8 @@ class Store(ABC):
     def not_adopted(self) -> TableStateError:
         return TableStateError(
             f"{self.config.table} exists, but has no ledger of runs. To take it over in place, run "
-            "`zipper-spark adopt CONFIG --last-date D`, where D is the last date that was loaded into it."
+            "`zipper-spark adopt CONFIG --last-date D`, where D is the last date that was loaded into it. "
+            f"`zipper-spark init {self.config.table}` works out its `validity`."
         )
 
     def foreign_write(self, cause: str) -> TableStateError:
@@ -172,6 +175,14 @@ class Store(ABC):
     @abstractmethod
     def adopt(self, state: State, entry: Entry, rows: Mapping[str, int]) -> None:
         """Record the table as it stands, given the rows in each partition."""
+
+    @abstractmethod
+    def require_purgeable(self) -> None:
+        """Refuse now if `purge` could not follow a commit."""
+
+    @abstractmethod
+    def purge(self, seq: int) -> list[str]:
+        """Remove the files that runs up to `seq` have left behind, and say what remains for the user to do."""
 
     @abstractmethod
     def _definition(self, fields: Columns) -> str:

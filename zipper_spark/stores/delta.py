@@ -84,11 +84,27 @@ class DeltaStore(Store):
         if not self._copy_to_ledger(state.with_head(entry, self.config, app_id=f"zipper-spark-{entry.run_id}")):
             raise self.lost_race()
 
+    def require_purgeable(self) -> None:
+        """VACUUM is left to the user, since it ends time travel."""
+
+    def purge(self, seq: int) -> list[str]:
+        table = self.config.table
+        reorganise = f"`REORG TABLE {table} APPLY (PURGE)` now, and " if self._has_vectors else ""
+        return [
+            f"Older versions of the table still hold the keys. Run {reorganise}`VACUUM {table}` once "
+            "delta.deletedFileRetentionDuration (7 days by default) has passed.",
+            "Delta's log keeps each file's lowest and highest values for delta.logRetentionDuration (30 days).",
+        ]
+
     def has_moved(self) -> bool:
         if self.opened_at is None or not self.exists():
             return False
         newest = max((commit.entry.seq for commit in self._history(10) if commit.entry), default=0)
         return super().has_moved() or (self._is_recovered and newest == self.opened_at + 1)
+
+    @property
+    def _has_vectors(self) -> bool:
+        return self.config.deletion_vectors or self.description.is_set(_VECTORS)
 
     def _definition(self, fields: Columns) -> str:
         properties = [_COLUMN_MAPPING] if _needs_column_mapping(fields) else []
@@ -171,8 +187,7 @@ class DeltaStore(Store):
             self.spark.sql(f"ALTER TABLE {self.table} SET TBLPROPERTIES ('{_VECTORS}' = 'true')")
 
     def _write(self, entry: Entry, rewrite: Rewrite | None) -> None:
-        has_vectors = self.config.deletion_vectors or self.description.is_set(_VECTORS)
-        if rewrite and rewrite.patch and has_vectors and not entry.added_columns:
+        if rewrite and rewrite.patch and self._has_vectors and not entry.added_columns:
             self._merge(entry, *rewrite.patch())
             return
         if rewrite:

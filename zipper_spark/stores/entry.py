@@ -52,6 +52,8 @@ class Entry:
     partitions: Mapping[str, Partition] = field(default_factory=dict)  # those written; for `adopt`, all
     added_columns: list[T.StructField] = field(default_factory=list)
     forced: bool = False
+    erased_keys: int = 0
+    erased_versions: int = 0
     head: Head = field(default_factory=Head)
     delta_version: int | None = None
     run_id: str = field(default_factory=lambda: uuid.uuid4().hex)

@@ -21,10 +21,12 @@ from zipper_spark.errors import ConfigError, SchemaError, TableStateError
 from zipper_spark.files import PRIVATE_DIRECTORY, HadoopFiles, no_glob, tagged_by_file
 from zipper_spark.stores.base import Rewrite, Store, retried
 from zipper_spark.stores.entry import Entry, Partition
+from zipper_spark.stores.hive_purge import purge
 from zipper_spark.stores.hive_sweep import Sweeper
 from zipper_spark.stores.hive_table import HiveTable, digest, files_digest
 from zipper_spark.stores.ledger import Position
 from zipper_spark.stores.state import State
+from zipper_spark.validity import NULL_LABEL
 
 log = logging.getLogger(__name__)
 
@@ -83,9 +85,8 @@ class HiveStore(Store):
         if len(labels) == 1:
             return rows.selectExpr("*", f"{column.literal(labels[0])} AS {column.quoted}")
         labelled = tagged_by_file(rows, {place: label for label, place in places.items()}, column.name)
-        return labelled.selectExpr(
-            *map(sql.name, rows.columns), f"CAST({column.quoted} AS {column.type}) AS {column.quoted}"
-        )
+        value = f"CAST(nullif({column.quoted}, '{NULL_LABEL}') AS {column.type}) AS {column.quoted}"
+        return labelled.selectExpr(*map(sql.name, rows.columns), value)
 
     def commit(self, state: State, entry: Entry, rewrite: Rewrite | None) -> None:
         if self.config.publish == "overwrite" and not isinstance(self.hive.files, HadoopFiles):
@@ -110,6 +111,15 @@ class HiveStore(Store):
         }
         self._record(state.with_head(replace(entry, partitions=partitions), self.config, labels=digest(self.labels)))
         self.ledger.mark_done(entry.seq)
+
+    def require_purgeable(self) -> None:
+        if not isinstance(self.hive.files, HadoopFiles):
+            raise ConfigError("`forget` must find hidden files, which Spark Connect cannot do. Use spark-submit.")
+
+    def purge(self, seq: int) -> list[str]:
+        left = purge(self.hive, self.ledger.entries(1, seq))
+        notes = ["The table's superseded and orphaned files are deleted."]
+        return notes + [f"Not deleted, though it may hold the keys, as it is not ours: {place}" for place in left]
 
     def _definition(self, fields: Columns) -> str:
         properties = "TBLPROPERTIES ('discover.partitions' = 'false')"  # a timed MSCK would revive old directories

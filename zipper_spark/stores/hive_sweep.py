@@ -27,7 +27,7 @@ class Sweeper:
         """`last` is published. A later seq may belong to a run that is still writing."""
         deadline = time.time() - grace_seconds
         old = {note.path.split("/")[-2] for note in self.files.below(self.notes) if note.modified <= deadline}
-        due = {name: seq for name in old if (seq := _seq_of(name)) and seq <= last.seq}
+        due = {name: seq for name in old if (seq := seq_of(name)) and seq <= last.seq}
         if not due:
             return
         entries = {entry.seq: entry for entry in [*self.ledger.entries(min(due.values()), last.seq - 1), last]}
@@ -60,6 +60,6 @@ class Sweeper:
                 self.files.delete(directory)
 
 
-def _seq_of(run_name: str) -> int:
+def seq_of(run_name: str) -> int:
     seq = run_name.partition("-")[0]
     return int(seq) if seq.isdigit() else 0

@@ -88,6 +88,20 @@ class Ledger:
             return self.spark.range(0).selectExpr(*(f"CAST(NULL AS {t}) AS {name}" for name, t in columns.items()))
         return self.spark.table(self.table).where("phase = 'commit'").select("seq", *_COLUMNS).orderBy("seq")
 
+    def loaded_dates_sql(self, column: str) -> str:
+        """A query for the loaded dates, as ISO text, that stays right as runs are added."""
+        runs = f"FROM {self.table} WHERE phase = 'commit'"
+        ranges = "flatten(from_json(entry, 'loaded array<struct<dates:array<array<string>>>>').loaded.dates)"
+        return f"""
+  SELECT DISTINCT string(day) AS {column} FROM (
+    SELECT seq, date_add(date(span[0]), n) AS day FROM (SELECT seq, explode({ranges}) AS span {runs})
+    LATERAL VIEW explode(sequence(0, datediff(date(span[1]), date(span[0])))) AS n
+  ) loads LEFT ANTI JOIN (
+    SELECT seq, date(get_json_object(entry, '$.dropped_from')) AS first {runs}
+    AND operation IN ('rollback', 'adopt')
+  ) drops ON drops.seq > loads.seq AND drops.first <= loads.day
+"""
+
     def directory(self, name: str) -> str:
         return f"{self.location}/{name}"
 

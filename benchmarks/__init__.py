@@ -1,0 +1,1 @@
+"""zipper-spark against the SQL and the libraries that it replaces: python -m benchmarks [NAME...]"""

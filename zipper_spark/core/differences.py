@@ -1,0 +1,51 @@
+"""What differs between two dates, or between two tables. Only tracked columns count, and by their values."""
+
+from __future__ import annotations
+
+import datetime as dt
+
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from zipper_spark import sql
+from zipper_spark.core.display import as_text
+from zipper_spark.core.layout import Layout
+
+
+def between_dates(stored: DataFrame, first: dt.date, second: dt.date, layout: Layout) -> DataFrame:
+    """The key columns, `change`, `column`, `old` and `new`: a row for each added or removed key and changed value."""
+
+    def side(day: dt.date, other: dt.date, name: str) -> DataFrame:
+        only_then = stored.where(f"{layout.validity.holds_on(day)} AND NOT ({layout.validity.holds_on(other)})")
+        return layout.pack(only_then).selectExpr(*layout.key, f"struct({', '.join(layout.slots)}) AS {name}")
+
+    def line(change: str, when: str, column: str = "NULL", old: str = "NULL", new: str = "NULL") -> str:
+        cells = f"'column', string({column}), 'old', string({old}), 'new', string({new})"
+        return f"named_struct('change', if({when}, '{change}', NULL), {cells})"
+
+    lines = [line("added", "a IS NULL"), line("removed", "b IS NULL")]
+    for slot in layout.tracked:
+        column = layout.slots[slot]
+        differs = f"a IS NOT NULL AND b IS NOT NULL AND NOT {layout.same_value(slot, f'a.{slot}', f'b.{slot}')}"
+        values = (as_text(f"{row}.{slot}", column.dataType) for row in "ab")
+        lines.append(line("changed", differs, sql.text(column.name), *values))
+    joined = side(first, second, "a").join(side(second, first, "b"), layout.key, "full")
+    keys = (f"coalesce(a.{slot}, b.{slot}) AS {slot}" for slot in layout.key_slots)
+    listed = joined.selectExpr(*keys, f"inline(array({', '.join(lines)}))").where("change IS NOT NULL")
+    names = layout.names_of(layout.key_slots)
+    return listed.toDF(*names, *(sql.unused_name(name, names) for name in ("change", "column", "old", "new")))
+
+
+def between_tables(ours: DataFrame, theirs: DataFrame, since: dt.date | None, layout: Layout) -> DataFrame:
+    """The versions that one table has more often than the other, in the working form, with `surplus` > 0 for ours."""
+    both = layout.pack_versions(ours).selectExpr("*", "1 AS sign")
+    both = both.union(layout.pack_versions(theirs).selectExpr("*", "-1"))
+    start = f"greatest(since, '{since}')" if since else "since"
+    if since:
+        both = both.where(f"coalesce(until > '{since}', true)")
+    grouped = both.selectExpr("*", f"{start} AS start", f"{layout.comparable(layout.tracked)} AS state").groupBy(
+        *layout.key, "start", "until", "state"
+    )
+    row = ", ".join([*layout.slots, *layout.validity_slots])
+    counted = grouped.agg(F.expr(f"first(struct({row})) AS row"), F.expr("sum(sign) AS surplus"))
+    return counted.where("surplus != 0").selectExpr("row.*", "surplus")

@@ -1,0 +1,96 @@
+"""Giving each fact the version that held on its date."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Union
+
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+
+from zipper_spark import sql
+from zipper_spark.config import TableConfig
+from zipper_spark.config_section import suggestion
+from zipper_spark.core.schema import fits, require_distinct_names
+from zipper_spark.dates import COMPACT, ISO
+from zipper_spark.errors import ConfigError, SchemaError
+from zipper_spark.validity import DateColumn
+
+JoinColumns = Union[str, Sequence[str], Mapping[str, str], None]
+
+
+def join_as_of(
+    facts: DataFrame, stored: DataFrame, on: JoinColumns, date_column: str, config: TableConfig
+) -> DataFrame:
+    """A left join on the whole key. A key's versions never overlap, so at most one fits each fact."""
+    require_distinct_names(facts.columns)
+    validity, keys = config.validity, {key.lower() for key in config.keys}
+    pairs = [(_field(facts, fact), _field(stored, key)) for fact, key in _pairs(on, config).items()]
+    attributes = [name for name in stored.columns if name.lower() not in keys and not validity.is_validity_column(name)]
+    versions = stored.selectExpr(
+        *(f"{sql.name(key.name)} AS k{position}" for position, (_, key) in enumerate(pairs)),
+        *(f"{sql.name(name)} AS c{position}" for position, name in enumerate(attributes)),
+        f"{validity.since_sql()} AS since",
+        f"{validity.until_sql()} AS until",
+    )
+    day = sql.unused_name("day", facts.columns)
+    dated = facts.selectExpr("*", f"{_iso_date(_field(facts, date_column), config)} AS {day}")
+    tests = [_same_value(fact, key, f"v.k{position}") for position, (fact, key) in enumerate(pairs)]
+    tests.append(f"v.since <= f.{day} AND (f.{day} < v.until OR v.until = {validity.open_until})")
+    names = list(facts.columns)
+    for name in attributes:
+        is_taken = name.lower() in map(str.lower, names)
+        names.append(sql.unused_name(f"{name}_history", [*names, *attributes]) if is_taken else name)
+    joined = dated.alias("f").join(versions.alias("v"), F.expr(" AND ".join(tests)), "left")
+    values = [*(f"f.{sql.name(name)}" for name in facts.columns), *(f"v.c{n}" for n in range(len(attributes)))]
+    return joined.selectExpr(*(f"{value} AS {sql.name(name)}" for value, name in zip(values, names)))
+
+
+def _pairs(on: JoinColumns, config: TableConfig) -> dict[str, str]:
+    """The facts' columns, each with the key column that it matches."""
+    keys = [key.lower() for key in config.keys]
+    if isinstance(on, Mapping):
+        pairs = dict(on)
+    else:
+        names = config.keys if on is None else [on] if isinstance(on, str) else on
+        is_by_position = len(names) == len(keys) and not any(name.lower() in keys for name in names)
+        pairs = dict(zip(names, keys if is_by_position else names))
+    if sorted(key.lower() for key in pairs.values()) != sorted(keys):
+        raise ConfigError(
+            f"`on` must give one column for each key of {config.table} ({', '.join(config.keys)}), or a fact could "
+            "match several versions. Where the names differ, pass {'fact column': 'key column'}."
+        )
+    return pairs
+
+
+def _field(frame: DataFrame, name: str) -> T.StructField:
+    for field in frame.schema:
+        if field.name.lower() == name.lower():
+            return field
+    raise SchemaError(f"There is no column {name!r} to join on. {suggestion(name, frame.columns)}")
+
+
+def _same_value(fact: T.StructField, key: T.StructField, stored: str) -> str:
+    given, types = f"f.{sql.name(fact.name)}", (fact.dataType, key.dataType)
+    if fits(*types) or fits(*reversed(types)):
+        return f"{given} <=> {stored}"
+    # Spark would compare text with a number as numbers, and 1 would match both '1' and '01'.
+    if all(isinstance(type_, (T.StringType, T.IntegralType, T.DateType)) for type_ in types):
+        return f"CAST({given} AS string) <=> CAST({stored} AS string)"
+    raise SchemaError(
+        f"The facts' {fact.name!r} is {fact.dataType.simpleString()}, and the key {key.name!r} is "
+        f"{key.dataType.simpleString()}. Cast it first."
+    )
+
+
+def _iso_date(field: T.StructField, config: TableConfig) -> str:
+    value = sql.name(field.name)
+    if field.dataType.typeName() in ("date", "timestamp", "timestamp_ntz"):
+        return f"CAST(CAST({value} AS date) AS string)"
+    without_time = f"regexp_replace(trim(CAST({value} AS string)), '[T ][0-9]{{2}}:.*', '')"
+    patterns = dict.fromkeys([config.source.date_format if config.source else COMPACT, ISO, COMPACT])
+    readings = ", ".join(DateColumn(field.name, pattern=pattern).decode(without_time) for pattern in patterns)
+    message = sql.text(f"The facts' {field.name!r} holds a value that is no date. Cast the column to date: ")
+    failure = f"if({value} IS NULL, NULL, raise_error(concat({message}, CAST({value} AS string))))"
+    return f"CAST(coalesce({readings}, {failure}) AS string)"

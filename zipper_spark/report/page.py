@@ -1,0 +1,40 @@
+"""Filling the page's template."""
+
+from __future__ import annotations
+
+import pkgutil
+
+import jinja2
+from rich.filesize import decimal
+
+from zipper_spark.core.chosen_keys import ChosenKeys, key_frame
+from zipper_spark.core.layout import Layout
+from zipper_spark.dates import ONE_DAY
+from zipper_spark.operations.status import status
+from zipper_spark.report import figures
+from zipper_spark.stores.base import Store
+
+
+def render(store: Store, layout: Layout, keys: ChosenKeys | None) -> str:
+    stored, loaded = store.fresh(), store.unfold(store.open(heal=False, strict=False)).days
+    versions = layout.pack_versions(stored)
+    chosen = None if keys is None else key_frame(store.spark, keys, layout)
+    timelines = [] if chosen is None else figures.timelines(versions, chosen, layout)
+    activity, space = figures.activity(versions, loaded, layout), figures.space(stored, layout)
+    snapshot_rows = sum(day.keys_after for day in activity.days)
+    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
+    environment.filters.update(number="{:,}".format, size=lambda size: decimal(int(size)))
+    template = (pkgutil.get_data(__name__, "page.html") or b"").decode()
+    return environment.from_string(template).render(
+        status=status(store),
+        days=activity.days,
+        columns=activity.updates_by_column,
+        space=space,
+        snapshot_rows=snapshot_rows,
+        key_names=layout.names_of(layout.key_slots),
+        value_names=layout.names_of(slot for slot in layout.slots if slot not in layout.key_slots),
+        timelines=timelines,
+        chosen_keys=0 if chosen is None else chosen.count(),
+        max_versions=figures.MAX_TIMELINE_VERSIONS,
+        one_day=ONE_DAY,
+    )
