@@ -5,21 +5,76 @@ import time
 from dataclasses import dataclass, field
 from typing import Callable, Optional
 
-LAPS = 3
+COLUMNS = ["Contender", "Median s", "Against the first", "Shuffled MB", "Written MB", "Laps"]
 
 
 @dataclass
 class Contender:
     name: str
-    run: Callable[[int], object]  # given the lap; lap 0 is the warm-up
+    run: Callable[[int], object]  # given the lap, from 1
     rows: Optional[Callable] = None  # the history afterwards, if it must equal the others'
     seconds: list = field(default_factory=list)
     shuffled: list = field(default_factory=list)
     written: list = field(default_factory=list)
+    last_lap: tuple = ()  # from when to when, in milliseconds
 
     @property
     def median(self):
         return statistics.median(self.seconds)
+
+
+def race(spark, contenders, laps):
+    """In each lap, every contender takes a turn."""
+    for lap in range(1, laps + 1):
+        for contender in contenders:
+            take_turn(spark, contender, lap)
+    sums = {contender.name: checksum(contender.rows()) for contender in contenders if contender.rows}
+    if len(set(sums.values())) > 1:
+        raise SystemExit(f"The contenders' rows differ: {sums}")
+    return contenders
+
+
+def take_turn(spark, contender, lap):
+    spark.catalog.clearCache()
+    spark._jvm.System.gc()  # so that nobody pays for another's garbage
+    before, started = _totals(spark), time.time()
+    contender.run(lap)
+    ended, after = time.time(), _totals(spark)
+    contender.seconds.append(ended - started)
+    contender.shuffled.append(after[0] - before[0])
+    contender.written.append(after[1] - before[1])
+    contender.last_lap = (started * 1000, ended * 1000)
+
+
+def checksum(rows):
+    """Independent of the product's fingerprint."""
+    return tuple(rows.select(sorted(rows.columns)).selectExpr("count(*)", "sum(crc32(to_json(struct(*))))").first())
+
+
+def report(title, contenders):
+    print(f"\n{title}\n\n| {' | '.join(COLUMNS)} |\n{'|---' * len(COLUMNS)}|")
+    for each in contenders:
+        megabytes = (f"{statistics.median(values) / 1e6:.1f}" for values in (each.shuffled, each.written))
+        laps = ", ".join(f"{seconds:.1f}" for seconds in each.seconds)
+        cells = [each.name, f"{each.median:.2f}", f"{each.median / contenders[0].median:.2f}", *megabytes, laps]
+        print(f"| {' | '.join(cells)} |", flush=True)
+
+
+def profile(spark, contender):
+    """The stages of the last lap that took a tenth of a second or more."""
+    store = spark.sparkContext._jsc.sc().statusStore()
+    defaults = [getattr(store, f"stageList$default${number}")() for number in range(2, 6)]
+    listed, (started, ended), lines = store.stageList(None, *defaults).iterator(), contender.last_lap, []
+    while listed.hasNext():
+        stage = listed.next()
+        at = stage.submissionTime().get().getTime() if stage.submissionTime().isDefined() else 0
+        if started <= at <= ended and stage.executorRunTime() >= 100:
+            lines.append(
+                f"  at {(at - started) / 1000:5.1f} s: {stage.executorRunTime() / 1000:5.1f} core seconds, "
+                f"{stage.numTasks()} tasks, rows read {stage.inputRecords() + stage.shuffleReadRecords():,}, "
+                f"shuffled {stage.shuffleWriteRecords():,}, written {stage.outputRecords():,}"
+            )
+    print(f"\n{contender.name}, {contender.seconds[-1]:.1f} s:", *sorted(lines), sep="\n", flush=True)
 
 
 def _totals(spark):
@@ -29,36 +84,3 @@ def _totals(spark):
     shuffled = context.statusStore().executorSummary("driver").totalShuffleWrite()
     statistics_by_scheme = spark._jvm.org.apache.hadoop.fs.FileSystem.getGlobalStorageStatistics()
     return shuffled, statistics_by_scheme.get("file").getLong("bytesWritten")
-
-
-def checksum(rows):
-    """Independent of the product's fingerprint."""
-    digest = "conv(substr(md5(to_json(struct(*))), 1, 15), 16, 10)"
-    return tuple(rows.select(sorted(rows.columns)).selectExpr("count(*)", f"sum(decimal({digest}) % 1e9BD)").first())
-
-
-def race(spark, title, contenders, laps=LAPS, warm_ups=1):
-    for lap in range(warm_ups + laps):
-        for contender in contenders:
-            spark.catalog.clearCache()
-            spark._jvm.System.gc()  # so that nobody pays for another's garbage
-            before, started = _totals(spark), time.perf_counter()
-            contender.run(lap)
-            seconds, after = time.perf_counter() - started, _totals(spark)
-            if lap >= warm_ups:
-                contender.seconds.append(seconds)
-                contender.shuffled.append(after[0] - before[0])
-                contender.written.append(after[1] - before[1])
-    sums = {contender.name: checksum(contender.rows()) for contender in contenders if contender.rows}
-    if len(set(sums.values())) > 1:
-        raise SystemExit(f"{title}: the contenders' rows differ: {sums}")
-    report(title, contenders)
-
-
-def report(title, contenders):
-    print(f"\n{title}\n\n| Contender | Median s | Against the first | Shuffled MB | Written MB | Laps |\n|---|---|---|---|---|---|")
-    for each in contenders:
-        megabytes = (f"{statistics.median(values) / 1e6:.1f}" for values in (each.shuffled, each.written))
-        laps = ", ".join(f"{seconds:.1f}" for seconds in each.seconds)
-        cells = [each.name, f"{each.median:.2f}", f"{each.median / contenders[0].median:.2f}", *megabytes, laps]
-        print(f"| {' | '.join(cells)} |", flush=True)

@@ -9,6 +9,7 @@ from pyspark.sql import SparkSession
 
 from tests.support.processes import ROOT, TEST_JVM, free_port, server
 from zipper_spark import ZipperTable, local_session
+from zipper_spark.cli import cli
 from zipper_spark.core import sizing
 
 settings.register_profile(
@@ -82,3 +83,20 @@ def shared_data():
     if not folder.is_dir():
         pytest.skip("the public snapshots are not here: set ZIPPER_SHARED_DATA")
     return folder
+
+
+@pytest.fixture
+def zipper(spark, tmp_path, monkeypatch, capsys):
+    """The command line in this process, on the tests' session. Returns (standard output, standard error)."""
+    monkeypatch.setattr("zipper_spark.cli.group.Job.spark", lambda job, delta=False: spark)
+    monkeypatch.chdir(tmp_path)
+
+    def invoke(line, expect=0):
+        with pytest.raises(SystemExit) as done:
+            cli.main(line.split())
+        printed = capsys.readouterr()
+        assert done.value.code == expect, printed
+        assert "Traceback" not in printed.err
+        return printed
+
+    return invoke

@@ -51,3 +51,11 @@ def test_readme_example(spark, tmp_path, monkeypatch):
         (tmp_path / "drops" / f"{date}.csv").write_text("id,city\n" + "".join(f"{r[0]},{r[1]}\n" for r in rows))
         table.run(date)
     assert_rows(table.history(), after, "id string, city string, sdate string, edate string")
+
+
+def test_python_examples(spark, monkeypatch):
+    monkeypatch.setattr("zipper_spark.local_session", lambda warehouse: spark)
+    names = {}
+    for block in blocks("docs/python.md", "python"):
+        exec(block, names)
+    assert names["table"].history().count() == 2

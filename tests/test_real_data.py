@@ -6,6 +6,7 @@ import random
 
 import pytest
 
+from tests.support.frames import assert_same
 from tests.support.scenario import as_stored
 from zipper_spark import GuardError
 
@@ -94,3 +95,16 @@ def test_regions_one_by_one(new_table, regions):
     assert table.current().where("continent = 'NA'").count() == 440
     assert table.current().where("local_code = '02'").count() > 0
     assert table.verify() == []
+
+
+def test_join_and_daily_view_give_back_every_snapshot(new_table, areacodes, spark):
+    table = new_table(keys=["代码"], source=source(areacodes))
+    table.run_backfill("1981-01-01", "2024-12-31")
+    files = spark.read.csv(f"{areacodes}/snapshots", header=True)
+    snapshots = files.selectExpr("*", r"regexp_extract(input_file_name(), '(\\d{8}).csv') AS dt").localCheckpoint()
+    assert snapshots.select("dt").distinct().count() == 44
+    _, daily = table.views()
+
+    assert_same(table.join_as_of(snapshots.drop("名称"), on="代码").select(snapshots.columns), snapshots)
+    assert_same(spark.table(daily), snapshots)
+    assert_same(spark.sql(f"SELECT * FROM {daily} WHERE dt = '19831231'"), snapshots.where("dt = '19831231'"))

@@ -9,23 +9,6 @@ from zipper_spark.cli import cli
 from zipper_spark.locks import lock_file
 
 
-@pytest.fixture
-def zipper(spark, tmp_path, monkeypatch, capsys):
-    """The command line in this process, on the tests' session. Returns (standard output, standard error)."""
-    monkeypatch.setattr("zipper_spark.cli.group.Job.spark", lambda job, delta=False: spark)
-    monkeypatch.chdir(tmp_path)
-
-    def invoke(line, expect=0):
-        with pytest.raises(SystemExit) as done:
-            cli.main(line.split())
-        printed = capsys.readouterr()
-        assert done.value.code == expect, printed
-        assert "Traceback" not in printed.err
-        return printed
-
-    return invoke
-
-
 def write_config(folder, name, source="{date}.csv"):
     (folder / f"{name}.yaml").write_text(f"table: cli.{name}\nkeys: [id]\nsource:\n  path: '{source}'\n")
 

@@ -78,14 +78,18 @@ def test_configuration_changes(new_hive_table, spark):
 
 @pytest.mark.ci
 def test_time_zone_does_not_matter_and_settings_are_left_alone(new_table, spark):
+    def settings():
+        """But for one in which Delta itself reports its last commit."""
+        return [row for row in spark.sql("SET").collect() if "lastCommitVersionInSession" not in row.key]
+
     table = new_table(validity={"type": "date"})
     schema, instant = "id int, seen timestamp", dt.datetime(2011, 12, 29, 23, 30, tzinfo=dt.timezone.utc)
     # Samoa had no 30 December 2011.
     for zone, day, key in (("America/Los_Angeles", 29, 1), ("Pacific/Apia", 30, 2), ("Asia/Shanghai", 31, 3)):
         with temporarily(spark, {"spark.sql.session.timeZone": zone, "spark.sql.files.ignoreMissingFiles": "true"}):
-            before = spark.sql("SET").collect()
+            before = settings()
             table.load(frame(spark, [[0, instant], [key, None]], schema), f"2011-12-{day}")
-            assert spark.sql("SET").collect() == before
+            assert settings() == before
     expected = [[0, instant, "2011-12-29", "9999-12-31"], [1, None, "2011-12-29", "2011-12-29"]]
     expected += [[2, None, "2011-12-30", "2011-12-30"], [3, None, "2011-12-31", "9999-12-31"]]
     assert_rows(table.history(), expected, f"{schema}, sdate date, edate date")

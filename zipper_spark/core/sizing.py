@@ -18,6 +18,12 @@ def tasks_for(rows: int, layout: Layout) -> int:
     return max(1, math.ceil(rows * (len(layout.columns) + 1) / _VALUES_PER_TASK))
 
 
+def spread(frame: DataFrame, rows: int, layout: Layout) -> DataFrame:
+    """In as many partitions as its rows should have files."""
+    tasks = tasks_for(rows, layout)
+    return frame.repartition(tasks) if tasks > 1 else frame.coalesce(1)
+
+
 def is_small(rows: int, layout: Layout) -> bool:
     """Small enough that starting tasks and shuffles would take longer than the work."""
     return tasks_for(rows * 10, layout) == 1

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import datetime as dt
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import reduce
 
 from pyspark.sql import DataFrame
@@ -11,6 +11,8 @@ from pyspark.sql import DataFrame
 from zipper_spark.core import sizing, splice, tally
 from zipper_spark.core.calendar import Window
 from zipper_spark.core.layout import Layout
+from zipper_spark.dates import DateRange
+from zipper_spark.results import DayCounts
 from zipper_spark.stores.base import Rewrite, Store
 from zipper_spark.stores.entry import Partition
 from zipper_spark.stores.state import State
@@ -69,6 +71,16 @@ class Edit:
         self.untils = {label(until): until for until in growth}
         self.partitions = {label(u): Partition(versions.state.rows(label(u)) + more) for u, more in growth.items()}
 
+    @property
+    def input_rows(self) -> int:
+        return self.tally.input_rows
+
+    def day_counts(self, duplicates: Mapping[dt.date, int], keys_before: int) -> list[DayCounts]:
+        return self.tally.day_counts(duplicates, keys_before)
+
+    def changed_dates(self) -> list[DateRange]:
+        return self.tally.changed_dates(self.layout.validity.open_end)
+
     def rewrite(self) -> Rewrite | None:
         if not self.partitions:
             return None
@@ -81,9 +93,8 @@ class Edit:
         closed = [label for label in self.partitions if label != open_label]
         open_rows = None
         if open_label in self.partitions:
-            tasks = sizing.tasks_for(self.tally.new_versions(self.untils[open_label]), self.layout)
-            added = self._added([open_label])
-            open_rows = self._with_kept([open_label], added.repartition(tasks) if tasks > 1 else added.coalesce(1))
+            count = self.tally.new_versions(self.untils[open_label])
+            open_rows = self._with_kept([open_label], sizing.spread(self._added([open_label]), count, self.layout))
         closed_rows = self._with_kept(closed, self._added(closed)) if closed else None
         return sized(open_rows, closed_rows, self.partitions, self.layout)
 

@@ -17,6 +17,7 @@ from zipper_spark.core.calendar import Calendar
 from zipper_spark.errors import SourceError
 from zipper_spark.operations.edit import Edit, Versions
 from zipper_spark.operations.intake import DateRefusedError, Input, deduplicated, take_in
+from zipper_spark.operations.new_day import NewDay
 from zipper_spark.operations.outcome import conclude
 from zipper_spark.results import DayCounts, RunResult, describe_keys
 from zipper_spark.sources.delivery import Delivery
@@ -56,7 +57,9 @@ class Load:
             self.store.create(columns)
         return conclude(self.store, self.state, entry, edit, self.dry_run)
 
-    def _plan(self, deliveries: Sequence[Delivery], calendar: Calendar) -> tuple[Input, Edit | None, list[DayCounts]]:
+    def _plan(
+        self, deliveries: Sequence[Delivery], calendar: Calendar
+    ) -> tuple[Input, Edit | NewDay | None, list[DayCounts]]:
         given = take_in(self.store.spark, deliveries, self.state.columns, calendar, self.config, self.changes)
         self.store.require_storable(given.layout.columns[len(self.state.columns) :])
         input_bytes = sum(jvm.input_bytes(delivery.rows) for delivery in deliveries if delivery.rows is not None)
@@ -65,7 +68,7 @@ class Load:
             given = replace(given, rows=versions.scale.keep(given.rows))
         if given.is_events or self.config.latest_by:
             given = self._deduplicated(given, versions)
-        edit: Edit | None
+        edit: Edit | NewDay | None
         if given.is_events:
             edit = self._amend(versions, given.rows, calendar)
         elif len(calendar.dates) == 1:
@@ -77,11 +80,11 @@ class Load:
         if edit is None:
             counts = [DayCounts(day, unchanged=keys_before, duplicates=extra) for day, extra in duplicates.items()]
         else:
-            counts = edit.tally.day_counts(duplicates, keys_before)
+            counts = edit.day_counts(duplicates, keys_before)
         self._check(given, counts, versions)
         return given, edit, counts
 
-    def _one_snapshot(self, versions: Versions, given: Input, calendar: Calendar) -> tuple[Input, Edit | None]:
+    def _one_snapshot(self, versions: Versions, given: Input, calendar: Calendar) -> tuple[Input, Edit | NewDay | None]:
         """The daily path. A rerun or a correction also revisits the keys that the day's last input changed."""
         layout, windows = given.layout, calendar.windows(self.config.validity.open_end)
         snapshot, previous = diff.fingerprints(given.rows, layout), diff.fingerprints(versions.on_the_eve(), layout)
@@ -99,8 +102,12 @@ class Load:
             return given, None
         affected = versions.scale.joinable(keys.drop("kind"), sum(sizes.values()))
         changed = versions.scale.joinable(keys.where("kind = 'changed'"), sizes["changed"])
+        arrivals = given.rows.join(changed, layout.key, "left_semi") if versions.count else given.rows
+        if NewDay.suits(versions):
+            new_day = NewDay(versions, arrivals, affected, sizes.get("deleted", 0))
+            _require_stable(new_day, sizes["changed"])
+            return given, new_day
         marks = [f"'{windows[0].first}' AS day", f"'{windows[0].resume}' AS until"]
-        arrivals = given.rows.join(changed, layout.key, "left_semi")
         incoming = arrivals.selectExpr(*layout.key, *layout.slots, *marks, "true AS present")
         if sizes.get("deleted"):
             departures = keys.where("kind = 'deleted'").selectExpr(*layout.key, *layout.null_values, *marks, "false")
@@ -185,8 +192,8 @@ def _materialized(sets: dict[str, DataFrame], scale: sizing.Scale) -> tuple[Data
     return keys, dict(zip(sets, sizes))
 
 
-def _require_stable(edit: Edit, expected_rows: int) -> None:
-    if edit.tally.input_rows != expected_rows:
+def _require_stable(edit: Edit | NewDay, expected_rows: int) -> None:
+    if edit.input_rows != expected_rows:
         raise SourceError(
             "The source gave different rows on two reads. Nothing was changed. Wait until it is complete, and "
             "keep random values and unordered limits out of its query."

@@ -7,6 +7,7 @@ from typing import Any
 
 from zipper_spark.dates import as_ranges
 from zipper_spark.operations.edit import Edit
+from zipper_spark.operations.new_day import NewDay
 from zipper_spark.results import COUNTS, RunResult
 from zipper_spark.stores.base import Store
 from zipper_spark.stores.entry import Entry
@@ -15,12 +16,12 @@ from zipper_spark.stores.state import State
 log = logging.getLogger(__name__)
 
 
-def conclude(store: Store, state: State, entry: Entry, edit: Edit | None, dry_run: bool) -> RunResult:
+def conclude(store: Store, state: State, entry: Entry, edit: Edit | NewDay | None, dry_run: bool) -> RunResult:
     if not dry_run:
         if entry.partitions:
             log.info("Writing %d partition(s) of %s", len(entry.partitions), store.config.table)
         store.commit(state, entry, edit.rewrite() if edit else None)
-    changed_dates = edit.tally.changed_dates(store.validity.open_end) if edit else []
+    changed_dates = edit.changed_dates() if edit else []
     return result_of(store, state, entry, dry_run, changed_dates=changed_dates)
 
 

@@ -1,0 +1,128 @@
+"""The comparisons. Each takes a `Bench`, and returns its contenders with their times."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from pyspark.sql import SparkSession
+from pyspark.sql import functions as F
+
+from benchmarks import baselines
+from benchmarks.measure import Contender, race
+from benchmarks.stage import Snapshots, date, new_table, ours, parquet_bytes
+
+
+@dataclass
+class Bench:
+    spark: SparkSession
+    cache: Path
+    warehouse: Path
+    laps: int
+    is_warm_up: bool = False
+
+    def snapshots(self, keys, days=None):
+        """A warm-up has a tenth of the keys."""
+        return Snapshots(self.spark, self.cache, keys // 10 if self.is_warm_up else keys, days or self.laps + 1)
+
+    def race(self, *contenders, laps=None):
+        return race(self.spark, contenders, laps or self.laps)
+
+
+def hive(bench):
+    """A day on Hive, 2M keys"""
+    days = bench.snapshots(2_000_000)
+    floor = baselines.floor(days, bench.warehouse)
+    return bench.race(ours(days), floor, baselines.whole_row_sets(days), baselines.full_outer_join(days))
+
+
+def delta(bench):
+    """A day on Delta, 2M keys"""
+    days = bench.snapshots(2_000_000)
+    with_vectors = ours(days, "zipper-spark, deletion vectors", format="delta", deletion_vectors=True)
+    return bench.race(
+        ours(days, format="delta"), with_vectors, baselines.staged_merge(days), baselines.mack_upsert(days)
+    )
+
+
+def backfill(bench):
+    """60 days on Hive, 200k keys"""
+    count = 3 if bench.is_warm_up else 60
+    days, at_once, in_turn = bench.snapshots(200_000, count), new_table(bench.spark), new_table(bench.spark)
+    contenders = bench.race(
+        Contender("One backfill", lambda _: at_once.backfill(days.read_many(range(count))), at_once.history),
+        Contender(
+            "Daily loads", lambda _: [in_turn.load(days.read(d), date(d)) for d in range(count)], in_turn.history
+        ),
+        laps=1,
+    )
+    if not bench.is_warm_up:
+        snapshots = sum(parquet_bytes(days.path(day)) for day in range(count))
+        table = parquet_bytes(bench.warehouse / at_once.config.table)
+        print(f"\nThe 60 snapshots take {snapshots / 1e6:.0f} MB, and the zipper table {table / 1e6:.0f} MB.")
+    return contenders
+
+
+def age(bench):
+    """A day on Hive, 200k keys, by the table's age"""
+    days, old, runs = bench.snapshots(200_000), new_table(bench.spark), 10 if bench.is_warm_up else 1_000
+    past = bench.spark.range(-runs, 0).selectExpr("id AS n", "date_add(DATE'2024-01-01', int(id)) AS dt")
+    old.backfill(past.crossJoin(days.read(0).limit(10)).withColumn("followers", F.col("n").cast("int")).drop("n"))
+    for _ in range(2):
+        old.load(days.read(0), date(0))
+    _repeat_last_run(old, runs)
+    aged = Contender("1,000 closed partitions and ledger entries", lambda d: old.load(days.read(d), date(d)))
+    new = ours(days, "A new table")
+    new.rows = None
+    return bench.race(new, aged)
+
+
+def scale(bench):
+    """A day on Hive, by the number of keys"""
+    small, large = (ours(bench.snapshots(keys, 2), f"{keys:,} keys") for keys in (2_000_000, 20_000_000))
+    small.rows = large.rows = None
+    return bench.race(small, large, laps=1)
+
+
+def tiny(bench):
+    """A day on Hive, 1,000 keys"""
+    days = bench.snapshots(1_000, 10)
+    return bench.race(ours(days), baselines.full_outer_join(days), laps=9)
+
+
+def vectors(bench):
+    """A day on Delta with deletion vectors, 200k keys, by the days since the last rewrite"""
+    lead = 1 if bench.is_warm_up else 28
+    days = bench.snapshots(200_000, lead + bench.laps + 1)
+    young, old = (ours(days, format="delta", deletion_vectors=True) for _ in range(2))
+    for day in range(1, lead + 1):
+        old.run(day)
+    return bench.race(Contender("From day 1", young.run), Contender("From day 29", lambda lap: old.run(lead + lap)))
+
+
+def worst(bench):
+    """Hard days on Hive, 2M keys"""
+    days, rewritten, logged = bench.snapshots(2_000_000), new_table(bench.spark), new_table(bench.spark)
+    for table in (rewritten, logged):
+        table.load(days.read(0), date(0))
+    all_new = days.read(1).withColumn("followers", -1 - F.col("followers"))
+    hot_key = F.expr("CASE id % 20 WHEN 0 THEN id ELSE if(id % 2 = 0, NULL, 7) END")
+    events = days.read(1).selectExpr("*", "'U' AS op", "id AS seq").withColumn("id", hot_key)
+    return bench.race(
+        Contender("Every row changes", lambda _: rewritten.load(all_new, date(1))),
+        Contender("2M events, 95% on one key and on NULL", lambda _: logged.load_changes(events, date(1))),
+        laps=1,
+    )
+
+
+def _repeat_last_run(table, runs):
+    """The last run changed nothing. Copies of its entry stand for as many identical reruns, and are made faster."""
+    spark, ledger, last = table.spark, table.config.ledger, table.runs().count()
+    entry = F.expr(f"""replace(entry, '"seq":{last},', concat('"seq":', id, ','))""")
+    copies = spark.table(ledger).where(f"seq = {last}").crossJoin(spark.range(last + 1, runs + 1))
+    copies.withColumns({"entry": entry, "seq": F.col("id").cast("int")}).drop("id").localCheckpoint().write.insertInto(
+        ledger
+    )
+    markers = " ".join(f"PARTITION (seq = {seq}, phase = 'done')" for seq in range(last + 1, runs + 1))
+    spark.sql(f"ALTER TABLE {ledger} ADD {markers}")
+
+
+RACES = {each.__name__: each for each in (hive, delta, backfill, age, scale, tiny, vectors, worst)}

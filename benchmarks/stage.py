@@ -1,0 +1,54 @@
+"""The snapshots and the tables that contenders work on."""
+
+import datetime as dt
+import itertools
+
+from benchmarks import workload
+from benchmarks.measure import Contender
+from zipper_spark import ZipperTable
+
+OPEN = "99991231"
+_numbers = itertools.count()
+
+
+def date(day):
+    return f"{dt.date(2024, 1, 1) + dt.timedelta(day):%Y%m%d}"
+
+
+def new_name():
+    return f"bench{next(_numbers)}"
+
+
+def parquet_bytes(folder):
+    return sum(file.stat().st_size for file in folder.rglob("*.parquet"))
+
+
+class Snapshots:
+    """The workload's first days as Parquet files. They are kept for the next run."""
+
+    def __init__(self, spark, folder, keys, days):
+        self.spark, self.folder, self.keys = spark, folder / f"{keys}-keys", keys
+        for day in range(days):
+            if not (self.path(day) / "_SUCCESS").exists():
+                parts = max(4, keys // 500_000) if keys > 10_000 else 1
+                workload.snapshot(spark, keys, day, parts).write.mode("overwrite").parquet(str(self.path(day)))
+
+    def path(self, day):
+        return self.folder / f"dt={date(day)}"
+
+    def read(self, day):
+        return self.spark.read.parquet(str(self.path(day)))
+
+    def read_many(self, days):
+        return self.spark.read.option("basePath", str(self.folder)).parquet(*(str(self.path(day)) for day in days))
+
+
+def new_table(spark, **config):
+    return ZipperTable.from_config(spark, {"table": new_name(), "keys": ["id"], **config})
+
+
+def ours(snapshots, name="zipper-spark", **config):
+    """Holds day 0, and loads day N in lap N."""
+    table = new_table(snapshots.spark, **config)
+    table.load(snapshots.read(0), date(0))
+    return Contender(name, lambda day: table.load(snapshots.read(day), date(day)), table.history)
