@@ -75,6 +75,7 @@ def new_table(new_hive_table, table_format):
 def as_if_large(monkeypatch):
     """Tiny inputs take the plans, with their shuffles and broadcasts, that large ones take."""
     monkeypatch.setattr(sizing, "SMALL_INPUT_BYTES", 0)
+    monkeypatch.setattr("zipper_spark.stores.hive.DIRECT_WRITE_ROWS", 0)
 
 
 @pytest.fixture

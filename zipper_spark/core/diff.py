@@ -1,4 +1,8 @@
-"""The daily comparison: two anti-joins on (key, fingerprint), so that wide rows stay out of the shuffle."""
+"""The daily comparison: two anti-joins on (key, fingerprint), so that wide rows stay out of the shuffle.
+
+Spark shuffles each side once only if every use of it has the same columns. So each set mentions `print`, even
+where it does not need it.
+"""
 
 from __future__ import annotations
 
@@ -12,17 +16,36 @@ def fingerprints(rows: DataFrame, layout: Layout) -> DataFrame:
     return rows.selectExpr(*layout.key, f"{layout.fingerprint(layout.compared)} AS print")
 
 
+def shuffled(prints: DataFrame, layout: Layout) -> DataFrame:
+    """By key, in a shuffle that the three sets share."""
+    partitions = int(prints.sparkSession.conf.get("spark.sql.shuffle.partitions") or 1)
+    # Spark moves no join or filter past a value that it takes for random, so none ends up beneath the shuffle.
+    return prints.repartition(partitions, *layout.key).selectExpr(
+        *layout.key, "print + 0 * spark_partition_id() AS print"
+    )
+
+
 def changed_set(snapshot: DataFrame, previous: DataFrame, layout: Layout) -> DataFrame:
     """The keys of the snapshot's rows that are not in the previous state. Takes `fingerprints`."""
     # Written with =, the fingerprint would become a join key and force a second shuffle.
-    is_same_row = f"{layout.same_key('a', 'b')} AND (a.print ^ b.print) = 0"
-    return snapshot.alias("a").join(previous.alias("b"), F.expr(is_same_row), "left_anti").selectExpr(*layout.key)
+    return _anti_join(snapshot, previous, "(a.print ^ b.print) = 0", layout)
 
 
 def deleted_set(snapshot: DataFrame, previous: DataFrame, layout: Layout) -> DataFrame:
     """The previous state's keys that are not in the snapshot."""
-    return previous.join(snapshot, layout.key, "left_anti").selectExpr(*layout.key)
+    return _anti_join(previous, snapshot, f"{_one('a.print | b.print')} = 1", layout)
 
 
 def repeated_keys(snapshot: DataFrame, layout: Layout) -> DataFrame:
-    return snapshot.groupBy(*layout.key).count().where("count > 1").selectExpr(*layout.key)
+    counted = snapshot.groupBy(*layout.key).agg(F.expr(f"sum({_one('print')}) AS rows"))
+    return counted.where("rows > 1").selectExpr(*layout.key)
+
+
+def _anti_join(left: DataFrame, right: DataFrame, condition: str, layout: Layout) -> DataFrame:
+    matches = F.expr(f"{layout.same_key('a', 'b')} AND {condition}")
+    return left.alias("a").join(right.alias("b"), matches, "left_anti").selectExpr(*layout.key)
+
+
+def _one(bits: str) -> str:
+    """1, in a form that Spark does not simplify."""
+    return f"(({bits}) & 1 | 1)"

@@ -88,6 +88,8 @@ class Load:
         """The daily path. A rerun or a correction also revisits the keys that the day's last input changed."""
         layout, windows = given.layout, calendar.windows(self.config.validity.open_end)
         snapshot, previous = diff.fingerprints(given.rows, layout), diff.fingerprints(versions.on_the_eve(), layout)
+        if not versions.scale.is_small:
+            snapshot, previous = diff.shuffled(snapshot, layout), diff.shuffled(previous, layout)
         sets = {"changed": diff.changed_set(snapshot, versions.scale.joinable(previous), layout)}
         if not given.is_partial:
             sets["deleted"] = diff.deleted_set(versions.scale.joinable(snapshot), previous, layout)

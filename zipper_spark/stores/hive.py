@@ -12,7 +12,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 
-from pyspark.sql import DataFrame
+from pyspark.sql import DataFrame, DataFrameWriter
 from pyspark.sql import types as T
 
 from zipper_spark import sql
@@ -30,6 +30,8 @@ from zipper_spark.validity import NULL_LABEL
 
 log = logging.getLogger(__name__)
 
+# From this size the open partition repays a job of its own, whose writer need not look at each row's partition.
+DIRECT_WRITE_ROWS = 300_000
 _SERDE_TYPES = re.compile(
     "string|boolean|byte|short|integer|long|float|double|decimal|date|timestamp|binary|struct|array|map"
 )
@@ -188,9 +190,7 @@ class HiveStore(Store):
         self.sweeper.leave_note(entry)
         run_directory = f"{self.hive.own_root}/{entry.name}"
         places = {label: f"{run_directory}/{self.hive.directory_name(label)}" for label in entry.partitions}
-        self._write(
-            rewrite.rows(), run_directory, [places[label] for label, p in entry.partitions.items() if not p.rows]
-        )
+        self._write(rewrite.rows(), run_directory, entry.partitions)
         written = defaultdict(list)
         for file in self.hive.files.below(run_directory):
             written[file.path.rpartition("/")[0]].append(file)
@@ -209,19 +209,32 @@ class HiveStore(Store):
             return {label: self._in_place(label, partition) for label, partition in staged.items()}
         return staged
 
-    def _write(self, rows: DataFrame, run_directory: str, emptied: Sequence[str]) -> None:
-        file_format, column = self.description.file_format, self.validity.partition.name
+    def _write(self, rows: DataFrame, run_directory: str, partitions: Mapping[str, Partition]) -> None:
+        column, open_label = self.validity.partition, self.validity.open_label
         # Some readers match columns by position, so the files follow the table's order.
-        names = [field.name for field in self._stored_fields if field.name.lower() != column.lower()]
-        names += [name for name in rows.columns if name.lower() not in {*map(str.lower, names), column.lower()}]
-        rows = rows.selectExpr(*map(sql.name, names), f"{sql.name(column)} AS {sql.name(self.hive.column)}")
-        rows.write.format(file_format).options(**PRIVATE_DIRECTORY).partitionBy(self.hive.column).save(run_directory)
+        names = [field.name for field in self._stored_fields if field.name.lower() != column.name.lower()]
+        names += [name for name in rows.columns if name.lower() not in {*map(str.lower, names), column.name.lower()}]
+        places = {label: f"{run_directory}/{self.hive.directory_name(label)}" for label in partitions}
+
+        def writer(part: DataFrame, *more: str) -> DataFrameWriter:
+            files = part.selectExpr(*map(sql.name, names), *more).write.options(**PRIVATE_DIRECTORY)
+            return files.format(self.description.file_format).mode("append")
+
+        filled, others = {label for label, partition in partitions.items() if partition.rows}, rows
+        if open_label in filled and partitions[open_label].rows >= DIRECT_WRITE_ROWS:
+            is_open = f"{column.quoted} <=> {column.literal(open_label)}"
+            writer(rows.where(is_open)).save(places[open_label])
+            filled, others = filled - {open_label}, rows.where(f"NOT {is_open}")
+        if filled:
+            labelled = writer(others, f"{column.quoted} AS {sql.name(self.hive.column)}")
+            labelled.partitionBy(self.hive.column).save(run_directory)
         # An emptied partition gets a file with no rows: some readers fail on a directory without one.
+        emptied = [places[label] for label, partition in partitions.items() if not partition.rows]
         for place in emptied:
             if place != emptied[0] and isinstance(self.hive.files, HadoopFiles):
                 self.hive.files.system.copy(emptied[0], place)
             else:
-                rows.selectExpr(*map(sql.name, names)).limit(0).write.format(file_format).save(place)
+                writer(rows.limit(0)).save(place)
 
     def _in_place(self, label: str, partition: Partition) -> Partition:
         return replace(
