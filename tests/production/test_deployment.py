@@ -103,7 +103,7 @@ def test_standalone_cluster(bare, dist_zip, cluster_defaults, spark, tmp_path):
 @pytest.mark.slow
 def test_airflow_loads_three_days_and_corrects_the_middle_one(bare, dist_zip, cluster_defaults, spark, tmp_path):
     airflow = (
-        cached_environment("airflow", "apache-airflow-core>=3,<4", "apache-airflow-providers-apache-spark") / "airflow"
+        cached_environment("airflow", "apache-airflow==3.3.2", "apache-airflow-providers-apache-spark") / "airflow"
     )
     variables = {
         "AIRFLOW_HOME": tmp_path / "airflow",
