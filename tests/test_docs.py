@@ -36,6 +36,13 @@ def test_flattening_queries(tool, new_hive_table, spark):
     assert_rows(table.current(), [[1, "ann"]], "account_id bigint, username string")
 
 
+@pytest.fixture
+def no_customer_history(spark):
+    for table in ("dw.customer_history", "dw.customer_history__runs"):
+        spark.sql(f"DROP TABLE IF EXISTS {table}")
+
+
+@pytest.mark.usefixtures("no_customer_history")
 def test_readme_example(spark, tmp_path, monkeypatch):
     assert blocks("README.md", "(?:yaml|text)") == blocks("README.zh-CN.md", "(?:yaml|text)")
     monkeypatch.chdir(tmp_path)
@@ -53,6 +60,7 @@ def test_readme_example(spark, tmp_path, monkeypatch):
     assert_rows(table.history(), after, "id string, city string, sdate string, edate string")
 
 
+@pytest.mark.usefixtures("no_customer_history")
 def test_python_examples(spark, monkeypatch):
     monkeypatch.setattr("zipper_spark.local_session", lambda warehouse: spark)
     names = {}

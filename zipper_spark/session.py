@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import shutil
 import sys
+import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -100,6 +101,7 @@ def embedded_metastore(folder: Path) -> dict[str, str]:
 
 def silence_query_logs() -> None:
     """PySpark 4 logs a JSON stack trace for every failed query, even those that become a plain refusal."""
+    warnings.filterwarnings("ignore", "The SQL config '.*' has been deprecated")  # Connect, on the settings of a run
     if not pyspark.__version__.startswith("3."):
         from pyspark.logger import PySparkLogger
 

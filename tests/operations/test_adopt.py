@@ -121,7 +121,7 @@ def test_overlaps_refuse_and_lesser_faults_are_reported(new_hive_table, spark):
     frame(spark, [*sound, [1, "b", "20240102", "20240102"]], schema).write.partitionBy("edate").saveAsTable(
         table.config.table
     )
-    with pytest.raises(TableStateError, match="overlap") as refusal:
+    with pytest.raises(TableStateError, match="start before an earlier version") as refusal:
         table.adopt("2024-01-05")
     listing = str(refusal.value).partition("To list them: ")[2]
     assert [row.id for row in spark.sql(listing).collect()] == [1]

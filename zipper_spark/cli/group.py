@@ -114,6 +114,7 @@ def command(name: str) -> Callable[[Callable[..., None]], click.Command]:
 def _set_up_logging(as_json: bool) -> None:
     log = logging.getLogger("zipper_spark")
     log.handlers = [logging.StreamHandler(sys.stderr)]
+    click.get_current_context().call_on_close(log.handlers.clear)  # the stream may not outlive the command
     log.setLevel(logging.INFO if output.may_use_stderr(as_json) else logging.CRITICAL)
     log.propagate = False
     session.silence_query_logs()
