@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import datetime as dt
 from collections.abc import Mapping, Sequence
-from functools import reduce
+from functools import partial, reduce
 
 from pyspark.sql import DataFrame
 
@@ -13,7 +13,7 @@ from zipper_spark.core.calendar import Window
 from zipper_spark.core.layout import Layout
 from zipper_spark.dates import DateRange
 from zipper_spark.results import DayCounts
-from zipper_spark.stores.base import Rewrite, Store
+from zipper_spark.stores.base import Patch, Rewrite, Store
 from zipper_spark.stores.entry import Partition
 from zipper_spark.stores.state import State
 
@@ -86,7 +86,7 @@ class Edit:
             return None
         added = sum(map(self.tally.new_versions, self.untils.values()))
         is_patch = self.versions.is_append and self.affected is not None and added < self.versions.count / 2
-        return Rewrite(self._rows, self._patch if is_patch else None)
+        return Rewrite(self._rows, partial(self._patch, added) if is_patch else None)
 
     def _rows(self) -> DataFrame:
         open_label = self.layout.validity.open_label
@@ -98,9 +98,9 @@ class Edit:
         closed_rows = self._with_kept(closed, self._added(closed)) if closed else None
         return sized(open_rows, closed_rows, self.partitions, self.layout)
 
-    def _patch(self) -> tuple[DataFrame, DataFrame]:
+    def _patch(self, added: int) -> Patch:
         keys = self.layout.unpack_keys(self.gathered.where("is_old"))
-        return keys, self.layout.unpack_versions(self._added(list(self.partitions)))
+        return Patch(keys, self.layout.unpack_versions(self._added(list(self.partitions))), 2 * added)
 
     def _added(self, labels: Sequence[str]) -> DataFrame:
         stored = self.layout.validity.stored_sql("since", "until")

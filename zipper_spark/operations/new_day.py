@@ -11,7 +11,7 @@ from zipper_spark.core import sizing
 from zipper_spark.dates import DateRange
 from zipper_spark.operations.edit import Versions, sized
 from zipper_spark.results import DayCounts
-from zipper_spark.stores.base import Rewrite
+from zipper_spark.stores.base import Patch, Rewrite
 from zipper_spark.stores.entry import Partition
 
 
@@ -59,8 +59,9 @@ class NewDay:
         closed_rows = self.moved.where("NOT is_open").drop("is_open") if self.closed else None
         return sized(open_rows, closed_rows, self.partitions, self.layout)
 
-    def _patch(self) -> tuple[DataFrame, DataFrame]:
-        return self.layout.unpack_keys(self.moved.where("NOT is_open")), self.layout.unpack_versions(self.moved)
+    def _patch(self) -> Patch:
+        keys = self.layout.unpack_keys(self.moved.where("NOT is_open"))
+        return Patch(keys, self.layout.unpack_versions(self.moved), self.input_rows + 2 * self.closed)
 
     def _versions(self, rows: DataFrame, dates: list[str], flag: str) -> DataFrame:
         stored = (f"{value} AS {slot}" for value, slot in zip(dates, self.layout.validity_slots))

@@ -19,12 +19,18 @@ from zipper_spark.stores.state import State
 
 
 @dataclass(frozen=True)
+class Patch:
+    removed_keys: DataFrame  # from the open partition
+    added: DataFrame  # versions
+    most_rows: int  # in both together
+
+
+@dataclass(frozen=True)
 class Rewrite:
     """The new content of the partitions that an entry lists."""
 
     rows: Callable[[], DataFrame]
-    # The same as a patch, where it is small: the open partition's keys to remove, and the versions to add.
-    patch: Callable[[], tuple[DataFrame, DataFrame]] | None = None
+    patch: Callable[[], Patch] | None = None  # the same, where few rows change
 
 
 class Store(ABC):

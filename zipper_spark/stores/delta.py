@@ -20,10 +20,11 @@ from pyspark.sql import functions as F
 from zipper_spark import delta_jars, jvm, sql
 from zipper_spark.config import TableConfig
 from zipper_spark.core.schema import Columns, nested_names
+from zipper_spark.core.sizing import Scale
 from zipper_spark.errors import ConfigError, TableStateError
 from zipper_spark.locks import lock_file
 from zipper_spark.settings import temporarily
-from zipper_spark.stores.base import Rewrite, Store
+from zipper_spark.stores.base import Patch, Rewrite, Store
 from zipper_spark.stores.entry import Entry, Partition
 from zipper_spark.stores.ledger import Position
 from zipper_spark.stores.state import State
@@ -188,7 +189,7 @@ class DeltaStore(Store):
 
     def _write(self, entry: Entry, rewrite: Rewrite | None) -> None:
         if rewrite and rewrite.patch and self._has_vectors and not entry.added_columns:
-            self._merge(entry, *rewrite.patch())
+            self._merge(entry, rewrite.patch())
             return
         if rewrite:
             rows = rewrite.rows()
@@ -207,8 +208,9 @@ class DeltaStore(Store):
         else:
             writer.append()
 
-    def _merge(self, entry: Entry, removed_keys: DataFrame, added: DataFrame) -> None:
+    def _merge(self, entry: Entry, patch: Patch) -> None:
         """Marks the removed rows in deletion vectors and appends the rest, so no file is rewritten."""
+        removed_keys, added = patch.removed_keys, patch.added
         view, is_removal = f"zipper_{entry.run_id}", sql.unused_name("is_removal", added.columns)
         removals = removed_keys.selectExpr("*", f"true AS {is_removal}")
         source = added.selectExpr("*", f"false AS {is_removal}").unionByName(removals, allowMissingColumns=True)
@@ -226,7 +228,7 @@ class DeltaStore(Store):
             "spark.databricks.delta.commitInfo.userMetadata": entry.to_json().replace("$", "\\u0024"),
             "spark.databricks.delta.merge.materializeSource": "none",  # it is checkpointed already
         }
-        source.createTempView(view)
+        Scale().joinable(source, patch.most_rows).createTempView(view)
         try:
             if jvm.is_available(self.spark):
                 jvm.run_in_cloned_session(self.spark, statement, settings)

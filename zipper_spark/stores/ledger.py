@@ -121,7 +121,9 @@ class Ledger:
         return True
 
     def mark_done(self, seq: int) -> None:
-        self.spark.sql(f"ALTER TABLE {self.table} ADD IF NOT EXISTS PARTITION (seq = {seq}, phase = 'done')")
+        """The markers share one empty directory, which spares making one for each run."""
+        slot = f"PARTITION (seq = {seq}, phase = 'done') LOCATION {sql.text(self.directory('done'))}"
+        self.spark.sql(f"ALTER TABLE {self.table} ADD IF NOT EXISTS {slot}")
 
     def _write_file(self, entry: Entry, directory: str) -> None:
         first, last = (min(entry.loaded), max(entry.loaded)) if entry.loaded else (entry.dropped_from, None)
