@@ -65,7 +65,9 @@ def age(bench):
     """A day on Hive, 200k keys, by the table's age"""
     days, old, runs = bench.snapshots(200_000), new_table(bench.spark), 10 if bench.is_warm_up else 1_000
     past = bench.spark.range(-runs, 0).selectExpr("id AS n", "date_add(DATE'2024-01-01', int(id)) AS dt")
-    old.backfill(past.crossJoin(days.read(0).limit(10)).withColumn("followers", F.col("n").cast("int")).drop("n"))
+    old.backfill(
+        past.crossJoin(days.read(0).where("id < 10")).withColumn("followers", F.col("n").cast("int")).drop("n")
+    )
     for _ in range(2):
         old.load(days.read(0), date(0))
     _repeat_last_run(old, runs)
