@@ -130,7 +130,8 @@ def test_overlaps_refuse_and_lesser_faults_are_reported(new_hive_table, spark):
     result = table.adopt("2024-01-05", dates=["2024-01-01", "2024-01-03"])
 
     assert list(map(str, result.dates)) == ["2024-01-01", "2024-01-03", "2024-01-05"]
-    assert all(any(kind in note for note in result.notes) for kind in ("end_before_start", "unmerged"))
+    assert "end before they start" in " ".join(result.notes)
+    assert "equal to the one just before" in " ".join(result.notes)
 
 
 @pytest.mark.ci

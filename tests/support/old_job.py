@@ -53,16 +53,17 @@ class OldJob:
         return f"CAST('{iso if is_dashed else iso.replace('-', '')}' AS {kind})"
 
     def load(self, day, rows):
-        frame(self.spark, rows).createOrReplaceTempView("today")
+        frame(self.spark, rows).createOrReplaceTempView("old_job_snapshot")
         last_day = self.literal(str(dt.date.fromisoformat(day) - dt.timedelta(self.is_closed)))
         values = ", ".join({self.start: "since", self.end: "until", "dt": "until"}.get(n, n) for n in self.style.names)
         versions = self.spark.sql(f"""
             WITH o AS (SELECT * FROM {self.name} WHERE {self.style.names[-1]} = {self.open_end})
             SELECT {values} FROM (
               SELECT o.id, o.status, {self.start} AS since, if(s.id IS NULL, {last_day}, {self.open_end}) AS until
-              FROM o LEFT JOIN today s ON o.id = s.id AND o.status = s.status
+              FROM o LEFT JOIN old_job_snapshot s ON o.id = s.id AND o.status = s.status
               UNION ALL
-              SELECT *, {self.literal(day)}, {self.open_end} FROM today s LEFT ANTI JOIN o USING (id, status))""")
+              SELECT *, {self.literal(day)}, {self.open_end} FROM old_job_snapshot s
+              LEFT ANTI JOIN o USING (id, status))""")
         dynamic = {
             "spark.sql.sources.partitionOverwriteMode": "dynamic",
             "hive.exec.dynamic.partition.mode": "nonstrict",
