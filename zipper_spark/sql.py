@@ -64,8 +64,9 @@ def lookup(spark: SparkSession, mapping: Mapping[str, str], key: str, value: str
     return spark.range(0, 1, 1, 1).select(F.explode(entries).alias(key, value)).hint("broadcast")
 
 
-def tagged(frame: DataFrame, expression: str, tags: Mapping[str, str], column: str) -> DataFrame:
-    """Add `column` with the tag that `tags` gives each row's `expression`. Rows without a tag are left out."""
+def tagged(frame: DataFrame, expression: str, tags: Mapping[str, str], column: str, of: str = "string") -> DataFrame:
+    """Add `column` with the tag that `tags` gives each row's `expression`, `of` its type. Other rows are left out."""
     key = unused_name("tag_key", [*frame.columns, column])
     keyed = frame.selectExpr("*", f"{expression} AS {key}")
-    return keyed.join(lookup(frame.sparkSession, tags, key, column), key, "inner").drop(key)
+    typed = lookup(frame.sparkSession, tags, key, column).selectExpr(f"CAST({key} AS {of}) AS {key}", name(column))
+    return keyed.join(typed, key, "inner").drop(key)

@@ -87,3 +87,17 @@ def test_replay_corrects_an_older_batch(new_table, tmp_path):
 
     expected = [["1", "a", None, "20240101", "20240102"], ["1", "b", "7", "20240103", "99991231"]]
     assert_rows(table.history(), expected, "id string, status string, tier string, sdate string, edate string")
+
+
+@pytest.mark.ci
+@pytest.mark.parametrize("date", ["20240101 + n", "string(20240101 + n)", "date_add(DATE'2024-01-01', int(n))"])
+def test_backfill_takes_numbers_text_and_dates(new_hive_table, spark, date):
+    table = new_hive_table()
+    table.backfill(spark.range(3).toDF("n").selectExpr("1 AS id", "if(n < 2, 'a', 'b') AS status", f"{date} AS dt"))
+    assert_rows(table.history(), TWO_DAYS, "id int, status string, sdate string, edate string")
+
+
+def test_timestamp_is_no_date_column(new_hive_table):
+    table = new_hive_table(source={"query": "SELECT 1 AS id, current_timestamp() AS dt", "date_column": "dt"})
+    with pytest.raises(SourceError, match="is a timestamp"):
+        table.run("20240101")

@@ -21,12 +21,12 @@ def sightings(rows: DataFrame, dates: Sequence[dt.date], layout: Layout) -> Data
     """
     positions = {day.isoformat(): str(position) for position, day in enumerate(dates)}
     narrow = rows.selectExpr(*layout.key, f"{layout.fingerprint(layout.compared)} AS print", "day")
-    numbered = sql.tagged(narrow, "day", positions, "position").selectExpr(
-        *layout.key,
-        "print",
+    bits = sql.lookup(rows.sparkSession, positions, "day", "position").selectExpr(
+        "day",
         f"CAST(CAST(position AS int) DIV {_BITS} AS int) AS word",
         f"shiftleft(1L, CAST(position AS int) % {_BITS}) AS bit",
     )
+    numbered = narrow.join(bits, "day", "inner")
     return numbered.groupBy(*layout.key, "print", "word").agg(F.expr("bit_or(bit) AS seen"), F.expr("count(*) AS rows"))
 
 
@@ -46,17 +46,14 @@ def stretches(seen: DataFrame, dates: Sequence[dt.date], ends: Sequence[dt.date]
         if end != following:
             stops[position // _BITS] |= 1 << position % _BITS
 
-    def set_bits(mask: str) -> str:
-        return f"filter(sequence(0, {_BITS - 1}), b -> bit_get({mask}, b) = 1)"
-
-    def pick(days: Sequence[dt.date], bit: str) -> str:
+    def pick(days: Sequence[dt.date], mask: str) -> str:
+        # The digits before the nth 1 give that bit's position. Unlike a lambda over the bits, Spark can compile it.
+        bit = f"length(substring_index(reverse(bin({mask})), '1', nth))"
         return f"split('{','.join(map(str, days))}', ',')[word * {_BITS} + {bit}]"
 
     goes_on = f"seen & shiftright(seen, 1) & ~array({', '.join(f'{stop}L' for stop in stops)})[word]"
     edges = seen.selectExpr(
         *layout.key, "word", f"seen & ~shiftleft({goes_on}, 1) AS firsts", f"seen & ~({goes_on}) AS lasts"
     )
-    runs = edges.selectExpr(
-        *layout.key, "word", f"inline(arrays_zip({set_bits('firsts')}, {set_bits('lasts')})) AS (first, last)"
-    )
-    return runs.selectExpr(*layout.key, f"{pick(dates, 'first')} AS day", f"{pick(ends, 'last')} AS until")
+    runs = edges.selectExpr("*", "explode(sequence(1, bit_count(firsts))) AS nth")
+    return runs.selectExpr(*layout.key, f"{pick(dates, 'firsts')} AS day", f"{pick(ends, 'lasts')} AS until")

@@ -40,13 +40,13 @@ def without_column(frame: DataFrame, unwanted: str) -> DataFrame:
     return frame if len(kept) == len(frame.columns) else frame.selectExpr(*kept)
 
 
-def date_text(field: T.StructField) -> str:
+def _date_column(field: T.StructField) -> str:
     if not isinstance(field.dataType, (T.StringType, T.IntegralType, T.DateType)):
         raise SourceError(
             f"The date column {field.name!r} is a {field.dataType.simpleString()}, not a date, string or integer. "
             "Cast it to date in source.query."
         )
-    return f"CAST({sql.name(field.name)} AS string)"
+    return sql.name(field.name)
 
 
 def read_dates(values: Iterable[str | None], column: str, pattern: DatePattern) -> dict[str, dt.date]:
@@ -66,7 +66,9 @@ def read_dates(values: Iterable[str | None], column: str, pattern: DatePattern) 
 def dates_in(frame: DataFrame, field: T.StructField, pattern: DatePattern) -> dict[str, dt.date]:
     """Each value of the date column, as text, with its date."""
     limit = 200_000  # the column may not hold dates at all
-    values = [row[0] for row in frame.selectExpr(date_text(field)).distinct().limit(limit).collect()]
+    column = _date_column(field)
+    distinct = frame.selectExpr(column).distinct().limit(limit)
+    values = [row[0] for row in distinct.selectExpr(f"CAST({column} AS string)").collect()]
     if len(values) == limit:
         raise SourceError(f"The date column {field.name!r} has over {limit:,} values. Is it the right column?")
     return read_dates(values, field.name, pattern)
@@ -74,11 +76,11 @@ def dates_in(frame: DataFrame, field: T.StructField, pattern: DatePattern) -> di
 
 def dated(frame: DataFrame, field: T.StructField, spellings: dict[str, dt.date], dates: Sequence[dt.date]) -> Delivery:
     """The rows of a frame that holds many days, for `dates`."""
-    wanted, written_date = set(dates), date_text(field)
+    wanted, column, column_type = set(dates), _date_column(field), sql.type_name(field.dataType)
     tags = {written: day.isoformat() for written, day in spellings.items() if day in wanted}
-    literals = (f"CAST({sql.text(written)} AS {sql.type_name(field.dataType)})" for written in tags)
-    rows = frame.where(sql.one_of(sql.name(field.name), literals))  # on the bare column, so that partitions are pruned
+    literals = (f"CAST({sql.text(written)} AS {column_type})" for written in tags)
+    rows = frame.where(sql.one_of(column, literals))  # on the bare column, so that partitions are pruned
     if len(dates) == 1:
         return Delivery(without_column(rows, field.name), dates)
     day = sql.unused_name("day", frame.columns)
-    return Delivery(without_column(sql.tagged(rows, written_date, tags, day), field.name), dates, day)
+    return Delivery(without_column(sql.tagged(rows, column, tags, day, of=column_type), field.name), dates, day)
