@@ -44,7 +44,8 @@ def test_same_rows(read, content, source):
 
 
 def test_schema_types_columns_by_name(read):
-    assert read("name,ID\nAnn,02\n", schema="id int") == (["name", "id"], [("Ann", 2)])
+    rows = read("name,ID,until\nAnn,02,9999-12-31\n", schema="id int, until date")
+    assert rows == (["name", "id", "until"], [("Ann", 2, dt.date.max)])
 
 
 @pytest.mark.parametrize(
@@ -60,6 +61,8 @@ def test_schema_types_columns_by_name(read):
         ('id,name\n1,"never closed\n2,b\n', {}, SourceError, "quote"),
         ("id,name,\n1,a,b\n", {}, SourceError, "without a name"),
         ("id,name\nx,a\n", {"schema": "id int"}, SourceError, "source.schema"),
+        ("id,on\n1,44941\n", {"schema": "`on` date"}, SourceError, "number where a date belongs.*44941"),
+        ("id,at\n1,44941\n", {"schema": "at timestamp"}, SourceError, "number where a date belongs"),
         ("id,ID\n1,2\n", {}, SchemaError, "2 columns named"),
         (CLEAN, {"schema": "id intt"}, ConfigError, "DDL"),
     ],
@@ -74,6 +77,8 @@ def test_schema_types_columns_by_name(read):
         "open_quote",
         "unnamed",
         "type",
+        "day_number",
+        "day_number_as_timestamp",
         "twice",
         "ddl",
     ],

@@ -80,22 +80,28 @@ class CsvReader:
             rows = rows.selectExpr("*", number).localCheckpoint().where(f"number > {header.records}")
         text = f"concat_ws('', {', '.join(f'CAST({cell} AS string)' for cell in cells)})"
         is_empty = f"if(raw IS NULL, {text}, translate(raw, {sql.text(self.separator + chr(34))}, '')) RLIKE '^\\\\s*$'"
-        unnamed = " OR ".join(f"{cell} IS NOT NULL" for cell, name in cells.items() if not name) or "false"
+        unnamed = " OR ".join(f"{cell} IS NOT NULL" for cell, name in cells.items() if not name)
         ragged = (
             f" has a row that does not fit its {len(cells)} columns{' and source.schema' if types else ''}. Quote "
-            "values that hold the separator, or set source.options (sep, quote, escape, dateFormat). The row: "
+            "values that hold the separator, or set source.options (sep, quote, escape, dateFormat, nullValue, "
+            "ignoreLeadingWhiteSpace). The row: "
         )
-        refusals = {
-            "raw IS NOT NULL": (ragged, "raw"),
-            unnamed: (" has a value in a column without a name. Name it in the header. The row: ", text),
-            "false" if self.has_encoding else f"contains({text}, '\ufffd')": (
-                f" is not UTF-8. {_ENCODING_FIX} The row: ",
-                text,
-            ),
-        }
+        # Spark takes a spreadsheet's day number, such as 44941, for a year. A time zone can make 9999 into 10000.
+        moments = [
+            cell for cell, name in cells.items() if types.get(name.lower(), "").startswith(("date", "timestamp"))
+        ]
+        far_off = " OR ".join(f"year({cell}) > 10000" for cell in moments)
+        undecoded = "" if self.has_encoding else f"contains({text}, '\ufffd')"
+        refusals = [
+            ("raw IS NOT NULL", ragged, "raw"),
+            (far_off, " has a number where a date belongs. Save the column as dates. The row: ", text),
+            (unnamed, " has a value in a column without a name. Name it in the header. The row: ", text),
+            (undecoded, f" is not UTF-8. {_ENCODING_FIX} The row: ", text),
+        ]
         cases = " ".join(
             f"WHEN {test} THEN raise_error(concat('{BAD_INPUT}', file, {sql.text(cause)}, left(trim({shown}), 200)))"
-            for test, (cause, shown) in refusals.items()
+            for test, cause, shown in refusals
+            if test
         )
         checked = rows.where(f"CASE WHEN {is_empty} THEN false {cases} ELSE true END").localCheckpoint()  # parse once
         self._require_closed_quotes(checked, list(cells)[-1])
