@@ -95,3 +95,10 @@ def test_report_is_one_page_with_values_escaped(command, tmp_path):
     assert "&lt;script&gt;alert(1)" in page and "<script" not in page
     assert "2024-01-03 to 2024-01-04" in page
     assert not re.search(r"src=|href=|url\(", page)
+
+
+@pytest.mark.ci
+def test_report_spreads_date_labels_along_its_chart(new_hive_table, spark):
+    table = new_hive_table()
+    table.backfill(spark.range(20).selectExpr("1 AS id", "id AS tier", "date_add(DATE'2024-01-01', int(id)) AS dt"))
+    assert re.findall(r">2024-01-(\d\d)</text>", table.report()) == ["02", "05", "08", "11", "14", "17", "20"]
