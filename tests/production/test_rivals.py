@@ -100,7 +100,7 @@ def test_optimize_and_vacuum_are_no_foreign_writes(new_table, spark):
     rows = [[key, "a"] for key in range(9)]
     table.load(frame(spark, rows), "2024-01-01")
     table.load(frame(spark, [*rows[2:], [1, "b"]]), "2024-01-02")
-    spark.sql(f"OPTIMIZE {table.config.table}")
+    spark.sql(f"OPTIMIZE {table.config.table} WHERE edate = '99991231'")
     spark.sql(f"VACUUM {table.config.table}")
 
     result = table.load(frame(spark, rows), "2024-01-03")
