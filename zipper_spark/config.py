@@ -30,6 +30,7 @@ class SourceConfig:
     options: Mapping[str, str] = field(default_factory=dict)  # names in lower case
     schema: str = ""
     skip_rows: int = 0
+    live: bool = False
 
 
 @dataclass(frozen=True)
@@ -160,6 +161,7 @@ def _source(values: Any) -> SourceConfig:
         options=options,
         schema=section.text("schema"),
         skip_rows=int(section.number("skip_rows", 0, most=1000, whole=True)),
+        live=section.flag("live"),
     )
 
 

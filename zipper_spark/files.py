@@ -57,7 +57,8 @@ class Files:
     def below(self, directory: str) -> list[File]:
         return self.glob(no_glob(directory))
 
-    def glob(self, pattern: str) -> list[File]:
+    def glob(self, pattern: str, with_hidden: bool = False) -> list[File]:
+        """Spark's readers never show hidden names, so `with_hidden` has no effect here."""
         try:
             found = self.spark.read.format("binaryFile").option("recursiveFileLookup", True).load(pattern)
         except AnalysisException as error:
@@ -82,8 +83,9 @@ class HadoopFiles(Files):
         super().__init__(spark)
         self.system = jvm.FileSystem(spark)
 
-    def glob(self, pattern: str) -> list[File]:
-        return [File(plain_location(path), size, modified) for path, size, modified in self.system.glob(pattern)]
+    def glob(self, pattern: str, with_hidden: bool = False) -> list[File]:
+        found = self.system.glob(pattern, with_hidden)
+        return [File(plain_location(path), size, modified) for path, size, modified in found]
 
     def touch(self, directory: str) -> None:
         self.system.write(f"{directory}/note", b".")

@@ -65,11 +65,14 @@ class FileSystem:
         self._path, self._util = java.org.apache.hadoop.fs.Path, java.org.apache.hadoop.fs.FileUtil
         self._conf = spark._jsparkSession.sessionState().newHadoopConf()
 
-    def glob(self, pattern: str) -> Iterator[tuple[str, int, float]]:
-        """(path, size, modified) of each file at or below a match, but for hidden ones below it."""
+    def glob(self, pattern: str, with_hidden: bool = False) -> Iterator[tuple[str, int, float]]:
+        """(path, size, modified) of each file at or below a match.
+
+        Hidden files and folders below a match are left out or, `with_hidden`, listed but not entered.
+        """
         system, path = self._open(pattern)
         for status in system.globStatus(path) or []:
-            yield from self._walk(system, status, status.getPath().toString())
+            yield from self._walk(system, status, status.getPath().toString(), with_hidden)
 
     def children(self, location: str) -> list[str]:
         """Hidden ones too."""
@@ -93,14 +96,16 @@ class FileSystem:
         path = self._path(location)
         return path.getFileSystem(self._conf), path
 
-    def _walk(self, system: Any, status: Any, location: str) -> Iterator[tuple[str, int, float]]:
+    def _walk(self, system: Any, status: Any, location: str, with_hidden: bool) -> Iterator[tuple[str, int, float]]:
         if not status.isDirectory():
             yield location, status.getLen(), status.getModificationTime() / 1000
             return
         for child in system.listStatus(status.getPath()):
             name = child.getPath().getName()
             if not name.startswith(".") and (not name.startswith("_") or "=" in name):
-                yield from self._walk(system, child, f"{location}/{name}")
+                yield from self._walk(system, child, f"{location}/{name}", with_hidden)
+            elif with_hidden:
+                yield f"{location}/{name}", 0, child.getModificationTime() / 1000
 
 
 class Partitions:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import dataclasses
 import datetime as dt
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
 
 from pyspark.sql import DataFrame
 from pyspark.sql import types as T
@@ -16,7 +16,7 @@ from zipper_spark.dates import COMPACT, ISO, DatePattern
 from zipper_spark.errors import SourceError
 
 
-@dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True)
 class Delivery:
     """The input for dates that share their columns. A date with no rows is an empty input."""
 
@@ -24,6 +24,9 @@ class Delivery:
     dates: Sequence[dt.date]
     date_column: str = ""  # with ISO dates as text; one date needs none
     untyped: bool = False  # the values are CSV text
+    # Columns that source.schema declares and that no record of a date has, in lower case. They are NULL in `rows`.
+    absent: Mapping[dt.date, frozenset[str]] = dataclasses.field(default_factory=dict)
+    notes: Sequence[str] = ()  # for the result: what was suspicious, or was read in another way than configured
 
 
 def find_column(frame: DataFrame, wanted: str) -> T.StructField:
