@@ -1,0 +1,37 @@
+import importlib
+import io
+import subprocess
+import sys
+import tarfile
+from unittest.mock import patch
+
+import pytest
+
+from tests.support.processes import ROOT
+
+RELEASE = "2f9fed4"  # ledger format 1
+
+
+@pytest.fixture(scope="session")
+def released(tmp_path_factory):
+    """The released package, imported beside today's so that both work on one Spark session."""
+    archive = subprocess.run(["git", "archive", RELEASE, "zipper_spark"], cwd=ROOT, capture_output=True)
+    if archive.returncode:
+        pytest.skip(f"this checkout's history lacks {RELEASE}")
+    folder = tmp_path_factory.mktemp("released")
+    with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
+        files.extractall(folder)
+    todays = {name: sys.modules.pop(name) for name in _imported()}
+    try:
+        with patch.object(sys, "path", [str(folder), *sys.path]):
+            package = importlib.import_module("zipper_spark")
+    finally:
+        for name in _imported():
+            del sys.modules[name]
+        sys.modules.update(todays)
+    assert package.__file__.startswith(str(folder))
+    return package
+
+
+def _imported():
+    return [name for name in sys.modules if name.partition(".")[0] == "zipper_spark"]
