@@ -5,8 +5,7 @@ from __future__ import annotations
 import re
 
 from zipper_spark.core.events import BAD_INPUT
-from zipper_spark.core.layout import TOO_LONG
-from zipper_spark.errors import ConcurrentRunError, SchemaError, SourceError, TableStateError, ZipperError
+from zipper_spark.errors import ConcurrentRunError, SourceError, TableStateError, ZipperError
 from zipper_spark.files import from_uri, is_below
 from zipper_spark.stores.base import Store
 
@@ -26,7 +25,7 @@ def as_refusal(error: Exception, store: Store) -> ZipperError | None:
     java_trace = getattr(error, "_stackTrace", None) or getattr(error, "stackTrace", "")
     if "XSDB6" in f"{message}{java_trace}":  # Derby's code for a database that is open elsewhere
         return ConcurrentRunError("Another process is using the embedded metastore. Retry when it has finished.")
-    for marker, refusal in ((BAD_INPUT, SourceError), (TOO_LONG, SchemaError)):
+    for marker, refusal in ((BAD_INPUT, SourceError),):
         if found := re.search(re.escape(marker) + r"(.*?)(?: SQLSTATE|$)", message, re.MULTILINE):
             return refusal(found.group(1).strip())
     # A rival's commit can look like a foreign write, or take files away from under us.

@@ -39,6 +39,11 @@ def is_below(location: str, directory: str) -> bool:
     return location.startswith(directory + "/") and "/../" not in location + "/"
 
 
+def overlap(one: str, other: str) -> bool:
+    """Is it one directory, or does one contain the other?"""
+    return f"{one}/".startswith(f"{other}/") or f"{other}/".startswith(f"{one}/")
+
+
 def tagged_by_file(frame: DataFrame, tags: dict[str, str], column: str) -> DataFrame:
     """Add `column` with the tag of the file, or the nearest directory above it, that each row came from."""
 
@@ -73,6 +78,7 @@ class Files:
         self.spark.range(0, 1, 1, 1).selectExpr("'.'").write.mode("overwrite").text(directory)
 
     def delete(self, directory: str) -> None:
+        """For `Deleter` alone, which has the proof that a directory may go."""
         if self.below(directory):
             nothing = self.spark.range(0).selectExpr("id", "id AS part").write.partitionBy("part")
             nothing.mode("overwrite").option("partitionOverwriteMode", "static").parquet(directory)

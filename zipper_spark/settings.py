@@ -23,6 +23,10 @@ RUN_SETTINGS = {
     "spark.sql.parser.escapedStringLiterals": "false",
     "spark.sql.parser.quotedRegexColumnNames": "false",
     "spark.sql.caseSensitive": "false",
+    # The word `timestamp` must name one type, in our SQL and in the metastore.
+    "spark.sql.timestampType": "TIMESTAMP_LTZ",
+    # The changed set and the deleted set must come from one read of the input.
+    "spark.sql.exchange.reuse": "true",
     # Without it, Spark 4 refuses CSV files in GBK or Windows-1252.
     "spark.sql.legacy.javaCharsets": "true",
     # Sizes closed partitions, and swaps a sort for a hash join once the sides are known to fit.

@@ -51,6 +51,16 @@ def column_list(fields: Iterable[T.StructField]) -> str:
     return ", ".join(f"{name(field.name)} {type_name(field.dataType)}" for field in fields)
 
 
+def column_definitions(fields: Iterable[T.StructField], longest_comment: int | None = None) -> str:
+    """As `column_list`, with the columns' comments."""
+
+    def comment(field: T.StructField) -> str:
+        written = field.metadata.get("comment")
+        return f" COMMENT {text(str(written)[:longest_comment])}" if written else ""
+
+    return ", ".join(column_list([field]) + comment(field) for field in fields)
+
+
 def unused_name(wanted: str, taken: Iterable[str]) -> str:
     lowered = {column.lower() for column in taken}
     while wanted.lower() in lowered:

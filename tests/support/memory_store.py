@@ -7,7 +7,7 @@ from zipper_spark.stores.state import State
 class MemoryStore:
     def __init__(self, spark, config):
         self.spark, self.config, self.validity = spark, config, config.validity
-        self.entries, self.columns, self.rows = [], [], None
+        self.entries, self.columns, self.rows, self.notes = [], [], None, []
 
     def open(self, heal):
         if not self.entries:
@@ -38,6 +38,12 @@ class MemoryStore:
 
     def require_storable(self, added):
         pass
+
+    def require_vacant_location(self):
+        pass
+
+    def value_limits(self, layout):
+        return []
 
     def _widen(self, fields):
         nulls = (f"CAST(NULL AS {sql.type_name(field.dataType)}) AS {sql.name(field.name)}" for field in fields)

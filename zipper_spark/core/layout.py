@@ -20,7 +20,6 @@ from zipper_spark.core.compare import comparable, fingerprint
 from zipper_spark.core.schema import Columns
 
 SAMPLE_SIZE = 5
-TOO_LONG = "zipper-spark schema: "  # marks an error that is raised inside a Spark job
 _STAND_INS = {"string": "", "binary": "", "date": "1970-01-01", "timestamp": "1970-01-01", "boolean": "false"}
 
 
@@ -99,16 +98,20 @@ class Layout:
         return [dict(zip(self.names_of(self.key_slots), key)) for key in keys]
 
 
+def declared_length(column: T.StructField) -> tuple[str, int] | None:
+    """Such as ("varchar", 20)."""
+    found = re.fullmatch(r"(char|varchar)\((\d+)\)", column.metadata.get("__CHAR_VARCHAR_TYPE_STRING", ""))
+    return (found[1], int(found[2])) if found else None
+
+
 def _cast(value: str, column: T.StructField) -> str:
-    cast = f"CAST({value} AS {sql.type_name(column.dataType)})"
-    limited = re.fullmatch(r"(char|varchar)\((\d+)\)", column.metadata.get("__CHAR_VARCHAR_TYPE_STRING", ""))
-    if not limited:
+    cast, declared = f"CAST({value} AS {sql.type_name(column.dataType)})", declared_length(column)
+    if not declared:
         return cast
-    # Writing files directly skips the padding and the length check that INSERT would apply.
-    kind, length = limited.groups()
+    # Writing files directly skips the padding that INSERT would apply. A longer value stays whole, to be refused.
+    kind, length = declared
     fitted = f"rpad({cast}, {length}, ' ')" if kind == "char" else f"left({cast}, {length})"
-    message = f"{TOO_LONG}Column {column.name!r} is {limited.group()}, and the input has a longer value."
-    return f"if(length(rtrim({cast})) > {length}, raise_error({sql.text(message)}), {fitted})"
+    return f"if(length(rtrim({cast})) > {length}, {cast}, {fitted})"
 
 
 def _never_null(value: str, data_type: T.DataType) -> str:

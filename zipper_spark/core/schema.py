@@ -73,7 +73,8 @@ def extend(columns: Columns, given: Columns, expected: frozenset[str], config: T
         known = stored.get(column.name.lower())
         if known is None:
             _require_storable(column, config)
-            stored[column.name.lower()] = T.StructField(column.name, column.dataType)
+            comment = {name: value for name, value in column.metadata.items() if name == "comment"}
+            stored[column.name.lower()] = T.StructField(column.name, column.dataType, metadata=comment)
         elif not fits(column.dataType, known.dataType):
             raise SchemaError(
                 f"Column {known.name!r} is {known.dataType.simpleString()} in the table, but "
@@ -98,6 +99,17 @@ def _require_storable(column: T.StructField, config: TableConfig) -> None:
     kinds = {inner.typeName() for inner in nested_types(column.dataType)}
     if "void" in kinds:
         raise SchemaError(f"The new column {column.name!r} has no type, only NULLs. Cast it in source.query.")
+    if any("interval" in kind for kind in kinds):
+        raise SchemaError(
+            f"The new column {column.name!r} holds an interval, which neither Hive nor Delta stores. "
+            "Cast it to a number or a string in source.query."
+        )
+    for struct in nested_types(column.dataType):
+        if isinstance(struct, T.StructType) and len(lower_names(struct.fields)) < max(1, len(struct.fields)):
+            raise SchemaError(
+                f"The new column {column.name!r} holds {struct.simpleString()[:200]}. A struct needs at least one "
+                "field, and names that differ in more than letter case. Rebuild it in source.query."
+            )
     is_compared = column.name.lower() in {name.lower() for name in config.keys + config.latest_by}
     if is_compared and kinds & {"map", "variant"}:
         raise SchemaError(f"Column {column.name!r} holds a map or variant, so it cannot be in `keys` or `latest_by`.")

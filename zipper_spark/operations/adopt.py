@@ -16,6 +16,7 @@ from zipper_spark.errors import ConfigError, TableStateError
 from zipper_spark.operations.outcome import result_of
 from zipper_spark.operations.verify import check_versions, partition_rows
 from zipper_spark.results import Finding, RunResult
+from zipper_spark.stores import placement
 from zipper_spark.stores.base import Store
 from zipper_spark.stores.entry import Entry
 from zipper_spark.stores.state import State
@@ -26,6 +27,7 @@ _REFUSED = ("multiple_open", "overlap", "wrong_partition")
 def adopt(store: Store, last_date: dt.date, dates: Sequence[dt.date] | None, dry_run: bool) -> RunResult:
     config = store.config
     store.require_supported()
+    placement.require_original_warehouse(store.spark, config)
     has_ledger = store.ledger.position() is not None
     state = store.unfold(store.open(heal=not dry_run, strict=False)) if has_ledger else State()
     if config.format == "hive" and not config.publish and not state.seq:

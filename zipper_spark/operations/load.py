@@ -32,6 +32,8 @@ class Load:
         self.store, self.config = store, store.config
         self.operation, self.changes, self.force, self.dry_run = operation, changes, force, dry_run
         self.state = store.open(heal=not dry_run)
+        if not self.state.columns:
+            store.require_vacant_location()
 
     def run(self, deliveries: Sequence[Delivery]) -> RunResult:
         dates = [self.config.validity.business_date(day) for delivery in deliveries for day in delivery.dates]

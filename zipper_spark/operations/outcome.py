@@ -28,6 +28,7 @@ def conclude(store: Store, state: State, entry: Entry, edit: Edit | NewDay | Non
 def result_of(store: Store, state: State, entry: Entry, dry_run: bool, **more: Any) -> RunResult:
     dropped = [day for day in state.days if entry.dropped_from and day >= entry.dropped_from]
     values: dict[str, Any] = {count: entry.total(count) for count in COUNTS}
+    more["notes"] = list(dict.fromkeys([*more.get("notes", []), *store.notes]))
     return RunResult(
         store.config.table,
         entry.operation,

@@ -17,7 +17,8 @@ from zipper_spark.stores.entry import Entry
 def rollback(store: Store, day: dt.date, dry_run: bool) -> RunResult:
     state = store.open(heal=not dry_run)
     if all(loaded < day for loaded in state.days):
-        return RunResult(store.config.table, "rollback", notes=[f"No date from {day} on is loaded."], dry_run=dry_run)
+        notes = [*store.notes, f"No date from {day} on is loaded."]
+        return RunResult(store.config.table, "rollback", notes=notes, dry_run=dry_run)
     state = store.unfold(state)
     schema.require_known_options(state.columns, store.config)
     layout, windows = Layout(state.columns, store.config), [Window(day, store.validity.open_end)]

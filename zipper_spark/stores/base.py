@@ -6,13 +6,17 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import types as T
 
 from zipper_spark import catalog, sql
 from zipper_spark.config import TableConfig
+from zipper_spark.core.layout import Layout
+from zipper_spark.core.limits import Limit, length_limits
 from zipper_spark.core.schema import Columns
-from zipper_spark.errors import ConcurrentRunError, ConfigError, TableStateError
+from zipper_spark.errors import ConcurrentRunError, ConfigError, SchemaError, TableStateError
+from zipper_spark.stores import placement
 from zipper_spark.stores.entry import Entry
 from zipper_spark.stores.ledger import Ledger, Position
 from zipper_spark.stores.state import State
@@ -41,6 +45,7 @@ class Store(ABC):
         self.table = sql.table_name(config.table)
         self.ledger = Ledger(spark, config.ledger)
         self.opened_at: int | None = None  # the last seq when the table was opened
+        self.notes: list[str] = []  # for the operation's result
         self._description: catalog.Description | None = None
 
     @property
@@ -56,6 +61,8 @@ class Store(ABC):
 
     def open(self, heal: bool, strict: bool = True) -> State:
         """The state at the last committed run. `heal` finishes a stopped run; `strict` refuses foreign writes."""
+        if heal:
+            placement.require_original_warehouse(self.spark, self.config)
         exists, position = self.exists(), self.ledger.position()
         self.opened_at = position.seq if position else 0
         if not exists:
@@ -66,6 +73,8 @@ class Store(ABC):
                 )
             return State()
         self.require_supported()
+        if self.description.provider not in ("hive", "delta"):  # Spark caches the columns of its own tables
+            self.spark.catalog.refreshTable(self.table)
         if position is None:
             raise self.not_adopted()
         state = self._recover(position, heal, strict)
@@ -107,13 +116,37 @@ class Store(ABC):
                 )
         return [field for field in fields if not self.validity.is_validity_column(field.name)]
 
+    def require_vacant_location(self) -> None:
+        location = placement.planned_location(self.spark, self.config)
+        file = placement.first_file_in(self.spark, location)
+        if file and self.exists():
+            raise self.lost_race()
+        if file:
+            raise ConfigError(
+                f"{self.config.table} is a new table, and its directory {location} holds files already, such as "
+                f"{file}. Nothing was changed. Choose an empty `location`. If the files are this table's history, "
+                "create the table over them and `adopt` it."
+            )
+
+    def value_limits(self, layout: Layout) -> list[Limit]:
+        return length_limits(layout)
+
     def create(self, columns: Columns) -> None:
         """The ledger comes first, since a table without one is taken for someone else's."""
         retried(lambda: catalog.create_database_of(self.spark, self.config.table))
         retried(self.ledger.create)
         fields = [*columns, *(column.field for column in self.validity.columns)]
         location = f" LOCATION {sql.text(self.config.location)}" if self.config.location else ""
-        retried(lambda: self.spark.sql(f"CREATE TABLE IF NOT EXISTS {self.table} {self._definition(fields)}{location}"))
+        statement = f"CREATE TABLE IF NOT EXISTS {self.table} {self._definition(fields)}{location}"
+        try:
+            retried(lambda: self.spark.sql(statement))
+        except AnalysisException as error:
+            if self.exists():
+                raise self.lost_race() from error
+            raise SchemaError(
+                f"The catalog refused to create {self.config.table}: {catalog.cause_of(error)}. Nothing was changed. "
+                "If a column is the cause, rename or cast it in source.query."
+            ) from error
         if sql.column_list(self.data_columns()) != sql.column_list(columns):
             raise self.lost_race()
 

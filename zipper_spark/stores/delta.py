@@ -107,11 +107,20 @@ class DeltaStore(Store):
     def _has_vectors(self) -> bool:
         return self.config.deletion_vectors or self.description.is_set(_VECTORS)
 
+    @property
+    def _codec(self) -> str:
+        """Delta itself takes it from the session alone."""
+        properties = self.description.properties
+        named = (
+            properties.get(name) for name in ("compression", "parquet.compression", "delta.parquet.compression.codec")
+        )
+        return str(next(filter(None, named), self.spark.conf.get("spark.sql.parquet.compression.codec"))).lower()
+
     def _definition(self, fields: Columns) -> str:
         properties = [_COLUMN_MAPPING] if _needs_column_mapping(fields) else []
         properties += [f"'{_VECTORS}' = 'true'"] if self.config.deletion_vectors else []
         clause = f" TBLPROPERTIES ({', '.join(properties)})" if properties else ""
-        return f"({sql.column_list(fields)}) USING delta PARTITIONED BY ({sql.name(fields[-1].name)}){clause}"
+        return f"({sql.column_definitions(fields)}) USING delta PARTITIONED BY ({sql.name(fields[-1].name)}){clause}"
 
     def _recover(self, position: Position, heal: bool, strict: bool) -> State:
         last = self.ledger.entry(position.seq) if position.seq else None
@@ -178,9 +187,7 @@ class DeltaStore(Store):
         )
 
     def _prepare(self, entry: Entry) -> None:
-        has_mapping = re.search(
-            "delta.columnMapping.mode=(name|id)", self.description.details.get("Table Properties", "")
-        )
+        has_mapping = self.description.properties.get("delta.columnmapping.mode") in ("name", "id")
         if _needs_column_mapping(entry.added_columns) and not has_mapping:
             log.warning("Turning on column mapping for a new column's name. Readers need Delta reader version 2")
             self.spark.sql(f"ALTER TABLE {self.table} SET TBLPROPERTIES ({_COLUMN_MAPPING})")
@@ -196,7 +203,10 @@ class DeltaStore(Store):
         else:
             nulls = (f"CAST(NULL AS {sql.type_name(c.dataType)}) AS {sql.name(c.name)}" for c in entry.added_columns)
             rows = self.stored().limit(0).selectExpr("*", *nulls)
+        if comments := {column.name: column.metadata for column in entry.added_columns if column.metadata}:
+            rows = rows.select(*(F.col(sql.name(n)).alias(n, metadata=comments.get(n, {})) for n in rows.columns))
         writer = rows.writeTo(self.table).options(
+            compression=self._codec,
             txnAppId=entry.head.app_id,
             txnVersion=str(entry.seq),
             userMetadata=entry.to_json(),
@@ -226,6 +236,7 @@ class DeltaStore(Store):
             "spark.databricks.delta.write.txnAppId": entry.head.app_id,
             "spark.databricks.delta.write.txnVersion": str(entry.seq),
             "spark.databricks.delta.commitInfo.userMetadata": entry.to_json().replace("$", "\\u0024"),
+            "spark.sql.parquet.compression.codec": self._codec,
             "spark.databricks.delta.merge.materializeSource": "none",  # it is checkpointed already
         }
         Scale().joinable(source, patch.most_rows).createTempView(view)

@@ -54,6 +54,7 @@ class Entry:
     forced: bool = False
     erased_keys: int = 0
     erased_versions: int = 0
+    undone_run: str = ""  # Hive: the name of the run before this entry, which could not be finished
     head: Head = field(default_factory=Head)
     delta_version: int | None = None
     run_id: str = field(default_factory=lambda: uuid.uuid4().hex)

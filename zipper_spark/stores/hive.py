@@ -6,7 +6,6 @@ Nothing is overwritten before the commit, and the next run finishes what a stopp
 from __future__ import annotations
 
 import logging
-import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -16,13 +15,19 @@ from pyspark.sql import DataFrame, DataFrameWriter
 from pyspark.sql import types as T
 
 from zipper_spark import sql
-from zipper_spark.core.schema import Columns, lower_names, nested_names, nested_types
+from zipper_spark.core.layout import Layout
+from zipper_spark.core.limits import Limit
+from zipper_spark.core.schema import Columns, lower_names
+from zipper_spark.dates import as_ranges, describe
 from zipper_spark.errors import ConfigError, SchemaError, TableStateError
-from zipper_spark.files import PRIVATE_DIRECTORY, HadoopFiles, no_glob, tagged_by_file
+from zipper_spark.files import PRIVATE_DIRECTORY, HadoopFiles, no_glob, overlap, tagged_by_file
+from zipper_spark.stores import hive_columns, hive_undo, orc
 from zipper_spark.stores.base import Rewrite, Store, retried
 from zipper_spark.stores.entry import Entry, Partition
+from zipper_spark.stores.hive_columns import LONGEST_COMMENT, suits_serde
+from zipper_spark.stores.hive_delete import Deleter, owner_mark
 from zipper_spark.stores.hive_purge import purge
-from zipper_spark.stores.hive_sweep import Sweeper
+from zipper_spark.stores.hive_sweep import remove_orphan, sweep
 from zipper_spark.stores.hive_table import HiveTable, digest, files_digest
 from zipper_spark.stores.ledger import Position
 from zipper_spark.stores.state import State
@@ -32,21 +37,19 @@ log = logging.getLogger(__name__)
 
 # From this size the open partition repays a job of its own, whose writer need not look at each row's partition.
 DIRECT_WRITE_ROWS = 300_000
-_SERDE_TYPES = re.compile(
-    "string|boolean|byte|short|integer|long|float|double|decimal|date|timestamp|binary|struct|array|map"
-)
 
 
 class HiveStore(Store):
     _may_heal = False
+    _forget_began = 0.0  # by the file system's clock
 
     @cached_property
     def hive(self) -> HiveTable:
         return HiveTable(self.spark, self.table, self.description, self.validity)
 
-    @cached_property
-    def sweeper(self) -> Sweeper:
-        return Sweeper(self.hive, self.ledger)
+    @property
+    def file_format(self) -> str:
+        return self.description.file_format if self.exists() else self.config.stored_as
 
     @cached_property
     def labels(self) -> set[str]:
@@ -68,13 +71,21 @@ class HiveStore(Store):
 
     def require_storable(self, added: Columns) -> None:
         for column in added:
-            if "," in column.name:
-                raise SchemaError(f"Hive cannot store the column name {column.name!r}, for its comma. Rename it.")
-            if self.exists() and self.description.provider == "hive" and not _suits_serde(column):
+            hive_columns.require_storable_names(column, self.file_format)
+            if self.exists() and self.description.provider == "hive" and not suits_serde(column):
                 raise SchemaError(
                     f"Hive cannot add the column {column.name!r} of type {column.dataType.simpleString()}. "
                     "Cast it, or rename its nested fields, in source.query."
                 )
+        if added and self.exists() and (cause := hive_columns.rejection(self.hive, added)):
+            raise SchemaError(
+                f"The metastore cannot add {', '.join(repr(column.name) for column in added)} to {self.config.table}: "
+                f"{cause}. Nothing was changed. Rename or cast the column in source.query."
+            )
+
+    def value_limits(self, layout: Layout) -> list[Limit]:
+        columns = layout.slots.items() if self.file_format == "orc" else []
+        return super().value_limits(layout) + [limit for slot, c in columns if (limit := orc.limit(slot, c))]
 
     def read(self, state: State, labels: Sequence[str]) -> DataFrame:
         """By location, so that neither a rival's publish nor a stale pointer can change what a run compares."""
@@ -93,24 +104,30 @@ class HiveStore(Store):
     def commit(self, state: State, entry: Entry, rewrite: Rewrite | None) -> None:
         if self.config.publish == "overwrite" and not isinstance(self.hive.files, HadoopFiles):
             raise ConfigError("`publish: overwrite` copies files, which Spark Connect cannot do. Use spark-submit.")
+        entry = self._marked(entry)
+        if entry.operation == "forget":
+            self.hive.leave_note(entry.name)
+            self._forget_began = self.hive.files.below(f"{self.hive.notes}/{entry.name}")[0].modified
         partitions = self._stage(state, entry, rewrite) if rewrite else {}
         if self.config.publish == "overwrite" and state.head.settings.get("publish") == "repoint":
             partitions = {**self._moved_into_place(state), **partitions}
+        self._require_replaceable(state, partitions)
         entry = state.with_head(
             replace(entry, partitions=partitions), self.config, labels=digest({*self.labels, *partitions})
         )
         self._record(entry)
         self._publish(entry)
         try:
-            self.sweeper.sweep(entry, self.config.grace_hours * 3600)
+            self.notes += sweep(self.hive, self.ledger, entry, self.config.grace_hours * 3600)
         except Exception as error:
             log.warning("The run is complete, but old files could not be removed; the next run retries: %s", error)
 
     def adopt(self, state: State, entry: Entry, rows: Mapping[str, int]) -> None:
         partitions = {
-            label: Partition(rows.get(label, 0), place, files_digest(place, self.hive.files.below(place)))
+            label: Partition(rows.get(label, 0), place, self.hive.digest_of(place))
             for label, place in self.hive.locations(sorted(self.labels)).items()
         }
+        entry = self._marked(entry)
         self._record(state.with_head(replace(entry, partitions=partitions), self.config, labels=digest(self.labels)))
         self.ledger.mark_done(entry.seq)
 
@@ -119,18 +136,22 @@ class HiveStore(Store):
             raise ConfigError("`forget` must find hidden files, which Spark Connect cannot do. Use spark-submit.")
 
     def purge(self, seq: int) -> list[str]:
-        left = purge(self.hive, self.ledger.entries(1, seq))
-        notes = ["The table's superseded and orphaned files are deleted."]
-        return notes + [f"Not deleted, though it may hold the keys, as it is not ours: {place}" for place in left]
+        deleter = Deleter(self.hive, self.ledger, self.ledger.entries(1, self.ledger.last_seq()), self._forget_began)
+        purge(deleter)
+        if not deleter.left:
+            return ["The table's superseded and orphaned files are deleted."]
+        warning = "Some old files are left, and may hold the keys. Delete them yourself if nothing else needs them."
+        return [warning, *deleter.notes()]
 
     def _definition(self, fields: Columns) -> str:
-        properties = "TBLPROPERTIES ('discover.partitions' = 'false')"  # a timed MSCK would revive old directories
-        if self.spark.conf.get("spark.sql.catalogImplementation") == "hive" and all(map(_suits_serde, fields)):
-            partitioned = f"({sql.column_list(fields[:-1])}) PARTITIONED BY ({sql.column_list(fields[-1:])})"
-            return f"{partitioned} STORED AS {self.config.stored_as} {properties}"
+        codec = f", 'orc.compress' = '{orc.readable_codec(self.spark)}'" if self.config.stored_as == "orc" else ""
+        properties = f"TBLPROPERTIES ('discover.partitions' = 'false'{codec})"  # a timed MSCK would revive directories
+        columns, partition = sql.column_definitions(fields[:-1], LONGEST_COMMENT), sql.column_list(fields[-1:])
+        if self.spark.conf.get("spark.sql.catalogImplementation") == "hive" and all(map(suits_serde, fields)):
+            return f"({columns}) PARTITIONED BY ({partition}) STORED AS {self.config.stored_as} {properties}"
         log.warning("Only Spark will read %s: the session has no Hive support, or Hive lacks a type", self.config.table)
         partitioned = f"PARTITIONED BY ({sql.name(fields[-1].name)})"
-        return f"({sql.column_list(fields)}) USING {self.config.stored_as} {partitioned} {properties}"
+        return f"({columns}, {partition}) USING {self.config.stored_as} {partitioned} {properties}"
 
     def _recover(self, position: Position, heal: bool, strict: bool) -> State:
         if not position.seq:
@@ -139,8 +160,7 @@ class HiveStore(Store):
             return State()
         entry = self.ledger.entry(position.seq)
         if heal and not position.is_done:
-            log.info("Finishing run %d, which committed and was then stopped", entry.seq)
-            self._publish(entry)
+            entry = self._finish_or_undo(entry, strict)
         state = self._state_at(entry, is_finished=heal or position.is_done)
         self._may_heal = heal
         if strict and state.is_finished:
@@ -148,6 +168,64 @@ class HiveStore(Store):
                 raise self.foreign_write("partitions were added or dropped")
             self._require_pointers(state, list(state.partitions))
         return state
+
+    def _finish_or_undo(self, stopped: Entry, strict: bool) -> Entry:
+        """Returns the ledger's last entry."""
+        obstacle = hive_undo.obstacle(self.hive, stopped)
+        if not obstacle:
+            log.info("Finishing run %d, which committed and was then stopped", stopped.seq)
+            self._publish(stopped)
+            return stopped
+        before = State().after(entries := self.ledger.entries(1, stopped.seq - 1))
+        undo = hive_undo.undoing(self.hive, stopped, before)
+        if undo is None:
+            if strict:
+                raise self.foreign_write(f"run {stopped.seq} cannot be finished, because {obstacle}")
+            return stopped  # `adopt` takes the table as it stands
+        undo = before.with_head(self._marked(undo), self.config, labels=digest(self.labels))
+        undo = replace(undo, head=replace(undo.head, settings=(entries or [stopped])[-1].head.settings))
+        for run in (stopped.name, undo.name):
+            self.hive.leave_note(run)
+        self._record(undo)
+        self.ledger.mark_done(undo.seq)
+        self.opened_at = undo.seq
+        what = f"{stopped.operation} {describe(as_ranges(stopped.loaded))}".strip()
+        self.notes.append(f"Run {stopped.seq} ({what}) was undone, because {obstacle}. Repeat it if you need it.")
+        log.warning(self.notes[-1])
+        return undo
+
+    def _marked(self, entry: Entry) -> Entry:
+        return replace(entry, run_id=f"{entry.run_id}_{owner_mark(self.ledger)}")
+
+    def _require_replaceable(self, state: State, partitions: Mapping[str, Partition]) -> None:
+        """`publish: overwrite` will delete what is in the plain directories, so it must be ours."""
+        targets = {label: p.location for label, p in partitions.items() if p.staged}
+        occupied = {label: place for label, place in targets.items() if self.hive.files.below(place)}
+        if not occupied:
+            return
+        pointers = self.hive.locations(sorted(self.labels))
+        deleter = Deleter(self.hive, self.ledger, [state.last]) if state.last else None
+        for label, place in occupied.items():
+            users = {other for other, pointer in pointers.items() if overlap(place, pointer)}
+            if users - {label}:
+                doubt = f"partition {min(users - {label})} uses it"
+            elif pointers.get(label) == place:
+                continue
+            else:
+                doubt = deleter.doubt(place) if deleter else "this table did not write it"
+            if doubt:
+                raise TableStateError(
+                    f"`publish: overwrite` would replace the files in {place}, but {doubt}. Nothing was changed. "
+                    "Move those files away, or use `publish: repoint`."
+                )
+
+    @cached_property
+    def _writer_options(self) -> dict[str, str]:
+        """The table's own codec, block sizes and the like, which only INSERT would apply by itself."""
+        own = (f"{self.file_format}.", "compression")
+        options = {name: value for name, value in self.description.properties.items() if name.startswith(own)}
+        default = {"orc.compress": orc.readable_codec(self.spark)} if self.file_format == "orc" else {}
+        return {**default, **options, **PRIVATE_DIRECTORY}
 
     @cached_property
     def _stored_fields(self) -> list[T.StructField]:
@@ -159,7 +237,7 @@ class HiveStore(Store):
         for label in labels:
             partition = state.partitions[label]
             places[label] = (label in unpublished and partition.staged) or partition.location
-            if files_digest(places[label], self.hive.files.below(places[label])) != partition.files:
+            if self.hive.digest_of(places[label]) != partition.files:
                 raise self.foreign_write(f"files in partition {label} are missing or changed ({places[label]})")
         if state.is_whole and state.is_finished:
             self._require_pointers(state, labels)
@@ -187,7 +265,7 @@ class HiveStore(Store):
         if emptied_earlier := [label for label in pointers if not state.rows(label)]:
             # The run has not read these, and must not replace rows that someone else put there.
             self._checked_places(self.unfold(state), emptied_earlier)
-        self.sweeper.leave_note(entry)
+        self.hive.leave_note(entry.name)
         run_directory = f"{self.hive.own_root}/{entry.name}"
         places = {label: f"{run_directory}/{self.hive.directory_name(label)}" for label in entry.partitions}
         self._write(rewrite.rows(), run_directory, entry.partitions)
@@ -217,7 +295,7 @@ class HiveStore(Store):
         places = {label: f"{run_directory}/{self.hive.directory_name(label)}" for label in partitions}
 
         def writer(part: DataFrame, *more: str) -> DataFrameWriter:
-            files = part.selectExpr(*map(sql.name, names), *more).write.options(**PRIVATE_DIRECTORY)
+            files = part.selectExpr(*map(sql.name, names), *more).write.options(**self._writer_options)
             return files.format(self.description.file_format).mode("append")
 
         filled, others = {label for label, partition in partitions.items() if partition.rows}, rows
@@ -237,9 +315,7 @@ class HiveStore(Store):
                 writer(rows.limit(0)).save(place)
 
     def _in_place(self, label: str, partition: Partition) -> Partition:
-        return replace(
-            partition, staged=partition.location, location=f"{self.hive.root}/{self.hive.directory_name(label)}"
-        )
+        return replace(partition, staged=partition.location, location=self.hive.plain_directory(label))
 
     def _moved_into_place(self, state: State) -> dict[str, Partition]:
         """On a switch to `publish: overwrite`, earlier runs' directories return to the plain layout too."""
@@ -249,36 +325,30 @@ class HiveStore(Store):
 
     def _record(self, entry: Entry) -> None:
         if not self.ledger.append(entry, entry.name):
-            self.hive.files.delete(f"{self.hive.own_root}/{entry.name}")
+            remove_orphan(Deleter(self.hive, self.ledger, [self.ledger.entry(entry.seq)]), entry.name)
             raise self.lost_race()
         self.opened_at = None  # from here on, no failure is a lost race
 
     def _publish(self, entry: Entry) -> None:
         """Safe to repeat, and to run beside a rival that finishes the same entry."""
         if entry.added_columns:
-            retried(lambda: self._add_columns(entry.added_columns))
+            retried(lambda: hive_columns.add_columns(self.hive, entry.added_columns))
         if entry.partitions:
             self._copy_into_place(entry)
             retried(lambda: self._point(entry))
-            self.sweeper.leave_note(entry)  # the grace period starts now
+            self.hive.leave_note(entry.name)  # the grace period starts now
         retried(lambda: self.ledger.mark_done(entry.seq))
 
-    def _add_columns(self, columns: Columns) -> None:
-        self.spark.catalog.refreshTable(self.table)
-        present = lower_names(self.stored().schema.fields)
-        if missing := [column for column in columns if column.name.lower() not in present]:
-            self.spark.sql(f"ALTER TABLE {self.table} ADD COLUMNS ({sql.column_list(missing)})")
-
     def _copy_into_place(self, entry: Entry) -> None:
-        files = self.hive.files
+        files, deleter = self.hive.files, Deleter(self.hive, self.ledger, [entry])
         for label, partition in entry.partitions.items():
-            if partition.staged:
+            if partition.staged and self.hive.digest_of(partition.location) != partition.files:
                 if not isinstance(files, HadoopFiles):
                     raise ConfigError("Spark Connect cannot finish a run with `publish: overwrite`. Use spark-submit.")
-                if files_digest(partition.staged, files.below(partition.staged)) != partition.files:
+                if deleter.delete(partition.location, successor=partition):
+                    files.system.copy(partition.staged, partition.location)
+                elif self.ledger.last_seq() == entry.seq:
                     raise self.foreign_write(f"the staged files of partition {label} are missing ({partition.staged})")
-                files.delete(partition.location)
-                files.system.copy(partition.staged, partition.location)
 
     def _point(self, entry: Entry) -> None:
         locations, seq = {label: partition.location for label, partition in entry.partitions.items()}, entry.seq
@@ -289,8 +359,3 @@ class HiveStore(Store):
             later = self.ledger.entries(seq + 1, self.ledger.last_seq())
             locations = {label: p.location for label, p in State().after(later).partitions.items()}
             seq += len(later)
-
-
-def _suits_serde(column: T.StructField) -> bool:
-    has_plain_names = all(re.fullmatch(r"\w+", name, re.ASCII) for name in nested_names(column.dataType))
-    return has_plain_names and all(_SERDE_TYPES.fullmatch(inner.typeName()) for inner in nested_types(column.dataType))

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pyspark.sql import SparkSession
 
 from zipper_spark import catalog, jvm, sql
-from zipper_spark.files import File, files_for, plain_location
+from zipper_spark.files import File, files_for, from_uri, no_glob, plain_location
 from zipper_spark.validity import Validity
 
 
@@ -26,12 +26,15 @@ class HiveTable:
         self.spark, self.table, self.description, self.validity = spark, table, description, validity
         self.root = description.location
         self.own_root = f"{self.root}/_zipper"
+        self.notes = f"{self.own_root}/notes"
+        self.vacant = f"{self.own_root}/vacant"  # always empty
+        self.database = description.details["Database"]
+        self.name = f"{self.database}.{description.details['Table']}"
         self.column = description.partition_columns[0]
         self.files = files_for(spark)
         self._metastore = None
         if jvm.is_available(spark):
-            details = description.details
-            self._metastore = jvm.Partitions(spark, details["Database"], details["Table"], self.column)
+            self._metastore = jvm.Partitions(spark, self.database, description.details["Table"], self.column)
 
     def labels(self) -> set[str]:
         return {values[0] for values in catalog.partition_values(self.spark, self.table)}
@@ -44,6 +47,33 @@ class HiveTable:
 
         return f"{escape(self.column)}={escape(label)}"
 
+    def plain_directory(self, label: str) -> str:
+        """Where Hive itself would put the partition."""
+        return f"{self.root}/{self.directory_name(label)}"
+
+    def digest_of(self, directory: str) -> str:
+        return files_digest(directory, self.files.below(directory))
+
+    def holds_data(self, directory: str) -> bool:
+        """Hidden folders count, since a killed job leaves its rows in them."""
+        for file in self.files.glob(no_glob(directory), with_hidden=True):
+            name = file.path.rpartition("/")[2]
+            is_hidden_folder = file.path != directory and name.startswith(("_", ".")) and not name.endswith(".crc")
+            if file.size or (is_hidden_folder and self.holds_data(file.path)):
+                return True
+        return False
+
+    def leave_note(self, run: str) -> None:
+        """The note's age tells the sweep when the run last did something."""
+        self.files.touch(f"{self.notes}/{run}")
+
+    def directories_in_use(self) -> set[str]:
+        """Of all partitions. Without a JVM, asking for each one's location would take minutes."""
+        if self._metastore:
+            return set(self.locations(sorted(self.labels())).values())
+        self.spark.catalog.refreshTable(self.table)
+        return {from_uri(uri).rpartition("/")[0] for uri in self.spark.table(self.table).inputFiles()}
+
     def locations(self, labels: Sequence[str]) -> dict[str, str]:
         """Of partitions that exist."""
         if self._metastore:
@@ -54,7 +84,7 @@ class HiveTable:
         """Make the partitions point at these directories. It is safe to repeat."""
         if self._metastore:
             # New partitions start out vacant, so that readers see all of the switch or none of it.
-            self._add({label: f"{self.own_root}/vacant" for label in locations if label not in existing})
+            self._add({label: self.vacant for label in locations if label not in existing})
             self._metastore.repoint(locations)
             if "Statistics" in self.description.details:
                 self._metastore.drop_table_statistics()

@@ -12,7 +12,7 @@ from pyspark.sql import functions as F
 
 from zipper_spark import catalog, sql
 from zipper_spark.errors import TableStateError
-from zipper_spark.files import PRIVATE_DIRECTORY, files_for
+from zipper_spark.files import PRIVATE_DIRECTORY
 from zipper_spark.results import COUNTS
 from zipper_spark.stores.entry import FORMAT_VERSION, Entry
 
@@ -116,7 +116,6 @@ class Ledger:
             if self.last_seq() < entry.seq:
                 raise
             if self.entry(entry.seq).run_id != entry.run_id:
-                files_for(self.spark).delete(directory)
                 return False
         return True
 

@@ -26,6 +26,7 @@ class State:
     partitions: Mapping[str, Partition] = field(default_factory=dict)
     is_whole: bool = True
     is_finished: bool = True
+    adopted: frozenset[dt.date] = frozenset()  # the days that someone else loaded; known only if `is_whole`
 
     @property
     def seq(self) -> int:
@@ -44,15 +45,19 @@ class State:
         return sorted(label for label, until in untils.items() if until is not None and until >= day)
 
     def after(self, entries: Iterable[Entry]) -> State:
-        days, partitions = dict(self.days), dict(self.partitions)
+        days, partitions, adopted = dict(self.days), dict(self.partitions), set(self.adopted)
         for entry in entries:
             if entry.dropped_from:
                 days = {date: day for date, day in days.items() if date < entry.dropped_from}
             if entry.operation == "adopt":
                 partitions = {}
+            if entry.operation != "adopt":
+                adopted.difference_update(entry.loaded)
+            elif not entry.undone_run:
+                adopted.update(entry.loaded)
             days.update(entry.loaded)
             partitions.update(entry.partitions)
-        return replace(self, days=days, partitions=partitions)
+        return replace(self, days=days, partitions=partitions, adopted=frozenset(adopted & days.keys()))
 
     def with_head(self, entry: Entry, config: TableConfig, **changes: Any) -> Entry:
         """The entry, with the head that follows from it."""
