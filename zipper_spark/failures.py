@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import re
 
-from zipper_spark.core.events import BAD_INPUT
+from pyspark.errors import AnalysisException
+
+from zipper_spark import jvm
 from zipper_spark.errors import ConcurrentRunError, SourceError, TableStateError, ZipperError
 from zipper_spark.files import from_uri, is_below
 from zipper_spark.stores.base import Store
@@ -25,16 +27,15 @@ def as_refusal(error: Exception, store: Store) -> ZipperError | None:
     java_trace = getattr(error, "_stackTrace", None) or getattr(error, "stackTrace", "")
     if "XSDB6" in f"{message}{java_trace}":  # Derby's code for a database that is open elsewhere
         return ConcurrentRunError("Another process is using the embedded metastore. Retry when it has finished.")
-    for marker, refusal in ((BAD_INPUT, SourceError),):
-        if found := re.search(re.escape(marker) + r"(.*?)(?: SQLSTATE|$)", message, re.MULTILINE):
-            return refusal(found.group(1).strip())
+    if found := re.search(r"zipper-spark source: (.*?)(?: SQLSTATE|$)", message, re.MULTILINE):
+        return SourceError(found.group(1).strip())
     # A rival's commit can look like a foreign write, or take files away from under us.
     if _has_moved(store):
         return store.lost_race()
     if isinstance(error, ZipperError):
         return error
     if not _UNREADABLE.search(message):
-        return None
+        return _bad_value(error)
     files = [from_uri(uri.rstrip(".")) for uri in re.findall(r"\b\w+:/[^\s,;]+", message.split("\n\tat ")[0])]
     if store.exists() and any(is_below(file, store.description.location) for file in files):
         return store.foreign_write(f"a data file is missing or damaged ({files[0]})")
@@ -44,6 +45,18 @@ def as_refusal(error: Exception, store: Store) -> ZipperError | None:
         causes = [line for line in message.splitlines() if _UNREADABLE.search(line)]
         cause = re.sub(r"^.*(Exception|Error): ", "", causes[-1])[:400].rstrip(". ")
     return SourceError(f"Cannot read {files[0] if files else 'the source'}: {cause}. Nothing was changed.")
+
+
+def _bad_value(error: Exception) -> SourceError | None:
+    if isinstance(error, AnalysisException):  # about a plan, and not about a value
+        return None
+    for state, message in reversed(list(jvm.coded_causes(error))):
+        cause = re.split(r" SQLSTATE|\n== ", message.strip())[0][:600].rstrip(". ")
+        if state.startswith("23"):
+            return SourceError(f"The input breaks a constraint of the table: {cause}. Nothing was changed.")
+        if state.startswith(("22", "P0001")):  # the standard's data exceptions, and raise_error
+            return SourceError(f"Spark cannot compute a value of the input: {cause}. Nothing was changed.")
+    return None
 
 
 def _has_moved(store: Store) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from py4j.java_gateway import is_instance_of
 from py4j.protocol import Py4JJavaError
 from pyspark import SparkContext
 from pyspark.sql import DataFrame, SparkSession
@@ -48,6 +49,29 @@ def input_bytes(frame: DataFrame) -> float:
     while leaves.hasNext():
         total += int(str(leaves.next().stats().sizeInBytes()))
     return total
+
+
+def forget_cached_tables(spark: SparkSession) -> None:
+    """The columns and file listings that the session remembers. Cached rows stay."""
+    if is_available(spark):
+        spark._jsparkSession.sessionState().catalog().invalidateAllCachedTables()
+
+
+def refresh_file_listings(frame: DataFrame) -> None:
+    """Also those inside temporary views, which no catalog holds."""
+    if is_available(frame.sparkSession):
+        frame._jdf.queryExecution().analyzed().refresh()
+
+
+def coded_causes(error: Exception) -> Iterator[tuple[str, str]]:
+    """(SQLSTATE, message) of a Spark error and of each Java exception behind it, as far as they have one."""
+    java = getattr(error, "java_exception", None) or getattr(error, "_origin", None)
+    if java is None and hasattr(error, "getSqlState"):
+        yield error.getSqlState() or "", str(error)
+    while java is not None:
+        if is_instance_of(SparkContext._gateway, java, "org.apache.spark.SparkThrowable"):
+            yield java.getSqlState() or "", java.getMessage() or ""
+        java = java.getCause()
 
 
 def run_in_cloned_session(spark: SparkSession, statement: str, settings: Mapping[str, str]) -> None:

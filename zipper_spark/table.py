@@ -6,7 +6,6 @@ import datetime as dt
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 
 from pyspark.sql import DataFrame, SparkSession
 
@@ -16,12 +15,13 @@ from zipper_spark.core import differences, queries, schema
 from zipper_spark.core.chosen_keys import ChosenKeys
 from zipper_spark.core.layout import Layout
 from zipper_spark.core.point_in_time import JoinColumns, join_as_of
-from zipper_spark.dates import COMPACT, DateLike, as_ranges, days_between, describe, require_backfill_range, to_date
+from zipper_spark.dates import COMPACT, DateLike, require_backfill_range, to_date
 from zipper_spark.errors import SourceError
 from zipper_spark.failures import as_refusal
 from zipper_spark.operations import verify
 from zipper_spark.operations.adopt import adopt
 from zipper_spark.operations.forget import forget
+from zipper_spark.operations.from_source import note_gap_before, run_date, run_range
 from zipper_spark.operations.load import Load
 from zipper_spark.operations.rollback import rollback
 from zipper_spark.operations.status import status
@@ -49,13 +49,17 @@ class ZipperTable:
         """Set the state of one date, new or old, from its snapshot."""
         delivery = self._delivery(df, date)
         with self._operation() as store:
-            return Load(store, "load", None, force, dry_run).run([delivery])
+            load = Load(store, "load", None, force, dry_run)
+            note_gap_before(load, delivery.dates[0])
+            return load.run([delivery])
 
     def load_changes(self, df: DataFrame, date: DateLike, dry_run: bool = False) -> RunResult:
         """Apply a day's events to the previous loaded date's state."""
         delivery = self._delivery(df, date)
         with self._operation() as store:
-            return Load(store, "load_changes", self.config.changes or ChangesConfig(), False, dry_run).run([delivery])
+            load = Load(store, "load_changes", self.config.changes or ChangesConfig(), False, dry_run)
+            note_gap_before(load, delivery.dates[0])
+            return load.run([delivery])
 
     def backfill(
         self,
@@ -75,14 +79,14 @@ class ZipperTable:
                 raise SourceError("The backfill has no dates: the input has no rows, or `dates` is empty.")
             require_backfill_range(wanted[0], wanted[-1])
             load = Load(store, "backfill", self.config.changes, force, dry_run)
+            note_gap_before(load, wanted[0])
             return load.run([dated(df, field, spellings, wanted)])
 
     def run(self, date: DateLike, force: bool = False, dry_run: bool = False) -> RunResult:
         """Load one date from the configured source."""
         day, changes = self._date(date), self.config.changes
         with self._operation() as store:
-            load = Load(store, "load_changes" if changes else "load", changes, force, dry_run)
-            return load.run([sources.read_day(self.spark, self.config, day)])
+            return run_date(Load(store, "load_changes" if changes else "load", changes, force, dry_run), day)
 
     def run_backfill(
         self, first: DateLike, last: DateLike, skip: Iterable[DateLike] = (), force: bool = False, dry_run: bool = False
@@ -90,19 +94,8 @@ class ZipperTable:
         """Backfill a range from the configured source. Snapshots that it lacks are left unloaded."""
         start, end, skipped = self._date(first), self._date(last), set(map(to_date, skip))
         require_backfill_range(start, end)
-        wanted = [day for day in days_between(start, end) if day not in skipped]
         with self._operation() as store:
-            load = Load(store, "backfill", self.config.changes, force, dry_run)
-            deliveries = sources.read_days(self.spark, self.config, wanted) if wanted else []
-            missing = as_ranges(set(wanted) - {day for delivery in deliveries for day in delivery.dates})
-            if not deliveries:
-                raise SourceError(f"The source has no date from {start} to {end}. Check it, and source.date_format.")
-            if missing and self.config.changes:
-                raise SourceError(
-                    f"The change log lacks {describe(missing)}, and later batches build on each day. Nothing was "
-                    "changed. Restore it or, if nothing happened on a date, name that date with --skip."
-                )
-            return replace(load.run(deliveries), missing_dates=missing)
+            return run_range(Load(store, "backfill", self.config.changes, force, dry_run), start, end, skipped)
 
     def rollback(self, date: DateLike, dry_run: bool = False) -> RunResult:
         """Drop the loaded dates from `date` on."""
@@ -125,40 +118,45 @@ class ZipperTable:
 
     def history(self) -> DataFrame:
         """Every version, as stored: the data columns, then start and end."""
-        return queries.history(self._stored(), self.config.validity)
+        with self._operation() as store:
+            return queries.history(store.fresh(), self.config.validity)
 
     def current(self) -> DataFrame:
         """The open rows' data columns."""
-        return queries.current(self._stored(), self.config.validity)
+        with self._operation() as store:
+            return queries.current(store.fresh(), self.config.validity)
 
     def as_of(self, date: DateLike) -> DataFrame:
         """That day's snapshot."""
-        return queries.as_of(self._stored(), to_date(date), self.config.validity)
+        with self._operation() as store:
+            return queries.as_of(store.fresh(), to_date(date), self.config.validity)
 
     def changes(self, date: DateLike) -> DataFrame:
         """That day's increment: the data columns, then `change` (insert, update or delete)."""
-        stored = self._stored()
-        return queries.changes(stored, self._date(date), self._layout(stored))
+        with self._operation() as store:
+            stored = store.fresh()
+            return queries.changes(stored, self._date(date), self._layout(stored))
 
     def diff(self, first: DateLike, second: DateLike) -> DataFrame:
         """The key columns, then `change` (added, removed or changed) and, if changed, `column`, `old` and `new`."""
-        stored = self._stored()
-        return differences.between_dates(stored, to_date(first), to_date(second), self._layout(stored))
+        with self._operation() as store:
+            stored = store.fresh()
+            return differences.between_dates(stored, to_date(first), to_date(second), self._layout(stored))
 
     def join_as_of(self, facts: DataFrame, on: JoinColumns = None, date_column: str = "dt") -> DataFrame:
         """Each fact once, with the values that its key had on its date, or with NULLs."""
-        return join_as_of(facts, self._stored(), on, date_column, self.config)
+        with self._operation() as store:
+            return join_as_of(facts, store.fresh(), on, date_column, self.config)
 
     def compare(self, other: str, since: DateLike | None = None) -> DataFrame:
         """The versions that only this table or only the other has, as `history` gives them, then `only_in`."""
         with self._operation() as store:
             layout, validity = self._layout(store.fresh()), self.config.validity
             differing = verify.differing_versions(store, layout, other, None if since is None else to_date(since))
-        side = f"if(surplus > 0, {sql.text(self.config.table)}, {sql.text(other)})"
-        dates = (f"{slot} AS {column.quoted}" for slot, column in zip(layout.validity_slots, validity.columns[:2]))
-        return layout.unpack(
-            differing, *dates, f"{side} AS {sql.unused_name('only_in', layout.names_of(layout.slots))}"
-        )
+            side = f"if(surplus > 0, {sql.text(self.config.table)}, {sql.text(other)})"
+            dates = (f"{slot} AS {column.quoted}" for slot, column in zip(layout.validity_slots, validity.columns[:2]))
+            only_in = sql.unused_name("only_in", layout.names_of(layout.slots))
+            return layout.unpack(differing, *dates, f"{side} AS {only_in}")
 
     def views(
         self,
@@ -193,7 +191,7 @@ class ZipperTable:
     ) -> list[Finding]:
         """The table's faults, if any. It also compares `date` with the source, and the history with `against`."""
         with self._operation() as store:
-            stored = self._stored()
+            stored = store.fresh()
             layout = self._layout(stored)
             findings = verify.check_versions(stored, layout) + verify.check_ledger(store, layout)
             if date is not None:
@@ -210,10 +208,6 @@ class ZipperTable:
         return Delivery(
             without_column(df, self.config.source.date_column if self.config.source else ""), [self._date(date)]
         )
-
-    def _stored(self) -> DataFrame:
-        with self._operation() as store:
-            return store.fresh()
 
     def _layout(self, stored: DataFrame) -> Layout:
         columns = [field for field in stored.schema if not self.config.validity.is_validity_column(field.name)]

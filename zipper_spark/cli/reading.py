@@ -15,6 +15,7 @@ from zipper_spark.cli.keys import Pairs, key_option
 from zipper_spark.cli.rows import json_rows, output_options, print_rows
 from zipper_spark.core.display import matching
 from zipper_spark.errors import TableStateError
+from zipper_spark.settings import run_settings
 
 
 @command("show")
@@ -42,7 +43,8 @@ def show(
         rows = table.as_of(as_of) if as_of else table.changes(str(changes))
     else:
         rows = table.history() if history else table.current()
-    print_rows(matching(rows, keys).orderBy(*map(sql.name, order)), **printing)
+    with run_settings(table.spark):
+        print_rows(matching(rows, keys).orderBy(*map(sql.name, order)), **printing)
 
 
 @command("verify")

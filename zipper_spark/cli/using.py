@@ -14,6 +14,7 @@ from zipper_spark.cli.group import DATE, Job, command, config_argument, dry_run_
 from zipper_spark.cli.keys import Pairs, key_option, whole_keys
 from zipper_spark.cli.rows import output_options, print_rows
 from zipper_spark.core.display import matching
+from zipper_spark.settings import run_settings
 
 
 @command("diff")
@@ -25,8 +26,9 @@ from zipper_spark.core.display import matching
 def diff(job: Job, config: str, first: dt.date, second: dt.date, keys: Pairs, **printing: Any) -> None:
     """Print the keys that were added, removed or changed between two dates."""
     table = job.table(config)
-    rows = matching(table.diff(first, second), keys)
-    print_rows(rows.orderBy(*map(sql.name, rows.columns[:-2])), **printing)
+    with run_settings(table.spark):
+        rows = matching(table.diff(first, second), keys)
+        print_rows(rows.orderBy(*map(sql.name, rows.columns[:-2])), **printing)
 
 
 @command("views")

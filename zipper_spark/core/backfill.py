@@ -37,7 +37,7 @@ def repeated_keys(seen: DataFrame, layout: Layout) -> DataFrame:
 
 
 def stretches(seen: DataFrame, dates: Sequence[dt.date], ends: Sequence[dt.date], layout: Layout) -> DataFrame:
-    """(key, day, until) for each unbroken run of bits. `ends[i]` is the loaded date that follows `dates[i]`.
+    """(key, print, day, until) for each unbroken run of bits. `ends[i]` is the loaded date after `dates[i]`.
 
     A run also stops at the end of a word, and before a date that stays loaded. The splice joins the parts.
     """
@@ -53,7 +53,7 @@ def stretches(seen: DataFrame, dates: Sequence[dt.date], ends: Sequence[dt.date]
 
     goes_on = f"seen & shiftright(seen, 1) & ~array({', '.join(f'{stop}L' for stop in stops)})[word]"
     edges = seen.selectExpr(
-        *layout.key, "word", f"seen & ~shiftleft({goes_on}, 1) AS firsts", f"seen & ~({goes_on}) AS lasts"
+        *layout.key, "print", "word", f"seen & ~shiftleft({goes_on}, 1) AS firsts", f"seen & ~({goes_on}) AS lasts"
     )
     runs = edges.selectExpr("*", "explode(sequence(1, bit_count(firsts))) AS nth")
-    return runs.selectExpr(*layout.key, f"{pick(dates, 'firsts')} AS day", f"{pick(ends, 'lasts')} AS until")
+    return runs.selectExpr(*layout.key, "print", f"{pick(dates, 'firsts')} AS day", f"{pick(ends, 'lasts')} AS until")

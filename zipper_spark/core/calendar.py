@@ -26,8 +26,9 @@ class Window(NamedTuple):
 class Calendar:
     """The loaded dates as a run on `dates` sees them: those that it replaces, and those that stay."""
 
-    def __init__(self, loaded: Mapping[dt.date, Day], dates: Iterable[dt.date]) -> None:
-        self.loaded = loaded
+    def __init__(self, loaded: Mapping[dt.date, Day], dates: Iterable[dt.date], keeps_snapshots: bool = False) -> None:
+        """With `keeps_snapshots`, batches may be replayed up to a snapshot, which does not build on them."""
+        self.loaded, self.keeps_snapshots = loaded, keeps_snapshots
         self.dates = sorted(dates)
         self.staying = sorted(loaded.keys() - set(self.dates))
 
@@ -52,14 +53,16 @@ class Calendar:
 
     def require_in_order(self, day: dt.date, partial: bool) -> None:
         following = self.next_staying(day)
-        if following is None or not (partial or self.loaded[following].partial):
+        if following is None:
+            return
+        if not self.loaded[following].partial and (self.keeps_snapshots or not partial):
             return
         later = [date for date in self.staying if date > day]
         if partial:
             cause = f"A batch builds on the day before, so {day} cannot be loaded behind {following}."
         else:
             cause = f"{day} cannot be loaded directly beneath the batch of {following}, which was built on its past."
-        if partial and all(self.loaded[date].partial for date in later):
+        if partial and (self.keeps_snapshots or all(self.loaded[date].partial for date in later)):
             last = max(later[-1], self.dates[-1])
             fix = f"Replay the batches: `zipper-spark backfill CONFIG --from {self.dates[0]} --to {last}`."
         else:

@@ -26,14 +26,14 @@ def shuffled(prints: DataFrame, layout: Layout) -> DataFrame:
 
 
 def changed_set(snapshot: DataFrame, previous: DataFrame, layout: Layout) -> DataFrame:
-    """The keys of the snapshot's rows that are not in the previous state. Takes `fingerprints`."""
+    """The snapshot's `fingerprints` that are not in the previous state's."""
     # Written with =, the fingerprint would become a join key and force a second shuffle.
     return _anti_join(snapshot, previous, "(a.print ^ b.print) = 0", layout)
 
 
 def deleted_set(snapshot: DataFrame, previous: DataFrame, layout: Layout) -> DataFrame:
     """The previous state's keys that are not in the snapshot."""
-    return _anti_join(previous, snapshot, f"{_one('a.print | b.print')} = 1", layout)
+    return _anti_join(previous, snapshot, f"{_one('a.print | b.print')} = 1", layout).drop("print")
 
 
 def repeated_keys(snapshot: DataFrame, layout: Layout) -> DataFrame:
@@ -43,7 +43,7 @@ def repeated_keys(snapshot: DataFrame, layout: Layout) -> DataFrame:
 
 def _anti_join(left: DataFrame, right: DataFrame, condition: str, layout: Layout) -> DataFrame:
     matches = F.expr(f"{layout.same_key('a', 'b')} AND {condition}")
-    return left.alias("a").join(right.alias("b"), matches, "left_anti").selectExpr(*layout.key)
+    return left.alias("a").join(right.alias("b"), matches, "left_anti")
 
 
 def _one(bits: str) -> str:

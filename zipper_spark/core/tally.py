@@ -29,7 +29,6 @@ def by_date(gathered: DataFrame, spliced: DataFrame, layout: Layout, scale: Scal
         F.expr("count_if(sign = 1 AND is_start) AS starts"),
         F.expr("count_if(sign = 1 AND NOT is_start) AS ends"),
         F.expr("count_if(is_update AND is_start) AS updates"),
-        F.expr("count_if(sign = 0 AND is_start) AS input_rows"),
         F.expr("sum(if(is_start, 0, sign)) AS growth"),
         F.expr("bit_xor(if(sign = 0 OR is_start, 0, xxhash64(row, since))) AS partition_sum"),
         F.expr("bit_xor(if(sign = 0, 0, row)) AS state_sum"),
@@ -43,10 +42,6 @@ class Tally:
     @classmethod
     def of(cls, rows: Sequence[Row]) -> Tally:
         return cls({dt.date.fromisoformat(row["date"]): row for row in sorted(rows, key=lambda row: row["date"])})
-
-    @property
-    def input_rows(self) -> int:
-        return sum(row["input_rows"] for row in self.rows.values())
 
     def growth(self) -> dict[dt.date, int]:
         """For each `until` whose versions changed: how many more there are now."""

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from zipper_spark import sql
-from zipper_spark.core import schema
+from zipper_spark.core import schema, stale_columns
 from zipper_spark.core.calendar import Day
 from zipper_spark.core.layout import Layout
 from zipper_spark.core.splice import IS_SOUND
@@ -48,12 +48,23 @@ def adopt(store: Store, last_date: dt.date, dates: Sequence[dt.date] | None, dry
         raise ConfigError(f"--dates lists {max(dates)}, which is after --last-date {last_date}.")
     loaded = {day: Day(schema.lower_names(columns), partial=False) for day in {*dates, last_date} - state.days.keys()}
     entry = Entry(state.seq + 1, "adopt", loaded=loaded, dropped_from=last_date + ONE_DAY)
-    rows = partition_rows(store)
+    rows, warnings = partition_rows(store), _stale_column_warnings(store, layout)
     if not dry_run:
         store.ledger.create()
         store.adopt(state, entry, rows)
     notes = [f"{sum(rows.values()):,} versions in {len(rows):,} partitions, left where they are.", *map(str, findings)]
-    return result_of(store, replace(state, days={}), entry, dry_run, notes=notes)
+    return result_of(store, replace(state, days={}), entry, dry_run, notes=notes + warnings)
+
+
+def _stale_column_warnings(store: Store, layout: Layout) -> list[str]:
+    versions = layout.pack_versions(store.stored())
+    kinds = dict.fromkeys(stale_columns.version_numbers(versions, layout), "a version number")
+    kinds.update(dict.fromkeys(stale_columns.current_flags(versions, layout), "a current flag"))
+    return [
+        f"Warning: {name!r} looks like {kind}. It is treated as an ordinary column, so it will go stale as versions "
+        f"close and open. Have readers use {store.validity.start.name} and {store.validity.end.name} instead."
+        for name, kind in kinds.items()
+    ]
 
 
 def _refuse_unsafe(store: Store, findings: list[Finding]) -> None:

@@ -52,6 +52,8 @@ def _source(table: str, table_format: str, found: Survey) -> list[str]:
     if found.day:
         lines.append(_line("  date_column", found.day.name, "tells the days apart; it is not stored"))
         lines.append(_line("  date_format", found.day.pattern.pattern))
+    else:
+        lines.append(_line("  live", True, "it shows only the present, so a run for an older date is refused"))
     return [*lines, "# ignore: [etl_time]  # columns whose changes should open no version"]
 
 

@@ -8,6 +8,7 @@ from functools import partial, reduce
 
 from pyspark.sql import DataFrame
 
+from zipper_spark import sql
 from zipper_spark.core import sizing, splice, tally
 from zipper_spark.core.calendar import Window
 from zipper_spark.core.layout import Layout
@@ -26,6 +27,7 @@ class Versions:
         self.labels = state.labels_from(first, layout.validity)
         self.count = sum(map(state.rows, self.labels))
         self.is_append = all(day < first for day in state.days)
+        self.is_open_only = self.is_append and set(self.labels) <= {layout.validity.open_label}
         self.scale = sizing.Scale(sizing.is_small(self.count, layout) and input_bytes < sizing.SMALL_INPUT_BYTES)
         self.all = self._read(self.labels)
 
@@ -72,8 +74,9 @@ class Edit:
         self.partitions = {label(u): Partition(versions.state.rows(label(u)) + more) for u, more in growth.items()}
 
     @property
-    def input_rows(self) -> int:
-        return self.tally.input_rows
+    def fetched(self) -> DataFrame:
+        """The input rows that this was built from, with `day`, `until` and `present`."""
+        return self.gathered.where("NOT is_old").withColumnRenamed("since", "day")
 
     def day_counts(self, duplicates: Mapping[dt.date, int], keys_before: int) -> list[DayCounts]:
         return self.tally.day_counts(duplicates, keys_before)
@@ -85,7 +88,7 @@ class Edit:
         if not self.partitions:
             return None
         added = sum(map(self.tally.new_versions, self.untils.values()))
-        is_patch = self.versions.is_append and self.affected is not None and added < self.versions.count / 2
+        is_patch = self.versions.is_open_only and self.affected is not None and added < self.versions.count / 2
         return Rewrite(self._rows, partial(self._patch, added) if is_patch else None)
 
     def _rows(self) -> DataFrame:
@@ -99,7 +102,9 @@ class Edit:
         return sized(open_rows, closed_rows, self.partitions, self.layout)
 
     def _patch(self, added: int) -> Patch:
-        keys = self.layout.unpack_keys(self.gathered.where("is_old"))
+        # A patch adds versions only to the partitions that change, so it may remove only from those.
+        is_rewritten = sql.one_of("until", (f"'{until}'" for until in self.untils.values()))
+        keys = self.layout.unpack_keys(self.gathered.where(f"is_old AND {is_rewritten}"))
         return Patch(keys, self.layout.unpack_versions(self._added(list(self.partitions))), 2 * added)
 
     def _added(self, labels: Sequence[str]) -> DataFrame:

@@ -12,9 +12,12 @@ from pyspark.sql import functions as F
 
 from zipper_spark import jvm
 from zipper_spark.config import ChangesConfig
-from zipper_spark.core import backfill, diff, guards, sizing, splice
+from zipper_spark.core import absent_fields, backfill, diff, guards, reads, sizing, splice
 from zipper_spark.core.calendar import Calendar
-from zipper_spark.errors import SourceError
+from zipper_spark.core.limits import require_within
+from zipper_spark.core.schema import lower_names
+from zipper_spark.dates import as_ranges, describe
+from zipper_spark.errors import SchemaError, SourceError
 from zipper_spark.operations.edit import Edit, Versions
 from zipper_spark.operations.intake import DateRefusedError, Input, deduplicated, take_in
 from zipper_spark.operations.new_day import NewDay
@@ -35,16 +38,25 @@ class Load:
         if not self.state.columns:
             store.require_vacant_location()
 
-    def run(self, deliveries: Sequence[Delivery]) -> RunResult:
+    @property
+    def is_partial(self) -> bool:
+        """Each input builds on the day before."""
+        return self.changes is not None or self.config.missing_keys == "keep"
+
+    def unfold(self) -> None:
+        self.state = self.store.unfold(self.state)
+
+    def run(self, deliveries: Sequence[Delivery], keeps_snapshots: bool = False) -> RunResult:
         dates = [self.config.validity.business_date(day) for delivery in deliveries for day in delivery.dates]
         if any(loaded > min(dates) for loaded in self.state.days):
-            self.state = self.store.unfold(self.state)
-        calendar = Calendar(self.state.days, dates)
+            self.unfold()
+        calendar = Calendar(self.state.days, dates, keeps_snapshots)
         try:
             given, edit, counts = self._plan(deliveries, calendar)
         except DateRefusedError as refused:
             self._refuse_earlier_dates(deliveries, calendar, refused.day)
             raise refused.refusal from None
+        self._note_suspicions(deliveries, calendar)
         columns = given.layout.columns
         entry = Entry(
             self.state.seq + 1,
@@ -67,7 +79,7 @@ class Load:
         input_bytes = sum(jvm.input_bytes(delivery.rows) for delivery in deliveries if delivery.rows is not None)
         versions = Versions(self.store, self.state, given.layout, calendar.dates[0], input_bytes)
         if versions.scale.is_small:
-            given = replace(given, rows=versions.scale.keep(given.rows))
+            given = given.checkpointed(versions.scale)
         if given.is_events or self.config.latest_by:
             given = self._deduplicated(given, versions)
         edit: Edit | NewDay | None
@@ -84,6 +96,9 @@ class Load:
         else:
             counts = edit.day_counts(duplicates, keys_before)
         self._check(given, counts, versions)
+        if edit:
+            require_within(edit.fetched.where("present"), self.store.value_limits(given.layout), given.layout)
+            self._require_no_lost_values(deliveries, edit, versions, calendar)
         return given, edit, counts
 
     def _one_snapshot(self, versions: Versions, given: Input, calendar: Calendar) -> tuple[Input, Edit | NewDay | None]:
@@ -104,20 +119,23 @@ class Load:
             return self._one_snapshot(versions, self._deduplicated(given, versions), calendar)
         if not any(sizes.values()):
             return given, None
-        affected = versions.scale.joinable(keys.drop("kind"), sum(sizes.values()))
-        changed = versions.scale.joinable(keys.where("kind = 'changed'"), sizes["changed"])
-        arrivals = given.rows.join(changed, layout.key, "left_semi") if versions.count else given.rows
+        affected = versions.scale.joinable(keys.selectExpr(*layout.key), sum(sizes.values()))
+        changed = keys.where("kind = 'changed'").selectExpr("*", f"'{windows[0].first}' AS day")
+        arrivals = given.rows
+        if versions.count:
+            arrivals = arrivals.join(versions.scale.joinable(changed, sizes["changed"]), layout.key, "left_semi")
+        edit: Edit | NewDay
         if NewDay.suits(versions):
-            new_day = NewDay(versions, arrivals, affected, sizes.get("deleted", 0))
-            _require_stable(new_day, sizes["changed"])
-            return given, new_day
-        marks = [f"'{windows[0].first}' AS day", f"'{windows[0].resume}' AS until"]
-        incoming = arrivals.selectExpr(*layout.key, *layout.slots, *marks, "true AS present")
-        if sizes.get("deleted"):
-            departures = keys.where("kind = 'deleted'").selectExpr(*layout.key, *layout.null_values, *marks, "false")
-            incoming = incoming.union(departures)
-        edit = Edit(versions, incoming, windows, affected)
-        _require_stable(edit, sizes["changed"] + sizes.get("deleted", 0))
+            edit = NewDay(versions, arrivals, affected, sizes.get("deleted", 0))
+        else:
+            marks = [f"'{windows[0].first}' AS day", f"'{windows[0].resume}' AS until"]
+            incoming = arrivals.selectExpr(*layout.key, *layout.slots, *marks, "true AS present")
+            if sizes.get("deleted"):
+                deleted = keys.where("kind = 'deleted'")
+                incoming = incoming.union(deleted.selectExpr(*layout.key, *layout.null_values, *marks, "false"))
+            edit = Edit(versions, incoming, windows, affected)
+        if not self._reads_agree(given, changed, edit):
+            return self._one_snapshot(versions, given.checkpointed(versions.scale), calendar)
         return given, edit
 
     def _many_snapshots(self, versions: Versions, given: Input, calendar: Calendar) -> tuple[Input, Edit]:
@@ -135,18 +153,65 @@ class Load:
             edit = self._amend(versions, versions.scale.keep(incoming.drop("until")), calendar)
         else:
             edit = Edit(versions, incoming, calendar.windows(open_end), affected=None)
-        _require_stable(edit, count)
+        if not self._reads_agree(given, stretches, edit):
+            return self._many_snapshots(versions, given.checkpointed(versions.scale), calendar)
         return given, edit
 
     def _amend(self, versions: Versions, rows: DataFrame, calendar: Calendar) -> Edit:
-        """Apply rows that each hold until further notice."""
+        """Apply rows that each hold until further notice, or until a snapshot that stays."""
         layout, windows = versions.layout, calendar.windows(self.config.validity.open_end)
         sets = {"changed": rows.selectExpr(*layout.key)}
         if not versions.is_append:
             sets["revisited"] = splice.keys_changing_in(versions.all, windows, layout)
         keys, sizes = _materialized(sets, versions.scale)
-        incoming = rows.selectExpr("*", f"{layout.validity.open_until} AS until")
+        until = " ".join(f"WHEN day < '{window.resume}' THEN '{window.resume}'" for window in windows)
+        incoming = rows.selectExpr("*", f"CASE {until} END AS until")
         return Edit(versions, incoming, windows, versions.scale.joinable(keys.drop("kind"), sum(sizes.values())))
+
+    def _reads_agree(self, given: Input, compared: DataFrame, edit: Edit | NewDay) -> bool:
+        """A large input is read twice: for all its fingerprints, and then for the rows that changed."""
+        if given.is_checkpointed:
+            return True
+        first = reads.digest_of_fingerprints(compared, given.layout)
+        second = reads.digest_of_rows(edit.fetched.where("present"), given.layout)
+        if not first.has_keys_of(second):
+            raise SourceError(
+                "The source gave different rows on two reads. Nothing was changed. Wait until it is complete, and "
+                "keep random values and unordered limits out of its query."
+            )
+        if first != second:  # as with current_timestamp() in a query
+            self.store.notes.append("The source gave different values on two reads. A third read alone was loaded.")
+        return first == second
+
+    def _require_no_lost_values(
+        self, deliveries: Sequence[Delivery], edit: Edit | NewDay, versions: Versions, calendar: Calendar
+    ) -> None:
+        absent = {}
+        for delivery in deliveries:
+            for day, names in delivery.absent.items():
+                # A date that was accepted without a column may be run again without it.
+                expected = calendar.loaded[day].columns if day in calendar.loaded else names
+                if lacking := names & expected & lower_names(versions.layout.columns):
+                    absent[day] = lacking
+        if not absent or self.config.missing_columns == "fill":
+            return
+        windows = calendar.windows(self.config.validity.open_end)
+        if lost := absent_fields.first_lost_value(versions.all, edit.fetched, absent, windows, versions.layout):
+            raise SchemaError(
+                f"No record of the input for {lost[0]} has the field {lost[1]!r}, so values that the table has would "
+                "become NULL. Nothing was changed. Restore it, or set `missing_columns: fill` to load NULLs."
+            )
+
+    def _note_suspicions(self, deliveries: Sequence[Delivery], calendar: Calendar) -> None:
+        notes = self.store.notes
+        for delivery in deliveries:
+            notes += delivery.notes
+            for name in sorted(set().union(*delivery.absent.values())):
+                days = describe(as_ranges(day for day, names in delivery.absent.items() if name in names))
+                notes.append(f"No record for {days} has the field {name!r}, so it is NULL.")
+        replaced = [day for day in calendar.dates if day in calendar.loaded and not calendar.loaded[day].partial]
+        if self.is_partial and replaced:
+            notes.append(f"The whole state of {describe(as_ranges(replaced))} is replaced by that date's batch.")
 
     def _deduplicated(self, given: Input, versions: Versions) -> Input:
         unique = deduplicated(given, self.config, versions.scale)
@@ -176,7 +241,7 @@ class Load:
             return
         earlier = [day for day in calendar.dates if day < windows[-1].resume]
         cut = [_only(delivery, set(earlier)) for delivery in deliveries if delivery.dates[0] <= earlier[-1]]
-        self._plan(cut, Calendar(self.state.days, earlier))
+        self._plan(cut, Calendar(self.state.days, earlier, calendar.keeps_snapshots))
 
 
 def _only(delivery: Delivery, dates: set[dt.date]) -> Delivery:
@@ -190,15 +255,7 @@ def _materialized(sets: dict[str, DataFrame], scale: sizing.Scale) -> tuple[Data
     """Several sets of keys in one job, as one frame with their `kind`, and their sizes."""
     first, *others = (keys.selectExpr("*", f"'{kind}' AS kind") for kind, keys in sets.items())
     for other in others:
-        first = first.union(other)
+        first = first.unionByName(other, allowMissingColumns=True)
     keys = scale.keep(first)
     sizes = keys.selectExpr(*(f"count_if(kind = '{kind}')" for kind in sets)).collect()[0]
     return keys, dict(zip(sets, sizes))
-
-
-def _require_stable(edit: Edit | NewDay, expected_rows: int) -> None:
-    if edit.input_rows != expected_rows:
-        raise SourceError(
-            "The source gave different rows on two reads. Nothing was changed. Wait until it is complete, and "
-            "keep random values and unordered limits out of its query."
-        )

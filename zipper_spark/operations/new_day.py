@@ -35,8 +35,13 @@ class NewDay:
     @staticmethod
     def suits(versions: Versions) -> bool:
         """A change to an `overwrite` column alone opens no version, which takes the splice."""
-        is_open_only = set(versions.labels) <= {versions.layout.validity.open_label}
-        return versions.is_append and is_open_only and not versions.layout.overwritten
+        return versions.is_open_only and not versions.layout.overwritten
+
+    @property
+    def fetched(self) -> DataFrame:
+        """The input rows that this was built from, with `day`, `until` and `present`."""
+        marks = f"'{self.day}' AS day", f"{self.validity.open_until} AS until", "true AS present"
+        return self.moved.where("is_open").selectExpr(*self.layout.key, *self.layout.slots, *marks)
 
     def day_counts(self, duplicates: Mapping[dt.date, int], keys_before: int) -> list[DayCounts]:
         updated = self.closed - self.deleted
@@ -51,12 +56,12 @@ class NewDay:
         return Rewrite(self._rows, self._patch if is_patch else None)
 
     def _rows(self) -> DataFrame:
-        opened = self.moved.where("is_open").drop("is_open")
+        opened = self.moved.where("is_open").drop("is_open", *self.layout.key)
         open_rows = sizing.spread(opened, self.input_rows, self.layout)
         if self.closed < self.versions.count:
             kept = self.versions.all.join(self.affected, self.layout.key, "left_anti")
             open_rows = kept.selectExpr(*opened.columns).union(open_rows)
-        closed_rows = self.moved.where("NOT is_open").drop("is_open") if self.closed else None
+        closed_rows = self.moved.where("NOT is_open").drop("is_open", *self.layout.key) if self.closed else None
         return sized(open_rows, closed_rows, self.partitions, self.layout)
 
     def _patch(self) -> Patch:
@@ -65,4 +70,4 @@ class NewDay:
 
     def _versions(self, rows: DataFrame, dates: list[str], flag: str) -> DataFrame:
         stored = (f"{value} AS {slot}" for value, slot in zip(dates, self.layout.validity_slots))
-        return rows.selectExpr(*self.layout.slots, *stored, flag)
+        return rows.selectExpr(*self.layout.key, *self.layout.slots, *stored, flag)

@@ -11,7 +11,9 @@ from zipper_spark.config import SourceConfig, TableConfig
 from zipper_spark.errors import ConfigError, SourceError
 from zipper_spark.sources.delivery import Delivery
 from zipper_spark.sources.paths import read_paths
-from zipper_spark.sources.tables import read_table
+from zipper_spark.sources.tables import Lacking, read_table
+
+FEW_DAYS = 14
 
 
 def source_of(config: TableConfig) -> SourceConfig:
@@ -22,7 +24,7 @@ def source_of(config: TableConfig) -> SourceConfig:
 
 def read_day(spark: SparkSession, config: TableConfig, day: dt.date) -> Delivery:
     source = source_of(config)
-    deliveries = _read(spark, config, [day])
+    deliveries = _read(spark, config, [day], Lacking.NEVER)
     if not deliveries:
         written = source.date_format.write(day)
         what = f"{source.table or 'The query'} has no rows with {source.date_column} = {written}"
@@ -34,14 +36,27 @@ def read_day(spark: SparkSession, config: TableConfig, day: dt.date) -> Delivery
     return deliveries[0]
 
 
-def read_days(spark: SparkSession, config: TableConfig, dates: Sequence[dt.date]) -> list[Delivery]:
-    """Leaves out the dates that the source lacks."""
-    source = source_of(config)
-    if not source.date_column and "{date}" not in source.path + source.query:
+def is_dated(source: SourceConfig) -> bool:
+    return bool(source.date_column) or "{date}" in source.path + source.query
+
+
+def require_dated(config: TableConfig) -> None:
+    if not is_dated(source_of(config)):
         raise ConfigError(
             "A backfill needs a dated source: set source.date_column, or put {date} in its path or query."
         )
-    return _read(spark, config, dates, is_range=True)
+
+
+def read_days(spark: SparkSession, config: TableConfig, dates: Sequence[dt.date]) -> list[Delivery]:
+    """Leaves out the dates that the source lacks."""
+    # A query that gives no rows for a day is a missing snapshot, or a quiet day in a change log.
+    return _read(spark, config, dates, Lacking.NOT_FOUND if config.changes else Lacking.NOT_FOUND_OR_EMPTY)
+
+
+def look_for_days(spark: SparkSession, config: TableConfig, dates: Sequence[dt.date]) -> list[Delivery]:
+    """As `read_days`, for dates that nobody asked for. A few are read one by one, with no scan of other days."""
+    groups = [[day] for day in dates] if len(dates) <= FEW_DAYS else [list(dates)]
+    return [delivery for group in groups for delivery in _read(spark, config, group, Lacking.NOT_FOUND_OR_EMPTY)]
 
 
 def read_keys(spark: SparkSession, config: TableConfig, path: str) -> DataFrame:
@@ -52,9 +67,8 @@ def read_keys(spark: SparkSession, config: TableConfig, path: str) -> DataFrame:
     return deliveries[0].rows
 
 
-def _read(spark: SparkSession, config: TableConfig, dates: Sequence[dt.date], is_range: bool = False) -> list[Delivery]:
+def _read(spark: SparkSession, config: TableConfig, dates: Sequence[dt.date], lacking: Lacking) -> list[Delivery]:
     source = source_of(config)
     if source.path:
         return read_paths(spark, source, config.keys, dates)
-    # A query for one day that gives no rows is a missing snapshot in a range, and a quiet day in a change log.
-    return read_table(spark, source, dates, skip_empty_queries=is_range and config.changes is None)
+    return read_table(spark, source, dates, lacking)

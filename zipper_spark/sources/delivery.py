@@ -13,7 +13,7 @@ from zipper_spark import sql
 from zipper_spark.config_section import suggestion
 from zipper_spark.core.schema import require_distinct_names
 from zipper_spark.dates import COMPACT, ISO, DatePattern
-from zipper_spark.errors import SourceError
+from zipper_spark.errors import ConfigError, SourceError
 
 
 @dataclasses.dataclass(frozen=True)
@@ -52,11 +52,14 @@ def _date_column(field: T.StructField) -> str:
     return sql.name(field.name)
 
 
+def _read_date(written: str, pattern: DatePattern) -> dt.date | None:
+    return pattern.read(written.strip()) or ISO.read(written.strip()) or COMPACT.read(written.strip())
+
+
 def read_dates(values: Iterable[str | None], column: str, pattern: DatePattern) -> dict[str, dt.date]:
     dates = {}
     for value in values:
-        written = (value or "").strip()
-        day = pattern.read(written) or ISO.read(written) or COMPACT.read(written)
+        day = _read_date(value or "", pattern)
         if value is None or day is None:
             raise SourceError(
                 f"The date column {column!r} holds {'NULL' if value is None else repr(value)}, which is not a date "
@@ -75,6 +78,26 @@ def dates_in(frame: DataFrame, field: T.StructField, pattern: DatePattern) -> di
     if len(values) == limit:
         raise SourceError(f"The date column {field.name!r} has over {limit:,} values. Is it the right column?")
     return read_dates(values, field.name, pattern)
+
+
+def spellings_of_day(
+    frame: DataFrame, field: T.StructField, pattern: DatePattern, day: dt.date, partitions: Iterable[str] | None
+) -> dict[str, dt.date]:
+    """The values of the date column that `dates_in` would read as one day, found without a scan of the others."""
+    column, written = _date_column(field), {spelling.write(day) for spelling in (pattern, ISO, COMPACT)}
+    if isinstance(field.dataType, T.IntegralType) and not pattern.write(day).isdigit():
+        raise ConfigError(f"{field.name} is a number, which source.date_format {pattern.pattern} cannot give.")
+    if partitions is None:
+        if isinstance(field.dataType, T.DateType):
+            is_near = f"{column} = DATE '{day}'"
+        elif isinstance(field.dataType, T.IntegralType):
+            is_near = sql.one_of(column, (value for value in written if value.isdigit()))
+        else:  # ranges take in spaces around the date, and unlike trim() they reach the files' statistics
+            ranges = (f"{column} >= {sql.text(value)} AND {column} < {sql.text(value + '!')}" for value in written)
+            is_near = " OR ".join([*ranges, f"{column} < '!'"])
+        values = frame.where(is_near).selectExpr(f"CAST({column} AS string)").distinct().collect()
+        partitions = [row[0] for row in values]
+    return {value: day for value in partitions if _read_date(value, pattern) == day}
 
 
 def dated(frame: DataFrame, field: T.StructField, spellings: dict[str, dt.date], dates: Sequence[dt.date]) -> Delivery:

@@ -3,26 +3,39 @@
 from __future__ import annotations
 
 import datetime as dt
+import enum
+import re
+from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import reduce
 
 from pyspark.errors import AnalysisException, ParseException
 from pyspark.sql import DataFrame, SparkSession
 
-from zipper_spark import catalog, sql
+from zipper_spark import catalog, jvm, sql
 from zipper_spark.config import SourceConfig
+from zipper_spark.dates import ISO
 from zipper_spark.errors import ConfigError, SourceError
-from zipper_spark.sources.delivery import Delivery, dated, dates_in, find_column, read_dates, without_column
+from zipper_spark.sources.delivery import Delivery, dated, dates_in, find_column, read_dates, spellings_of_day
 
 MAX_QUERY_DAYS = 1_000
+_NAME_AFTER_FROM = re.compile(r"\b(?:from|join)\s+((?:\w+|`[^`]+`)(?:\.(?:\w+|`[^`]+`))*)", re.IGNORECASE)
 
 
-def read_table(
-    spark: SparkSession, source: SourceConfig, dates: Sequence[dt.date], skip_empty_queries: bool
-) -> list[Delivery]:
+class Lacking(enum.Enum):
+    """When a query with {date} counts as not having a day."""
+
+    NEVER = enum.auto()
+    NOT_FOUND = enum.auto()  # the day's own table or path
+    NOT_FOUND_OR_EMPTY = enum.auto()
+
+
+def read_table(spark: SparkSession, source: SourceConfig, dates: Sequence[dt.date], lacking: Lacking) -> list[Delivery]:
     try:
-        if "{date}" in source.query and (len(dates) > 1 or skip_empty_queries):
-            return _query_each_day(spark, source, dates, skip_empty_queries)
+        _refresh(spark, source, dates)
+        if "{date}" in source.query and lacking is not Lacking.NEVER:
+            return _query_each_day(spark, source, dates, lacking)
         frame = _frame(spark, source, dates[0])
         if not source.date_column:
             return [Delivery(frame, dates)]
@@ -38,24 +51,37 @@ def select_dates(
 ) -> list[Delivery]:
     """The wanted dates of a frame that holds many. A listed partition is there even if it has no rows."""
     field, pattern = find_column(frame, source.date_column), source.date_format
-    if len(dates) == 1:
-        # Ask for the day alone: other days need not be scanned, or even be well formed.
-        value = dates[0].isoformat() if field.dataType.typeName() == "date" else pattern.write(dates[0])
-        if field.dataType.typeName() not in ("string", "date") and not value.isdigit():
-            raise ConfigError(f"{field.name} is a number, which source.date_format {pattern.pattern} cannot give.")
-        delivery = dated(frame, field, {value: dates[0]}, dates)
-        is_there = value in partitions if partitions is not None else delivery.rows and not delivery.rows.isEmpty()
-        return [delivery] if is_there else []
-    spellings = dates_in(frame, field, pattern) if partitions is None else read_dates(partitions, field.name, pattern)
+    if len(dates) == 1:  # other days need not be scanned, or even be well formed
+        spellings = spellings_of_day(frame, field, pattern, dates[0], partitions)
+    elif partitions is None:
+        spellings = dates_in(frame, field, pattern)
+    else:
+        spellings = read_dates(partitions, field.name, pattern)
     found = sorted(set(spellings.values()) & set(dates))
     return [dated(frame, field, spellings, found)] if found else []
 
 
+def _query(source: SourceConfig, day: dt.date) -> str:
+    return source.query.replace("{date}", source.date_format.write(day))
+
+
+def _refresh(spark: SparkSession, source: SourceConfig, dates: Sequence[dt.date]) -> None:
+    """A long-lived session remembers which files a table had. Since then, others may have added or replaced some."""
+    if source.table:
+        spark.catalog.refreshTable(source.table)
+        return
+    jvm.forget_cached_tables(spark)
+    for name in {name for day in dates[:MAX_QUERY_DAYS] for name in _NAME_AFTER_FROM.findall(_query(source, day))}:
+        with suppress(AnalysisException):  # the query's own alias, or a column as in extract(day FROM seen)
+            spark.catalog.refreshTable(name)
+
+
 def _frame(spark: SparkSession, source: SourceConfig, day: dt.date) -> DataFrame:
-    if source.query:
-        return spark.sql(source.query.replace("{date}", source.date_format.write(day)))
-    spark.catalog.refreshTable(source.table)  # a corrected day may have replaced files that Spark has listed
-    return spark.table(source.table)
+    if source.table:
+        return spark.table(source.table)
+    frame = spark.sql(_query(source, day))
+    jvm.refresh_file_listings(frame)
+    return frame
 
 
 def _partitions(spark: SparkSession, source: SourceConfig) -> set[str] | None:
@@ -71,16 +97,39 @@ def _partitions(spark: SparkSession, source: SourceConfig) -> set[str] | None:
 
 
 def _query_each_day(
-    spark: SparkSession, source: SourceConfig, dates: Sequence[dt.date], skip_empty: bool
+    spark: SparkSession, source: SourceConfig, dates: Sequence[dt.date], lacking: Lacking
 ) -> list[Delivery]:
+    """Each day is read as `run` reads it. Days with the same columns share a delivery."""
     if len(dates) > MAX_QUERY_DAYS:
         raise ConfigError(
             f"A query with {{date}} is planned once for each day, and {len(dates):,} days are over the limit of "
             f"{MAX_QUERY_DAYS:,}. Select all days in the query and set source.date_column."
         )
-    frames = [without_column(_frame(spark, source, day), source.date_column) for day in dates]
-    column = sql.unused_name("day", frames[0].columns)
-    rows = reduce(lambda a, b: a.union(b), (f.selectExpr("*", f"'{day}' AS {column}") for f, day in zip(frames, dates)))
-    if skip_empty:
-        dates = sorted(dates_in(rows, rows.schema[column], source.date_format).values())
-    return [Delivery(rows, dates, column)] if dates else []
+    by_columns: dict[str, dict[dt.date, DataFrame]] = defaultdict(dict)
+    for day in dates:
+        if (rows := _rows_of_day(spark, source, day)) is not None:
+            by_columns[sql.column_list(rows.schema)][day] = rows
+    deliveries = []
+    for frames in by_columns.values():
+        column = sql.unused_name("day", next(iter(frames.values())).columns)
+        tagged = (frame.selectExpr("*", f"'{day}' AS {column}") for day, frame in frames.items())
+        rows, found = reduce(lambda a, b: a.union(b), tagged), list(frames)
+        if lacking is Lacking.NOT_FOUND_OR_EMPTY and not source.date_column:
+            found = sorted(dates_in(rows, rows.schema[column], ISO).values())
+        if found:
+            deliveries.append(Delivery(rows, found, column))
+    return deliveries
+
+
+def _rows_of_day(spark: SparkSession, source: SourceConfig, day: dt.date) -> DataFrame | None:
+    try:
+        frame = _frame(spark, source, day)
+        frame.schema  # noqa: B018 (Spark Connect analyses a query only now)
+    except AnalysisException as error:
+        cause = str(error).strip().splitlines()[0]
+        if re.search(r"\[(TABLE_OR_VIEW|PATH)_NOT_FOUND", cause) and source.date_format.write(day) in cause:
+            return None
+        raise
+    if not source.date_column:
+        return frame
+    return next((delivery.rows for delivery in select_dates(frame, source, [day])), None)

@@ -1,0 +1,115 @@
+"""Ordering a key's rows by columns that hold positions or times as text.
+
+One ordering is chosen for a whole column on each day. Chosen for each value, the hexadecimal 1900 would be taken
+for a number and 1A80 for a word.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from zipper_spark import sql
+
+_WIDTH = 64  # to which runs of digits are padded
+_HEX = r"^(0[xX])?[0-9A-Fa-f]+([/:][0-9A-Fa-f]+)*$"  # whole numbers too, and 16/B374D848
+_DECIMAL = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
+_INSTANT = r"^\d{4}-\d\d-\d\d[T ]\d\d:\d\d(:\d\d(\.\d{1,9})?)? ?(Z|UTC|[-+]\d\d(:?\d\d)?)$"
+# Text whose digits do not give its order: 1/2/2024, 02-Jan-24, Jan 2, and anything with AM or PM.
+_MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_UNSORTABLE_PART = (
+    rf"(?i)^(.*\d ?[ap]m\b.*|.*[上下]午.*|\d\d?[-/.]\d\d?[-/.](?:\d{{4}}\b|\d\d(?= \d\d?:))|"
+    rf"(?:[a-z]{{3}},? )?(?:\d\d?[- ]{_MONTH}|{_MONTH} +\d\d?,?)[- ](?:\d{{4}}|\d\d)\b)"
+)
+
+
+@dataclass(frozen=True)
+class OrderColumn:
+    """A working column that orders the rows of one key and day."""
+
+    slot: str
+    name: str  # the user's
+    is_text: bool
+
+
+@dataclass(frozen=True)
+class Ordering:
+    columns: Sequence[OrderColumn]
+    kinds: Mapping[str, Mapping[str, str]]  # for each text column's slot: the kind of its values on each day
+
+    @classmethod
+    def of(cls, rows: DataFrame, columns: Sequence[OrderColumn]) -> Ordering:
+        """Runs one job if there are text columns."""
+        texts = [column.slot for column in columns if column.is_text]
+        days = rows.groupBy("day").agg(*(F.expr(_kind(slot)).alias(slot) for slot in texts)).collect() if texts else []
+        return cls(columns, {slot: {day["day"]: day[slot] for day in days} for slot in texts})
+
+    def rank(self) -> str:
+        """SQL that is highest for the latest row. NULL is lowest."""
+        terms = [term for column in self.columns for term in self._terms(column)]
+        return "named_struct(" + ", ".join(f"'r{i}', {term}" for i, term in enumerate(terms or ["0"])) + ")"
+
+    def undecidable(self, rows: DataFrame, key: Sequence[str]) -> dict[str, tuple[str, list[str]]]:
+        """For the first day on which text such as 1/2/2024 would choose a key's row: the column and two values."""
+        found = {}
+        for column in self.columns:
+            if "unsortable" not in self.kinds.get(column.slot, {}).values():
+                continue
+            part = f"regexp_extract(trim({column.slot}), {sql.text(_UNSORTABLE_PART)}, 1)"
+            per_key = rows.groupBy(*key, "day").agg(F.expr(f"min({part}) AS one"), F.expr(f"max({part}) AS other"))
+            for row in per_key.where("one != other").orderBy("day").take(1):
+                found[row["day"]] = column.name, [row["one"], row["other"]]
+        return found
+
+    def _terms(self, column: OrderColumn) -> list[str]:
+        if not column.is_text:
+            return [column.slot]
+        kinds = self.kinds[column.slot]
+        terms = []
+        for kind in sorted(set(kinds.values())):
+            is_of_kind = sql.one_of("day", (f"'{day}'" for day in kinds if kinds[day] == kind))
+            terms += [f"if({is_of_kind}, {term}, NULL)" for term in _sort_keys(f"trim({column.slot})", kind)]
+        return terms
+
+
+def _kind(slot: str) -> str:
+    """An aggregate: the first kind that all of the column's values are of."""
+    value = f"nullif(trim({slot}), '')"
+
+    def matches(pattern: str) -> str:
+        return f"{value} RLIKE {sql.text(pattern)}"
+
+    shape = f"regexp_replace({value}, '[0-9A-Za-z]', 'x')"
+    return (
+        f"CASE WHEN any({matches(_UNSORTABLE_PART)}) THEN 'unsortable' "
+        f"WHEN every({matches(_HEX)}) AND any({matches('[0-9]')}) THEN 'hexadecimal' "
+        f"WHEN every({matches(_DECIMAL)}) THEN 'decimal' "
+        f"WHEN every({matches(_INSTANT)}) THEN 'instant' "
+        f"WHEN min({shape}) = max({shape}) THEN 'fixed_width' "
+        "ELSE 'numbered' END"
+    )
+
+
+def _sort_keys(value: str, kind: str) -> list[str]:
+    if kind == "hexadecimal":  # digits alone sort the same in base 10 and in base 16
+        return [_padded(f"regexp_replace(upper({value}), '^0X', '')", "[0-9A-F]")]
+    if kind == "decimal":  # a double has the range, and a decimal the digits
+        return [f"try_cast({value} AS double)", f"try_cast({value} AS decimal(38, 12))"]
+    if kind == "instant":  # a timestamp ends at microseconds
+        nanoseconds = f"rpad(regexp_extract({value}, '[.][0-9]{{6}}([0-9]+)', 1), 3, '0')"
+        return [f"try_cast({value} AS timestamp)", nanoseconds]
+    if kind == "fixed_width":
+        return [value]
+    # As in mysql-bin.000009:999. A fraction of a second stays text, in which .5 follows .25.
+    return [_padded(value, "[0-9]", unless_after=":[0-9][0-9][.,]")]
+
+
+def _padded(value: str, digit: str, unless_after: str = "") -> str:
+    """The text with each run of digits at one width."""
+    exception = f"(?<!{unless_after})" if unless_after else ""
+    run, zeros = sql.text(f"(?<!{digit}){exception}({digit}+)"), sql.text("0" * _WIDTH + "$1")
+    surplus = sql.text(f"0*({digit}{{{_WIDTH},}})")
+    return f"regexp_replace(regexp_replace({value}, {run}, {zeros}), {surplus}, {sql.text('$1')})"

@@ -1,0 +1,58 @@
+"""Columns of an existing table that its old job worked out from the history, and that a load would not keep right."""
+
+from __future__ import annotations
+
+import re
+
+from pyspark.sql import DataFrame
+from pyspark.sql import types as T
+
+from zipper_spark.core.layout import Layout
+from zipper_spark.core.splice import IS_SOUND
+
+# For a table whose history is too short to tell.
+_FLAG_NAME = re.compile(
+    r"(\w+_)?(is_?(current|latest)|(curr(ent)?|latest)_?(row_|rec(ord)?_)?(flag|flg|ind\w*))|current"
+)
+_VERSION_NAME = re.compile(r"((scd|row|record|dw)_)?(version|ver)(_?(no|nr|num|number))?")
+
+
+def current_flags(versions: DataFrame, layout: Layout) -> list[str]:
+    """The columns that have one value in all open rows, and another in all closed ones."""
+    slots = _candidates(layout, (T.BooleanType, T.IntegralType, T.StringType))
+    if not slots:
+        return []
+    is_open = f"until = {layout.validity.open_until}"
+
+    def tells_apart(slot: str) -> str:
+        value = f"coalesce(CAST({slot} AS string), '')"
+        opened, closed = f"if({is_open}, {value}, NULL)", f"if({is_open}, NULL, {value})"
+        return f"min({opened}) = max({opened}) AND min({closed}) = max({closed}) AND min({opened}) != min({closed})"
+
+    found = versions.where(IS_SOUND).selectExpr(*map(tells_apart, slots)).collect()[0]
+    return [
+        name for name, is_flag in zip(layout.names_of(slots), found) if is_flag or _FLAG_NAME.fullmatch(name.lower())
+    ]
+
+
+def version_numbers(versions: DataFrame, layout: Layout) -> list[str]:
+    """The columns that count each key's versions, from 0 or from 1."""
+    slots = _candidates(layout, (T.IntegralType, T.DecimalType))
+    if not slots:
+        return []
+    numbered = versions.where(IS_SOUND).selectExpr(
+        *slots, f"row_number() OVER (PARTITION BY {', '.join(layout.key)} ORDER BY since) AS number"
+    )
+    tests = (f"max(number) > 1 AND (every({slot} <=> number) OR every({slot} <=> number - 1))" for slot in slots)
+    found = numbered.selectExpr(*tests).collect()[0]
+    return [
+        name for name, counts in zip(layout.names_of(slots), found) if counts or _VERSION_NAME.fullmatch(name.lower())
+    ]
+
+
+def _candidates(layout: Layout, types: tuple[type[T.DataType], ...]) -> list[str]:
+    return [
+        slot
+        for slot, column in layout.slots.items()
+        if slot not in layout.key_slots and isinstance(column.dataType, types)
+    ]

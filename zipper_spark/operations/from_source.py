@@ -1,0 +1,111 @@
+"""Which dates `run` and `backfill` take from the configured source."""
+
+from __future__ import annotations
+
+import datetime as dt
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+from zipper_spark import sources
+from zipper_spark.dates import ONE_DAY, as_ranges, days_between, describe, require_backfill_range
+from zipper_spark.errors import SourceError
+from zipper_spark.operations.load import Load
+from zipper_spark.results import RunResult
+from zipper_spark.sources.delivery import Delivery
+
+
+def run_date(load: Load, day: dt.date) -> RunResult:
+    _check_older_date(load, day)
+    if not _without_kept_snapshots(load, [day]):
+        return _nothing_loaded(load)
+    delivery = sources.read_day(load.store.spark, load.config, day)
+    return load.run([*_missed_batches(load, day, skipped=()), delivery], keeps_snapshots=load.changes is not None)
+
+
+def run_range(load: Load, first: dt.date, last: dt.date, skipped: Collection[dt.date]) -> RunResult:
+    sources.require_dated(load.config)
+    _check_older_date(load, first)
+    asked = [day for day in days_between(first, last) if day not in skipped]
+    wanted = _without_kept_snapshots(load, asked)
+    if asked and not wanted:
+        return _nothing_loaded(load)
+    deliveries = sources.read_days(load.store.spark, load.config, wanted) if wanted else []
+    missing = as_ranges(set(wanted) - _dates_of(deliveries))
+    if not deliveries:
+        raise SourceError(f"The source has no date from {first} to {last}. Check it, and source.date_format.")
+    if missing and load.changes:
+        raise SourceError(
+            f"The change log lacks {describe(missing)}, and later batches build on each day. Nothing was "
+            "changed. Restore it or, if nothing happened on a date, name that date with --skip."
+        )
+    result = load.run([*_missed_batches(load, first, skipped), *deliveries], keeps_snapshots=load.changes is not None)
+    return replace(result, missing_dates=missing)
+
+
+def note_gap_before(load: Load, day: dt.date) -> None:
+    """For a batch whose forerunners cannot be looked for."""
+    if gap := _gap_before(load, day):
+        load.store.notes.append(
+            f"No batch was loaded for {describe(as_ranges(gap))}. If there are any, replay from {gap[0]}."
+        )
+
+
+def _check_older_date(load: Load, day: dt.date) -> None:
+    source, last = sources.source_of(load.config), max(load.state.days, default=day)
+    if day < last and source.live:
+        raise SourceError(
+            f"The source is `live`, so it shows the present and not {day}, which is before the last loaded date, "
+            f"{last}. Nothing was changed. To correct {day}, load it from a source that has that day."
+        )
+    if day < last and not sources.is_dated(source):
+        load.store.notes.append(
+            f"The source has no dates, so what it holds now was loaded for {day}, which is before the last loaded "
+            f"date, {last}. If it shows only the present, set `source.live: true` to have this refused."
+        )
+
+
+def _without_kept_snapshots(load: Load, dates: Sequence[dt.date]) -> list[dt.date]:
+    """A snapshot among the batches is there to mend what the log missed, so a replay of the log leaves it."""
+    if load.changes is None or load.force or not dates or all(day < dates[0] for day in load.state.days):
+        return list(dates)
+    load.unfold()
+    snapshots = {date for date, day in load.state.days.items() if not day.partial} - load.state.adopted
+    if kept := snapshots.intersection(dates):
+        load.store.notes.append(
+            f"The snapshot of {describe(as_ranges(kept))} stays, and the log is not read for it. "
+            "--force replaces it with that date's batch."
+        )
+    return [day for day in dates if day not in kept]
+
+
+def _missed_batches(load: Load, day: dt.date, skipped: Collection[dt.date]) -> list[Delivery]:
+    """Each batch builds on the one before, so those of missed nights are taken in first."""
+    if not sources.is_dated(sources.source_of(load.config)):
+        note_gap_before(load, day)
+        return []
+    gap = [date for date in _gap_before(load, day) if date not in skipped]
+    deliveries = sources.look_for_days(load.store.spark, load.config, gap)
+    found = _dates_of(deliveries)
+    if found:
+        load.store.notes.append(f"The batch of {describe(as_ranges(found))} was not loaded yet, and is taken in first.")
+    if lacking := [date for date in gap if date not in found]:
+        load.store.notes.append(
+            f"The source has no batch for {describe(as_ranges(lacking))}. If one comes later, replay from its date."
+        )
+    return deliveries
+
+
+def _gap_before(load: Load, day: dt.date) -> list[dt.date]:
+    last = max(load.state.days, default=day)
+    if not load.is_partial or day <= last:
+        return []
+    require_backfill_range(last, day)
+    return list(days_between(last + ONE_DAY, day - ONE_DAY))
+
+
+def _dates_of(deliveries: Sequence[Delivery]) -> set[dt.date]:
+    return {day for delivery in deliveries for day in delivery.dates}
+
+
+def _nothing_loaded(load: Load) -> RunResult:
+    return RunResult(load.config.table, load.operation, notes=list(load.store.notes), dry_run=load.dry_run)
