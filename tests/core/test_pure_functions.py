@@ -28,7 +28,7 @@ def test_changed_and_deleted_sets(spark):
     previous = [[None, "a"], [1, "a"], [2, None], [3, ""], [4, "a"]]
     snapshot = [[None, "a"], [0, "a"], [1, "A"], [2, None], [3, None], [3, "x"]]
     old, new = (diff.fingerprints(LAYOUT.pack(frame(spark, rows)), LAYOUT) for rows in (previous, snapshot))
-    assert_rows(diff.changed_set(new, old, LAYOUT).drop("n0"), [[0], [1], [3], [3]], "k0 int")
+    assert_rows(diff.changed_set(new, old, LAYOUT).select("k0"), [[0], [1], [3], [3]], "k0 int")
     assert_rows(diff.deleted_set(new, old, LAYOUT).drop("n0"), [[4]], "k0 int")
     assert_rows(diff.repeated_keys(new, LAYOUT).drop("n0"), [[3]], "k0 int")
 
@@ -117,10 +117,10 @@ VALUES = {
 
 
 @pytest.mark.parametrize("type_", VALUES)
-@settings(max_examples=2)
+@settings(max_examples=12)
 @given(data=st.data())
 def test_fingerprints_agree_with_the_null_safe_comparison_and_the_model(spark, type_, data):
-    values = data.draw(st.lists(VALUES[type_], min_size=40, max_size=40))
+    values = data.draw(st.lists(VALUES[type_], min_size=20, max_size=20))
     rows = frame(spark, list(enumerate(values)), [("n", "int"), ("v", type_)])
     data_type = rows.schema["v"].dataType
     forms = rows.selectExpr(

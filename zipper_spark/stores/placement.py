@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from urllib.parse import unquote
 
 from pyspark.sql import SparkSession
 
@@ -41,7 +42,8 @@ def require_original_warehouse(spark: SparkSession, config: TableConfig) -> None
     if not metastore.startswith(f"jdbc:derby:{warehouse}/metastore_db"):
         return
     original = catalog.database_location(spark, "default").removeprefix("file:")
-    if os.path.realpath(original) == os.path.realpath(warehouse):
+    # Spark records the default database with its special characters encoded twice.
+    if os.path.realpath(warehouse) in (os.path.realpath(original), os.path.realpath(unquote(original))):
         return
     ledger = catalog.describe(spark, sql.table_name(config.ledger))
     place = ledger.location if ledger else catalog.database_location(spark, catalog.database_of(spark, config.table))
