@@ -8,6 +8,7 @@ from hypothesis import HealthCheck, settings
 from pyspark.sql import SparkSession
 
 from tests.support.processes import ROOT, TEST_JVM, free_port, server
+from tests.support.release import released  # noqa: F401 (a fixture)
 from zipper_spark import ZipperTable, local_session
 from zipper_spark.cli import cli
 from zipper_spark.core import sizing
@@ -23,6 +24,7 @@ TINY_DATA = {
     "spark.sql.ui.retainedExecutions": "5",
     "spark.ui.retainedJobs": "20",
     "spark.ui.retainedStages": "20",
+    "spark.hadoop.hive.hmshandler.retry.interval": "10ms",  # it tries a rejected column ten times
     "spark.driver.defaultJavaOptions": TEST_JVM,
 }
 _numbers = itertools.count()
@@ -75,6 +77,8 @@ def new_table(new_hive_table, table_format):
 def as_if_large(monkeypatch):
     """Tiny inputs take the plans, with their shuffles and broadcasts, that large ones take."""
     monkeypatch.setattr(sizing, "SMALL_INPUT_BYTES", 0)
+    monkeypatch.setattr(sizing, "_MAX_BROADCAST_ROWS", 2)
+    monkeypatch.setattr(sizing, "_VALUES_PER_TASK", 8)
     monkeypatch.setattr("zipper_spark.stores.hive.DIRECT_WRITE_ROWS", 0)
 
 

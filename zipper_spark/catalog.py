@@ -39,7 +39,7 @@ class Description:
     def properties(self) -> dict[str, str]:
         """Those of the table and of its storage, by their names in lower case."""
         listed = (self.details.get(section, "[]")[1:-1] for section in ("Storage Properties", "Table Properties"))
-        pairs = (pair.partition("=") for text in listed for pair in re.split(r", (?=[^\s,=]+=)", text) if pair)
+        pairs = (pair.partition("=") for text in listed for pair in re.split(r", ?(?=[^\s,=]+=)", text) if pair)
         return {name.lower(): value for name, _, value in pairs}
 
     def is_set(self, property_name: str) -> bool:

@@ -48,13 +48,12 @@ def as_refusal(error: Exception, store: Store) -> ZipperError | None:
 
 
 def _bad_value(error: Exception) -> SourceError | None:
-    if isinstance(error, AnalysisException):  # about a plan, and not about a value
-        return None
+    is_about_the_plan = isinstance(error, AnalysisException)
     for state, message in reversed(list(jvm.coded_causes(error))):
         cause = re.split(r" SQLSTATE|\n== ", message.strip())[0][:600].rstrip(". ")
         if state.startswith("23"):
             return SourceError(f"The input breaks a constraint of the table: {cause}. Nothing was changed.")
-        if state.startswith(("22", "P0001")):  # the standard's data exceptions, and raise_error
+        if state.startswith(("22", "P0001")) and not is_about_the_plan:  # a data exception, or raise_error
             return SourceError(f"Spark cannot compute a value of the input: {cause}. Nothing was changed.")
     return None
 

@@ -21,6 +21,7 @@ conf.set("hive.metastore.warehouse.dir", f"{folder}/tables")
 conf.set("hive.metastore.schema.verification", "false")
 conf.set("datanucleus.schema.autoCreateAll", "true")
 conf.set("datanucleus.connectionPoolingType", "HikariCP")
+conf.set("hive.hmshandler.retry.interval", "10ms")
 handler = getattr(hive.metastore, "HiveMetaStore$HMSHandler")("test", conf, False)
 listener = thrift.transport.TServerSocket
 proxy = hive.metastore.RetryingHMSHandler.getProxy(conf, handler, False)

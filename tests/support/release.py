@@ -1,3 +1,5 @@
+"""The released package, for tests of what it wrote."""
+
 import importlib
 import io
 import subprocess
