@@ -2,116 +2,126 @@
 
 import datetime as dt
 import random
+from pathlib import Path
+from urllib.parse import unquote
 
 import pytest
 
 import zipper_spark
 from tests.support import model
+from tests.support.frames import assert_rows
 from tests.support.memory_store import MemoryStore
-from tests.support.scenario import CONVENTIONS, apply_to_model, apply_to_table, assert_equals_model
+from tests.support.random_steps import DATES, History, apply_to_table
+from tests.support.scenario import CONVENTIONS, as_stored, assert_equals_model
 from zipper_spark.stores import store_for
 
-DATES = ["2024-02-26", "2024-02-28", "2024-02-29", "2024-03-01", "2024-03-02", "2024-03-05", "2024-03-06"]
-NARROW = [("id", "int"), ("status", "string")]
-STEPS = 6
-
-
-def draw_step(draw, reference):
-    schema = (
-        [*NARROW, ("tier", "int")]
-        if draw.random() < 0.15 or (len(reference.columns) > 2 and draw.random() < 0.7)
-        else NARROW
-    )
-
-    def row(key):
-        return [key, draw.choice(["a", "a", "b", None]), draw.choice([None, None, 7])][: len(schema)]
-
-    def snapshot():
-        rows = [row(key) for key in (None, 0, 1, 2) if draw.random() < 0.8]
-        return rows + ([draw.choice([rows[0], rows[0], row(1)])] if rows and draw.random() < 0.12 else [])
-
-    def events():
-        return [
-            [*row(draw.choice([None, 0, 1])), draw.choice("IUD"), draw.randrange(9)] for _ in range(draw.randrange(5))
-        ]
-
-    last = max(reference.days, default=DATES[0])
-    op = draw.choices(
-        ["load", "backfill", "load_changes", "replay", "rollback"], [8, 5, 3, 2, 2 * bool(reference.days)]
-    )[0]
-    step = {"op": op, "date": draw.choice(DATES), "force": draw.random() < 0.2}
-    if op == "load":
-        step["rows"] = snapshot()
-    elif op == "backfill":
-        step["days"] = {day: snapshot() for day in draw.sample(DATES, draw.randint(2, 4))}
-    elif op == "load_changes":
-        step.update(rows=events(), date=draw.choice([step["date"], *(day for day in DATES if day >= last)]))
-    elif op == "replay":
-        step["days"] = {day: events() for day in DATES[DATES.index(step["date"]) :] if day <= max(last, step["date"])}
-    return step, schema
-
-
-def state_on(days, date):
-    earlier = [day for day in days if day <= date]
-    state = days[max(earlier)].state if earlier else {}
-    return {key: {name: value for name, value in row.items() if value is not None} for key, row in state.items()}
-
-
-def assert_result_matches(result, before, after):
-    for counts in result.days:
-        old, new = state_on(after, str(counts.date - dt.timedelta(days=1))), state_on(after, str(counts.date))
-        updated = sum(old[key] != new[key] for key in old.keys() & new.keys())
-        expected = (
-            len(new.keys() - old.keys()),
-            updated,
-            len(old.keys() - new.keys()),
-            len(old.keys() & new.keys()) - updated,
-        )
-        assert (counts.inserted, counts.updated, counts.deleted, counts.unchanged) == expected
-    for date in DATES:
-        is_listed = any(str(first) <= date <= str(last or "9999") for first, last in result.changed_dates)
-        assert is_listed == (state_on(before, date) != state_on(after, date)), date
+STEPS = 7
+OPTIONS = [
+    {},
+    {},
+    {"missing_columns": "fill"},
+    {"max_deleted_min_keys": 3},
+    {"missing_keys": "keep"},
+    {"ignore": ["note"]},
+    {"overwrite": ["note"]},
+]
+STORAGE = {
+    "repoint": {"publish": "repoint", "grace_hours": 0},
+    "vectors": {"format": "delta", "deletion_vectors": True},
+    "overwrite": {"publish": "overwrite", "grace_hours": 0},
+    "delta": {"format": "delta"},
+    "orc": {"publish": "repoint", "stored_as": "orc", "grace_hours": 0},
+}
 
 
 def sequences():
-    for seed in range(100):
-        store = "hive" if seed % 10 == 0 else "delta" if seed % 10 == 5 else "memory"
-        marks = [] if seed in (1, 2, 3) else pytest.mark.ci if seed < 12 else pytest.mark.slow
-        yield pytest.param(seed, store, marks=marks)
+    """Every fifth is on a real format."""
+    for seed in range(200):
+        storage = "memory" if seed % 5 else list(STORAGE)[seed // 5 % len(STORAGE)]
+        marks = [] if seed in (1, 2) else pytest.mark.ci if seed <= 10 else pytest.mark.slow
+        yield pytest.param(seed, storage, marks=marks)
 
 
-@pytest.mark.parametrize(("seed", "store"), list(sequences()))
-def test_table_equals_model_after_every_step(seed, store, new_hive_table, monkeypatch, request):
+def state_on(days, date, untracked):
+    earlier = [day for day in days if day <= date]
+    state = days[max(earlier)].state if earlier else {}
+    return {
+        key: {name: value for name, value in row.items() if value is not None and name not in untracked}
+        for key, row in state.items()
+    }
+
+
+def assert_result_matches(result, before, after, untracked):
+    for counts in result.days:
+        old, new = (state_on(after, str(counts.date - dt.timedelta(days=back)), untracked) for back in (1, 0))
+        both = old.keys() & new.keys()
+        updated = sum(old[key] != new[key] for key in both)
+        expected = len(new) - len(both), updated, len(old) - len(both), len(both) - updated
+        assert (counts.inserted, counts.updated, counts.deleted, counts.unchanged) == expected
+    for date in DATES if result.operation != "forget" else []:
+        is_listed = any(str(first) <= date <= str(last or "9999") for first, last in result.changed_dates)
+        has_changed = state_on(before, date, untracked) != state_on(after, date, untracked)
+        assert is_listed == has_changed or (is_listed and untracked), date
+
+
+def assert_tracked_columns_equal_model(table, reference, validity, untracked):
+    """Once a date has been replaced, the promise no longer covers the untracked columns."""
+    positions = [n for n, name in enumerate([*reference.columns, "start", "end"]) if name not in untracked]
+    expected = [[version[n] for n in positions] for version in as_stored(reference.history(), validity)]
+    history = table.history().drop(*untracked)
+    assert_rows(history, expected, history.dtypes)
+
+
+def assert_partitions_have_their_files(table):
+    """A Hive partition whose directory is gone would read as empty, with no error."""
+    store = store_for(table.spark, table.config)
+    if table.config.format == "delta":
+        assert all(Path(unquote(file).removeprefix("file:")).is_file() for file in table.history().inputFiles())
+        return
+    recorded = store.unfold(store.open(heal=False)).partitions
+    for label, place in store.hive.locations(sorted(store.labels)).items():
+        assert list(Path(place.removeprefix("file:")).glob("part-*")), place
+        assert store.hive.digest_of(place) == recorded[label].files, place
+
+
+@pytest.mark.parametrize(("seed", "storage"), list(sequences()))
+def test_table_equals_model_after_every_step(seed, storage, new_hive_table, monkeypatch, request):
     draw = random.Random(seed)
-    validity = CONVENTIONS[draw.choice(["default", "oracle", *CONVENTIONS])]
-    options = draw.choice([{}, {"missing_columns": "fill"}, {"max_deleted_min_keys": 3}, {}, {"missing_keys": "keep"}])
-    storage = {"format": "delta", "deletion_vectors": seed % 30 == 5} if store == "delta" else {}
-    table, reference = new_hive_table(validity=validity, **options, **storage), model.Table(["id"], **options)
-    if seed % 7 == 3:
+    validity, options = CONVENTIONS[draw.choice(["default", "oracle", *CONVENTIONS])], draw.choice(OPTIONS)
+    untracked = options.get("ignore", []) + options.get("overwrite", [])
+    table = new_hive_table(validity=validity, **options, **STORAGE.get(storage, {}))
+    history = History(draw, options, storage == "vectors" or draw.random() < 0.5, has_ledger=storage != "memory")
+    reference, has_only_appended = history.model, True
+    if draw.random() < 0.4:
         request.getfixturevalue("as_if_large")
-    if store == "memory":
+    if storage == "memory":
         memory = MemoryStore(table.spark, table.config)
 
         def configured(spark, config):
-            memory.config = config
+            memory.config, memory.notes = config, []
             return memory
 
         monkeypatch.setattr("zipper_spark.table.store_for", configured)
     for _ in range(STEPS):
-        step, schema = draw_step(draw, reference)
+        step, schema = history.draw_step()
         before = dict(reference.days)
+        print(step)  # shown if the test fails
         try:
-            apply_to_model(reference, step, schema)
+            history.apply(step, schema)
         except model.ZipperError as refusal:
             with pytest.raises(getattr(zipper_spark, type(refusal).__name__)):
                 apply_to_table(table, step, schema)
         else:
-            assert_result_matches(apply_to_table(table, step, schema), before, reference.days)
-        assert_equals_model(table, reference, validity)
-    if store == "memory":
+            assert_result_matches(apply_to_table(table, step, schema), before, reference.days, untracked)
+            has_only_appended &= sorted(reference.days.items())[: len(before)] == sorted(before.items())
+        if untracked and not has_only_appended:
+            assert_tracked_columns_equal_model(table, reference, validity, untracked)
+        else:
+            assert_equals_model(table, reference, validity)
+        if storage != "memory" and reference.columns:
+            assert_partitions_have_their_files(table)
+    if storage == "memory":
         assert sum(p.rows for p in memory.unfold(memory.open(True)).partitions.values()) == len(reference.history())
     elif reference.columns:
         assert table.verify(warnings=True) == []
-        assert set(map(str, store_for(table.spark, table.config).open(heal=False).days)) == set(
-            sorted(reference.days)[-2:]
-        )
+        assert table.status().loaded_days == len(reference.days)

@@ -53,11 +53,20 @@ def test_one_failure_does_not_stop_the_rest(zipper, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "line", ["run absent.yaml --date 20240101", "run t.yaml --date tomorrow", "show t.yaml --key id"]
+    ("line", "cause"),
+    [
+        ("run absent.yaml --date 20240101", "absent.yaml"),
+        ("run t.yaml --date tomorrow", "'tomorrow' is not a date"),
+        ("show t.yaml --key id", "--key"),
+    ],
 )
-def test_usage_mistakes_exit_2_before_spark_starts(line, monkeypatch):
+def test_usage_mistakes_exit_2_before_spark_starts(line, cause, monkeypatch, tmp_path):
+    write_config(tmp_path, "t")
+    monkeypatch.chdir(tmp_path)
     monkeypatch.delattr("zipper_spark.cli.group.Job.spark")
-    assert CliRunner().invoke(cli, line).exit_code == 2
+    result = CliRunner().invoke(cli, line)
+    assert result.exit_code == 2
+    assert cause in result.output
 
 
 def test_busy_warehouse_exits_4_with_one_line(tmp_path):

@@ -1,6 +1,5 @@
 """Runs that are stopped at each step of their commit, or killed."""
 
-import collections
 import time
 
 import pytest
@@ -68,23 +67,35 @@ def test_next_run_adds_the_columns_of_a_stopped_one_and_a_dry_run_does_not(new_h
     assert_rows(table.history(), expected, f"{wider}, sdate string, edate string")
 
 
+LEDGER = "zipper_spark.stores.ledger.Ledger"
+# Where a driver is held until it is killed, and what that must leave.
+AIMS = {
+    "hive": [(f"{LEDGER}.mark_done", "unfinished"), (f"{LEDGER}._claim", "not committed")],
+    "delta": [(f"{LEDGER}._claim", "unfinished"), ("zipper_spark.stores.delta.DeltaStore._write", "not committed")],
+}
+
+
 @pytest.mark.parametrize("kills", [pytest.param(1, marks=pytest.mark.ci), pytest.param(20, marks=pytest.mark.slow)])
-def test_kill_9_at_random_moments(kills, new_table, table_format, thrift_metastore, tmp_path):
-    chaos, outcomes = Chaos(new_table(), seed=kills), collections.Counter()
+def test_kill_9(kills, new_table, table_format, thrift_metastore, tmp_path):
+    """The first kills land at known steps. The others land at random moments, which must not all be too late."""
+    chaos, outcomes, aims = Chaos(new_table(), seed=kills), [], AIMS[table_format]
     commit_seconds = {"hive": 2.5, "delta": 5}[table_format]  # of a cold driver, roughly
     for number in range(kills):
         step, runs_before = chaos.draw(OPERATIONS[number % 4]), chaos.runs
+        aim = aims[number][0] if number < len(aims) else ""
         driver = Driver(tmp_path / "driver", thrift_metastore, table_format == "delta")
         try:
-            driver.send(chaos.command_line(step, tmp_path / "table.yaml"))
+            driver.send(chaos.command_line(step, tmp_path / "table.yaml"), pause_before=aim)
             # Most kills aim at the commit, since nothing is written before it.
-            driver.read_until("ready" if number % 5 == 4 else "Writing")
-            time.sleep(chaos.random.uniform(0, commit_seconds))
+            driver.read_until("paused" if aim else "ready" if number % 5 == 4 else "Writing")
+            time.sleep(0 if aim else chaos.random.uniform(0, commit_seconds))
         finally:
             driver.kill()
         status = chaos.recover_from(step)
-        outcomes[
+        outcomes.append(
             "unfinished" if status.unfinished_run else ["not committed", "finished"][chaos.runs - runs_before - 1]
-        ] += 1
+        )
     chaos.assert_settled()
-    print(table_format, dict(outcomes))
+    aimed, random = outcomes[: len(aims)], outcomes[len(aims) :]
+    assert aimed == [outcome for _, outcome in aims[:kills]]
+    assert random.count("finished") <= len(random) / 2, outcomes

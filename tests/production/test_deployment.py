@@ -44,7 +44,23 @@ def test_installed_outside_the_checkout(origin, tmp_path):
 
 
 @pytest.mark.ci
-def test_spark_submit_with_pyspark_alone(bare, dist_zip, cluster_defaults, shared_data, spark, tmp_path):
+def test_spark_submit_with_pyspark_alone(bare, dist_zip, cluster_defaults, spark, tmp_path):
+    (tmp_path / "20240101.csv").write_text("id,status\n1,a\n2,武汉\n", "utf-8")
+    (tmp_path / "20240102.csv").write_text("id,status\n1,b\n", "utf-8")
+    configs = [write_config(tmp_path / f"{f}.yaml", f"alone.{f}", "{date}.csv", f) for f in ("hive", "delta")]
+    submit = [bare / "spark-submit", "--packages", delta_jars.package(), "--py-files", dist_zip, JOB]
+    for date in ("20240102", "20240101"):
+        call(
+            *submit, "run", *configs, "--date", date, cwd=tmp_path, PATH=on_path(bare), SPARK_CONF_DIR=cluster_defaults
+        )
+
+    expected = [["1", "a", *["20240101"] * 2], ["2", "武汉", *["20240101"] * 2], ["1", "b", "20240102", "99991231"]]
+    for table in ("alone.hive", "alone.delta"):
+        assert_rows(spark.table(table), expected, "id string, status string, sdate string, edate string")
+
+
+@pytest.mark.slow
+def test_spark_submit_on_public_snapshots(bare, dist_zip, cluster_defaults, shared_data, spark, tmp_path):
     source = f"{shared_data}/cn_areacodes/snapshots/{{date}}.csv.gz"
     configs = [write_config(tmp_path / f"{f}.yaml", f"submitted.{f}", source, f, "代码") for f in ("hive", "delta")]
     for date in ("19821231", "19831231"):

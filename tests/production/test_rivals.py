@@ -12,7 +12,10 @@ from zipper_spark.stores.hive import HiveStore
 
 @pytest.mark.parametrize("rounds", [pytest.param(1, marks=pytest.mark.ci), pytest.param(5, marks=pytest.mark.slow)])
 def test_two_drivers(rounds, new_table, table_format, thrift_metastore, tmp_path):
-    chaos, codes = Chaos(new_table()), []
+    """Both plan against the same state and are let go together, so that they always collide."""
+    chaos = Chaos(new_table())
+    store = type(store_for(chaos.table.spark, chaos.table.config))
+    commit = f"{store.__module__}.{store.__name__}.commit"
     drivers = [Driver(tmp_path / name, thrift_metastore, table_format == "delta") for name in "ab"]
     try:
         for driver in drivers:
@@ -20,18 +23,20 @@ def test_two_drivers(rounds, new_table, table_format, thrift_metastore, tmp_path
         for gap in [0] * rounds + [1] * rounds:
             steps = [{"op": "load", "date": chaos.day(offset), "rows": chaos.rows()} for offset in (1, 1 + gap)]
             for number, (driver, step) in enumerate(zip(drivers, steps)):
-                driver.send(chaos.command_line(step, tmp_path / f"{number}.yaml"))
+                driver.send(chaos.command_line(step, tmp_path / f"{number}.yaml"), pause_before=commit)
+            for driver in drivers:
+                driver.read_until("paused")
+            for driver in drivers:
+                driver.resume()
             reports = [driver.report() for driver in drivers]
-            codes.append(sorted(code for code, _ in reports))
-            assert codes[-1] in ([0, 0], [0, 4]), reports
-            for _, step in sorted((report["seq"], step) for (code, report), step in zip(reports, steps) if code == 0):
-                chaos.committed(step)
+            codes = [code for code, _ in reports]
+            assert sorted(codes) == [0, 4], reports
+            chaos.committed(steps[codes.index(0)])
             chaos.assert_equal()
     finally:
         for driver in drivers:
             driver.kill()
     chaos.assert_settled()
-    print(table_format, codes)
 
 
 def before_first_call(monkeypatch, owner, method, action):

@@ -1,8 +1,10 @@
 """A second Spark driver on the tests' Thrift metastore. It runs one command line for each line that it is sent."""
 
 import json
+import pkgutil
 import subprocess
 import sys
+from contextlib import nullcontext
 from unittest.mock import patch
 
 from tests.support.processes import ROOT, SHORT_LIVED_JVM, clean_environment, kill
@@ -23,8 +25,12 @@ class Driver:
             start_new_session=True,
         )
 
-    def send(self, arguments):
-        print(json.dumps(arguments), file=self.process.stdin, flush=True)
+    def send(self, arguments, pause_before=""):
+        """At the method `pause_before`, the driver prints "paused" and waits for `resume`."""
+        print(json.dumps([arguments, pause_before]), file=self.process.stdin, flush=True)
+
+    def resume(self):
+        print(file=self.process.stdin, flush=True)
 
     def read_until(self, *starts):
         lines = []
@@ -43,16 +49,28 @@ class Driver:
         kill(self.process)
 
 
-def serve(folder, settings, delta):
+def pausing(target):
+    original = pkgutil.resolve_name(target)
 
+    def pause_first(*arguments):
+        print("paused", flush=True)
+        sys.stdin.readline()
+        return original(*arguments)
+
+    return patch(target, pause_first)
+
+
+def serve(folder, settings, delta):
     small = {"spark.driver.defaultJavaOptions": SHORT_LIVED_JVM, "spark.driver.memory": "2g"}
     spark = local_session(folder, delta, {**small, **settings})
     spark.sql("SHOW DATABASES").collect()
     print("ready", flush=True)
     with patch("zipper_spark.cli.group.Job.spark", return_value=spark):
         for line in sys.stdin:
+            arguments, pause_before = json.loads(line)
             try:
-                main(json.loads(line))
+                with pausing(pause_before) if pause_before else nullcontext():
+                    main(arguments)
             except SystemExit as done:
                 print("exit", done.code, flush=True)
 

@@ -1,5 +1,8 @@
 """A store that keeps its rows in Spark's memory, so that many random sequences can try the logic quickly."""
 
+from pyspark.sql import functions as F
+
+from tests.support.frames import assert_same
 from zipper_spark import sql
 from zipper_spark.stores.state import State
 
@@ -14,6 +17,8 @@ class MemoryStore:
             return State()
         last = self.entries[-1]
         return State(self.columns, last, last.head.days, last.head.partitions, is_whole=False)
+
+    open_existing = open
 
     def unfold(self, state):
         return State(self.columns, state.last).after(self.entries)
@@ -30,7 +35,10 @@ class MemoryStore:
         self._widen(entry.added_columns)
         if rewrite:
             kept = self.rows.where(f"NOT {self.validity.in_partitions(list(entry.partitions))}")
-            self.rows = kept.unionByName(rewrite.rows()).coalesce(1).localCheckpoint()
+            rewritten = kept.unionByName(rewrite.rows()).coalesce(1).localCheckpoint()
+            if rewrite.patch:
+                assert_same(self._patched(rewrite.patch()), rewritten)
+            self.rows = rewritten
         self.entries.append(type(entry).from_json(state.with_head(entry, self.config).to_json()))
 
     def fresh(self):
@@ -44,6 +52,20 @@ class MemoryStore:
 
     def value_limits(self, layout):
         return []
+
+    def require_purgeable(self):
+        pass
+
+    def purge(self, seq):
+        return []
+
+    def _patched(self, patch):
+        """As Delta's MERGE applies it."""
+        is_open = self.validity.in_partitions([self.validity.open_label])
+        same_key = " AND ".join(f"old.{key} <=> gone.{key}" for key in map(sql.name, patch.removed_keys.columns))
+        removal = F.expr(f"{is_open} AND {same_key}")
+        kept = self.rows.alias("old").join(patch.removed_keys.alias("gone"), removal, "left_anti")
+        return kept.unionByName(patch.added)
 
     def _widen(self, fields):
         nulls = (f"CAST(NULL AS {sql.type_name(field.dataType)}) AS {sql.name(field.name)}" for field in fields)

@@ -1,0 +1,123 @@
+"""Drawing random steps, and running on the model and on a table those that conformance cases do not have."""
+
+from dataclasses import replace
+
+from tests.support import model, scenario
+from tests.support.frames import frame
+from zipper_spark import ZipperTable
+from zipper_spark.config import ChangesConfig, SourceConfig
+from zipper_spark.dates import ISO, days_between, to_date
+
+DATES = ["2024-02-26", "2024-02-28", "2024-02-29", "2024-03-01", "2024-03-02", "2024-03-05", "2024-03-06"]
+NARROW = [("id", "int"), ("status", "string"), ("note", "string")]
+KEYS = [None, 0, 1, 2]
+BALLAST = [[key, "still", None, None] for key in range(10, 22)]  # with these, few rows change, so a day is a patch
+
+
+class History:
+    """The model, and what a sequence must remember beside it."""
+
+    def __init__(self, draw, options, has_ballast, has_ledger):
+        self.draw, self.has_ballast, self.has_ledger = draw, has_ballast, has_ledger
+        self.model, self.adopted = model.Table(["id"], **options), set()
+
+    def draw_step(self):
+        draw, days = self.draw, self.model.days
+        is_wide = draw.random() < (0.75 if len(self.model.columns) > len(NARROW) else 0.12)
+        schema = [*NARROW, ("tier", "int")] if is_wide else NARROW
+        weights = {"load": 7, "backfill": 4, "load_changes": 3, "replay": 2}
+        if days:
+            weights.update(run_log=2, replay_log=3, rollback=1.5, forget=1.5, lose_ledger=2.5 * self.has_ledger)
+        op, last = draw.choices(list(weights), list(weights.values()))[0], max(days, default="")
+        ahead = [day for day in DATES if day > last][:3]
+        if ahead and draw.random() < (0.8 if op == "load_changes" else 0.5):
+            date = draw.choice(ahead[:2])
+        else:
+            date = draw.choice(DATES)
+        step = {"op": op, "date": date, "force": draw.random() < 0.2}
+        if op == "load":
+            step["rows"] = self._snapshot(schema)
+        elif op == "backfill":
+            dates = ahead if len(ahead) > 1 and draw.random() < 0.4 else draw.sample(DATES, draw.randint(2, 4))
+            step["days"] = {day: self._snapshot(schema) for day in dates}
+        elif op == "load_changes":
+            step["rows"] = self._events(schema, 0)
+        elif op in ("replay", "replay_log"):
+            dates = [day for day in DATES if date <= day <= max(last, date)] + ahead[: draw.randrange(3)]
+            step["days"] = {day: self._events(schema, op == "replay_log") for day in sorted(set(dates))}
+        elif op == "run_log":  # only the last of these dates is asked for
+            step.update(days={day: self._events(schema, 1) for day in ahead or [last]}, force=False)
+        elif op == "forget":
+            step["key"] = draw.choice(KEYS)
+        elif op == "lose_ledger":
+            step["dates"] = sorted(days)
+        return step, schema
+
+    def apply(self, step, schema):
+        reference, before = self.model, dict(self.model.days)
+        if step["op"] == "forget":
+            key = model.canon([step["key"]])
+            for date, day in before.items():
+                reference.days[date] = replace(day, state={k: row for k, row in day.state.items() if k != key})
+            return
+        if step["op"] == "lose_ledger":
+            reference.days = {date: model.Day(day.state, frozenset(reference.columns)) for date, day in before.items()}
+            self.adopted = set(before)
+            return
+        if step["op"] == "replay":
+            self._replay(step["days"], schema, may_end_at_a_snapshot=False)
+        elif step["op"] in ("run_log", "replay_log"):
+            snapshots = {date for date, day in before.items() if not day.partial} - self.adopted
+            batches = {date: rows for date, rows in step["days"].items() if step["force"] or date not in snapshots}
+            self._replay(batches, schema, may_end_at_a_snapshot=True)
+        else:
+            scenario.apply_to_model(reference, step, schema)
+        self.adopted = {date for date in self.adopted if reference.days.get(date) is before[date]}
+
+    def _replay(self, batches, schema, may_end_at_a_snapshot):
+        trial = replace(self.model, days=dict(self.model.days))
+        for date in sorted(batches):
+            later = {other: trial.days.pop(other) for other in sorted(trial.days) if other > date}
+            following = next((day for other, day in later.items() if other not in batches), None)
+            if following and (following.partial or not may_end_at_a_snapshot):
+                raise model.OutOfOrderError(date)
+            trial.load_changes(date, schema, batches[date])
+            trial.days.update(later)
+        self.model.columns, self.model.days = trial.columns, trial.days
+
+    def _row(self, key, schema):
+        choose = self.draw.choice
+        return [key, choose(["a", "a", "b", None]), choose(["x", "x", "y"]), choose([None, None, 7])][: len(schema)]
+
+    def _snapshot(self, schema):
+        rows = [self._row(key, schema) for key in KEYS if self.draw.random() < 0.8]
+        if rows and self.draw.random() < 0.12:
+            rows.append(self.draw.choice([rows[0], rows[0], self._row(1, schema)]))
+        return rows + [row[: len(schema)] for row in BALLAST * self.has_ballast]
+
+    def _events(self, schema, at_least):
+        choose = self.draw.choice
+        events = [[*self._row(choose(KEYS), schema), choose("IUD")] for _ in range(self.draw.randint(at_least, 4))]
+        if self.has_ballast and self.draw.random() < 0.5:
+            events.append([*BALLAST[0][: len(schema)], "U"])  # changes nothing
+        return [[*event, self.draw.randrange(20)] for event in events]
+
+
+def apply_to_table(table, step, schema):
+    spark = table.spark
+    if step["op"] == "forget":
+        return table.forget([{"id": step["key"]}])
+    if step["op"] == "lose_ledger":
+        spark.sql(f"DROP TABLE {table.config.ledger}")
+        return table.adopt(step["dates"][-1], step["dates"])
+    if step["op"] not in ("run_log", "replay_log"):
+        return scenario.apply_to_table(table, step, schema)
+    rows = [[*row, day] for day, rows in step["days"].items() for row in rows]
+    frame(spark, rows, [*schema, *scenario.EVENT_COLUMNS, ("dt", "string")]).createOrReplaceTempView("drawn_log")
+    source = SourceConfig(table="drawn_log", date_column="dt", date_format=ISO)
+    fed = ZipperTable(spark, replace(table.config, source=source, changes=ChangesConfig()))
+    first, last = min(step["days"]), max(step["days"])
+    if step["op"] == "run_log":
+        return fed.run(last)
+    quiet = [day for day in days_between(to_date(first), to_date(last)) if str(day) not in step["days"]]
+    return fed.run_backfill(first, last, skip=quiet, force=step["force"])
