@@ -30,6 +30,8 @@ class SourceConfig:
     options: Mapping[str, str] = field(default_factory=dict)  # names in lower case
     schema: str = ""
     skip_rows: int = 0
+    empty_strings: bool = False
+    success_file: str = ""
     live: bool = False
 
 
@@ -140,17 +142,20 @@ def _source(values: Any) -> SourceConfig:
     if sum(bool(section.text(key)) for key in ("table", "query", "path")) != 1:
         raise ConfigError("source needs exactly one of `table`, `query` and `path`.")
     path = section.text("path")
-    for key in ("format", "options", "schema", "skip_rows"):
+    for key in ("format", "options", "schema", "skip_rows", "empty_strings", "success_file"):
         if section.has(key) and not path:
             raise ConfigError(f"source.{key} goes with source.path only.")
-    given = Section(section.values.get("options"), "source.options", None)
-    options = {str(key).lower(): given.text(key, "null") for key in given.values}
+    options = _reader_options(section.values.get("options"))
     extensions = [part for part in path.lower().rsplit("/", 1)[-1].split(".")[1:] if part in _EXTENSIONS]
     file_format = section.choice("format", FILE_FORMATS, _EXTENSIONS[extensions[-1]] if extensions else "")
     if path and not file_format:
         raise ConfigError(f"The extension of {path} names no format. Set source.format: {' | '.join(FILE_FORMATS)}.")
     if "tsv" in extensions and "delimiter" not in options:
         options.setdefault("sep", "\t")
+    if section.flag("empty_strings") and file_format != "csv":
+        raise ConfigError("source.empty_strings is for CSV. The other formats tell an empty string from NULL.")
+    if "/" in section.text("success_file"):
+        raise ConfigError("source.success_file is the name of a file in the day's directory, such as _SUCCESS.")
     return SourceConfig(
         table=section.text("table"),
         query=section.text("query"),
@@ -161,8 +166,26 @@ def _source(values: Any) -> SourceConfig:
         options=options,
         schema=section.text("schema"),
         skip_rows=int(section.number("skip_rows", 0, most=1000, whole=True)),
+        empty_strings=section.flag("empty_strings"),
+        success_file=section.text("success_file"),
         live=section.flag("live"),
     )
+
+
+def _reader_options(values: Any) -> dict[str, str]:
+    section = Section(values, "source.options", None)
+    options: dict[str, str] = {}
+    for key in section.values:
+        name, value = str(key).lower(), section.as_written(key)
+        if options.setdefault(name, value) != value:
+            raise ConfigError(f"source.options has {key!r} twice (letter case does not count).")
+        if name in ("sep", "delimiter", "comment") and not value:
+            raise ConfigError(f'source.options.{key} is empty. Put quotes around a sign such as "|" or "#".')
+        if name in ("header", "multiline", "recursivefilelookup") and section.has(key):
+            options[name] = str(section.flag(key)).lower()
+    if "locale" in options:  # Java takes de_DE for no language at all
+        options["locale"] = options["locale"].replace("_", "-")
+    return options
 
 
 def _validity(values: Any) -> Validity:
@@ -199,6 +222,8 @@ def _changes(values: Any) -> ChangesConfig:
     section = Section(values, "changes", ["op_column", "delete_values", "order_by"])
     op_column = section.text("op_column") if "op_column" in section.values else "op"
     order_by = section.names("order_by") if "order_by" in section.values else ("seq",)
+    if isinstance(codes := section.values.get("delete_values"), str) and "," in codes:
+        raise ConfigError(f"changes.delete_values is the one code {codes!r}. Write several as a list: [{codes}].")
     optional = set()
     if "op_column" not in section.values and not section.has("delete_values"):
         optional.add("op")

@@ -7,6 +7,7 @@ from typing import Any
 
 import yaml
 
+from zipper_spark.config_section import NullWord
 from zipper_spark.errors import ConfigError
 
 MAX_BYTES = 1_000_000
@@ -33,7 +34,7 @@ class _TextLoader(yaml.BaseLoader):
                 raise yaml.YAMLError(f"line {key.start_mark.line + 1} repeats the key {key.value!r}")
             seen.add(key.value)
             if isinstance(value, yaml.ScalarNode) and value.style is None and value.value in _NULL_WORDS:
-                mapping[key.value] = None
+                mapping[key.value] = NullWord(value.value)
         return mapping
 
 

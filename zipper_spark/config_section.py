@@ -6,11 +6,19 @@ import datetime as dt
 import difflib
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from zipper_spark.errors import ConfigError
 
 _FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+
+
+@dataclass(frozen=True)
+class NullWord:
+    """YAML's null. It keeps its spelling, since `nullValue: NULL` means those four letters."""
+
+    written: str
 
 
 def suggestion(wrong: str, known: Iterable[str]) -> str:
@@ -22,6 +30,7 @@ def suggestion(wrong: str, known: Iterable[str]) -> str:
 class Section:
     def __init__(self, values: Any, path: str, known: Sequence[str] | None) -> None:
         self.prefix = f"{path}." if path else ""
+        values = None if isinstance(values, NullWord) else values
         if values is not None and not isinstance(values, Mapping):
             raise ConfigError(f"{path or 'A configuration'} must be a mapping: lines of the form `key: value`.")
         self.values: Mapping[str, Any] = values or {}
@@ -30,7 +39,11 @@ class Section:
                 raise ConfigError(f"Unknown key '{self.prefix}{key}'. {suggestion(str(key), known)}")
 
     def has(self, key: str) -> bool:
-        return self.values.get(key) is not None
+        return self.values.get(key) is not None and not isinstance(self.values[key], NullWord)
+
+    def as_written(self, key: str) -> str:
+        value = self.values[key]
+        return value.written if isinstance(value, NullWord) else self.text(key, "null")
 
     def text(self, key: str, default: str = "") -> str:
         return self._scalar(key, self.values[key]) if self.has(key) else default

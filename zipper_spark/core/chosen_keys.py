@@ -8,36 +8,52 @@ from typing import Any, Union
 
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
+from pyspark.sql import types as T
 
 from zipper_spark import sql
-from zipper_spark.core.display import as_text, from_text
-from zipper_spark.core.events import BAD_INPUT
+from zipper_spark.core import strict
+from zipper_spark.core.display import as_text
 from zipper_spark.core.layout import Layout
-from zipper_spark.core.schema import fits, require_distinct_names
-from zipper_spark.errors import ConfigError
+from zipper_spark.core.schema import Columns, fits, require_distinct_names
+from zipper_spark.errors import ConfigError, SourceError
 
 ChosenKeys = Union[DataFrame, Iterable[Mapping[str, Any]]]
+_ORIGIN = "zipper.origin"
 
 
 def key_frame(spark: SparkSession, keys: ChosenKeys, layout: Layout) -> DataFrame:
-    """The distinct keys, in the working form. A value that does not fit its column fails the job."""
+    """The distinct keys, in the working form. A value that does not fit its column is refused."""
     columns = [layout.slots[slot] for slot in layout.key_slots]
     names = [column.name for column in columns]
     frame = keys if isinstance(keys, DataFrame) else _as_text_frame(spark, keys, names)
     require_distinct_names(frame.columns)
-    given = {field.name.lower(): field.dataType for field in frame.schema}
-    if not given.keys() >= set(map(str.lower, names)):
+    if not set(map(str.lower, frame.columns)) >= set(map(str.lower, names)):
         raise ConfigError(f"The keys need the columns {', '.join(names)}, and have {', '.join(frame.columns)}.")
-    values = []
+    return layout.pack(_typed(frame, columns)).selectExpr(*layout.key).distinct()
+
+
+def with_origin(frame: DataFrame, keys: Iterable[str], origin: str) -> DataFrame:
+    """The key columns, marked with the file that a refusal should name."""
+    return frame.select(*(F.col(sql.name(key)).alias(key, metadata={_ORIGIN: origin}) for key in keys))
+
+
+def _typed(frame: DataFrame, columns: Columns) -> DataFrame:
+    """These columns of `frame`, in their types. A rounded key would be another row's key."""
+    given = {field.name.lower(): field.dataType for field in frame.schema}
+    values, faults = [], []
     for column in columns:
         value, data_type = sql.name(column.name), given[column.name.lower()]
         if not fits(data_type, column.dataType):
-            typed = from_text(as_text(value, data_type), column.dataType)
-            message = f"{BAD_INPUT}A value for the key {column.name!r} is no {column.dataType.simpleString()}: "
-            failure = f"raise_error(concat({sql.text(message)}, {as_text(value, data_type)}))"
-            value = f"if({value} IS NULL, NULL, coalesce({typed}, {failure}))"
+            if isinstance(column.dataType, (T.StructType, T.ArrayType)):
+                raise ConfigError(f"Give the key {column.name!r} in a DataFrame, as {column.dataType.simpleString()}.")
+            text = as_text(value, data_type)
+            value = strict.from_text(text, column.dataType, strict.Spelling())
+            faults.append(strict.misfit(text, value, column.name, column.dataType, "Nothing was changed."))
         values.append(f"{value} AS {sql.name(column.name)}")
-    return layout.pack(frame.selectExpr(*values)).selectExpr(*layout.key).distinct()
+    if faults:
+        for (fault,) in frame.selectExpr(f"coalesce({', '.join(faults)}) AS fault").dropna().take(1):
+            raise SourceError(frame.schema[0].metadata.get(_ORIGIN, "The list of keys") + fault)
+    return frame.selectExpr(*values)
 
 
 def _as_text_frame(spark: SparkSession, keys: Iterable[Mapping[str, Any]], names: list[str]) -> DataFrame:
@@ -47,7 +63,7 @@ def _as_text_frame(spark: SparkSession, keys: Iterable[Mapping[str, Any]], names
     rows = []
     for key in keys:
         lowered = {name.lower(): value for name, value in key.items()} if isinstance(key, Mapping) else {}
-        if lowered.keys() != set(map(str.lower, names)):
+        if lowered.keys() != set(map(str.lower, names)) or len(lowered) != len(key):
             raise ConfigError(f"Each key needs a value for exactly these columns: {', '.join(names)}.")
         rows.append([written(lowered[name.lower()]) for name in names])
     listed = F.explode(F.from_json(F.lit(json.dumps(rows)), "array<array<string>>")).alias("key")

@@ -10,7 +10,8 @@ from pyspark.sql import types as T
 
 from zipper_spark import sql
 from zipper_spark.config_section import suggestion
-from zipper_spark.errors import ConfigError
+from zipper_spark.core import strict
+from zipper_spark.errors import ConfigError, SourceError
 
 JSON_OPTIONS = (
     "map('ignoreNullFields', 'false', 'timestampFormat', \"yyyy-MM-dd'T'HH:mm:ss.SSSSSSXXX\", "
@@ -24,13 +25,6 @@ def as_text(value: str, data_type: T.DataType) -> str:
     return f"hex({value})" if isinstance(data_type, T.BinaryType) else f"CAST({value} AS string)"
 
 
-def from_text(value: str, data_type: T.DataType) -> str:
-    """NULL if the text is no value of that type."""
-    return (
-        f"unhex({value})" if isinstance(data_type, T.BinaryType) else f"try_cast({value} AS {sql.type_name(data_type)})"
-    )
-
-
 def matching(rows: DataFrame, pairs: Iterable[tuple[str, str | None]]) -> DataFrame:
     """The rows that have, in each named column, one of the values given for it."""
     fields, wanted = {field.name.lower(): field for field in rows.schema}, defaultdict(list)
@@ -39,9 +33,20 @@ def matching(rows: DataFrame, pairs: Iterable[tuple[str, str | None]]) -> DataFr
             raise ConfigError(f"The table has no column {name!r}. {suggestion(name, rows.columns)}")
         field = fields[name.lower()]
         column = sql.name(field.name)
-        wanted[column].append(
-            f"{column} IS NULL" if value is None else f"{column} = {from_text(sql.text(value), field.dataType)}"
-        )
+        wanted[column].append(f"{column} IS NULL" if value is None else f"{column} = {_typed(rows, value, field)}")
     for tests in wanted.values():
         rows = rows.where(" OR ".join(tests))
     return rows
+
+
+def _typed(rows: DataFrame, written: str, field: T.StructField) -> str:
+    text = sql.text(written)
+    if isinstance(field.dataType, T.StringType):
+        return text
+    if isinstance(field.dataType, (T.StructType, T.ArrayType, T.MapType)):
+        raise ConfigError(f"--key takes plain values, and {field.name!r} is a {field.dataType.typeName()}.")
+    value = strict.from_text(text, field.dataType, strict.Spelling())
+    check = rows.sparkSession.range(0, 1, 1, 1).selectExpr(strict.misfit(text, value, field.name, field.dataType))
+    if fault := check.collect()[0][0]:
+        raise SourceError(f"--key{fault}")
+    return value

@@ -5,11 +5,12 @@ from __future__ import annotations
 import datetime as dt
 from collections.abc import Sequence
 
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import SparkSession
 
 from zipper_spark.config import SourceConfig, TableConfig
 from zipper_spark.errors import ConfigError, SourceError
 from zipper_spark.sources.delivery import Delivery
+from zipper_spark.sources.key_files import read_keys as read_keys
 from zipper_spark.sources.paths import read_paths
 from zipper_spark.sources.tables import read_table
 
@@ -42,14 +43,6 @@ def read_days(spark: SparkSession, config: TableConfig, dates: Sequence[dt.date]
             "A backfill needs a dated source: set source.date_column, or put {date} in its path or query."
         )
     return _read(spark, config, dates, is_range=True)
-
-
-def read_keys(spark: SparkSession, config: TableConfig, path: str) -> DataFrame:
-    """A CSV file that lists keys."""
-    deliveries = read_paths(spark, SourceConfig(path=path, format="csv"), config.keys, [dt.date.min])
-    if not deliveries or deliveries[0].rows is None:
-        raise SourceError(f"{path} is missing or empty. It needs a header of {', '.join(config.keys)}, then the keys.")
-    return deliveries[0].rows
 
 
 def _read(spark: SparkSession, config: TableConfig, dates: Sequence[dt.date], is_range: bool = False) -> list[Delivery]:

@@ -27,6 +27,7 @@ class Delivery:
     # Columns that source.schema declares and that no record of a date has, in lower case. They are NULL in `rows`.
     absent: Mapping[dt.date, frozenset[str]] = dataclasses.field(default_factory=dict)
     notes: Sequence[str] = ()  # for the result: what was suspicious, or was read in another way than configured
+    folder_columns: Sequence[str] = ()  # text from folders such as store=007, for `as_table_types`
 
 
 def find_column(frame: DataFrame, wanted: str) -> T.StructField:

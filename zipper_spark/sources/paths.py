@@ -3,71 +3,56 @@
 from __future__ import annotations
 
 import datetime as dt
-import os
-import re
 from collections import defaultdict
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from functools import reduce
 
 from pyspark.errors import AnalysisException, ParseException
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import SparkSession
 from pyspark.sql import types as T
 
-from zipper_spark import sql
 from zipper_spark.config import SourceConfig
 from zipper_spark.errors import ConfigError, SourceError
-from zipper_spark.files import File, files_for, no_glob, plain_location, tagged_by_file
-from zipper_spark.sources.csv_files import CsvReader, Header
-from zipper_spark.sources.delivery import Delivery, without_column
+from zipper_spark.sources.arrival import Arrivals
+from zipper_spark.sources.csv_files import CsvReader
+from zipper_spark.sources.delivery import Delivery, read_dates, without_column
+from zipper_spark.sources.folders import DataFile, folder_names, folder_values
+from zipper_spark.sources.listing import Found, Listed, list_days, parent
 from zipper_spark.sources.tables import select_dates
-
-Found = dict[dt.date, dict[str, list[File]]]  # for each date, what the path matched, and the files there
+from zipper_spark.sources.typed_files import TypedReader
 
 
 def read_paths(
-    spark: SparkSession, source: SourceConfig, keys: Sequence[str], dates: Sequence[dt.date]
+    spark: SparkSession,
+    source: SourceConfig,
+    keys: Sequence[str],
+    dates: Sequence[dt.date],
+    refuse_unfinished: bool = False,
 ) -> list[Delivery]:
-    is_dated = "{date}" in source.path
-    found = _find(spark, source, dates if is_dated else dates[:1])
+    """The dates that have arrived. One that is still being written is left out with a note, if others have."""
     declared = _declared_schema(spark, source)
+    is_dated = "{date}" in source.path
+    found = list_days(spark, source, dates if is_dated else dates[:1])
+    schema_from: list[str] = []
+    if not is_dated and (by_folder := _by_date_folder(found.get(dates[0], []), source, dates)) is not None:
+        schema_from = [file.path for file in found[dates[0]] if file.size and not file.is_partial]
+        found, is_dated = by_folder, True
+    files, notes = _data_files(spark, source, found, [*keys, *declared.names], refuse_unfinished)
     try:
-        if source.format == "csv":
-            deliveries = _read_csv(CsvReader(spark, source, keys, declared), found)
-        else:
-            deliveries = _read_typed(spark, source, found)
+        deliveries = _read(spark, source, keys, declared, [file for file in files if file.size], schema_from)
     except AnalysisException as error:
         raise SourceError(f"Cannot read {source.path} as {source.format}: {str(error).splitlines()[0]}") from None
-    if is_dated or not source.date_column or not deliveries:
-        return [replace(d, rows=d.rows and without_column(d.rows, source.date_column)) for d in deliveries]
-    whole = deliveries[0]
-    selected = select_dates(without_column(whole.rows, whole.date_column), source, dates) if whole.rows else []
-    return [replace(delivery, untyped=whole.untyped) for delivery in selected]
-
-
-def _find(spark: SparkSession, source: SourceConfig, dates: Sequence[dt.date]) -> Found:
-    """One listing, however many dates are wanted."""
-    path, pattern = os.path.expanduser(source.path), source.date_format
-    if not re.match(r"\w+:/|/", path):
-        path = "file:" + os.path.abspath(path)
-    scheme, rest = re.findall(r"^(\w+:(?://[^/]*)?|)(.*)$", plain_location(path), re.DOTALL)[0]
-    pieces = re.split(r"(\{date\}|\*)", os.path.normpath(rest))
-    any_date = re.sub("[yMd]", "[0-9]", no_glob(pattern.pattern))
-    globs = {"*": "*", "{date}": no_glob(pattern.write(dates[0])) if len(dates) == 1 else any_date}
-    regexes = {"*": "[^/]*", "{date}": f"({pattern.regex})"}
-    if len(dates) == 1:
-        regexes["{date}"] = f"({re.escape(pattern.write(dates[0]))})"
-    matcher = re.compile(r"\w+:(?://[^/]*)?" + "".join(regexes.get(p) or re.escape(p) for p in pieces) + "(?=/|$)")
-    wanted = set(dates)
-    found: Found = defaultdict(lambda: defaultdict(list))
-    for file in files_for(spark).glob(scheme + "".join(globs.get(piece) or no_glob(piece) for piece in pieces)):
-        match = matcher.match(file.path)
-        if match and len(set(match.groups())) <= 1 and not file.path.rpartition("/")[2].startswith(("_", ".")):
-            day = pattern.read(match.group(1)) if match.groups() else dates[0]
-            if day is not None and day in wanted:
-                found[day][match.group()].append(file)
-    return dict(sorted(found.items()))
+    filled = {day for delivery in deliveries for day in delivery.dates}
+    deliveries += [Delivery(None, [day]) for day in sorted({file.day for file in files} - filled)]
+    typed = {name.lower() for name in [*declared.names, source.date_column]}
+    deliveries = [
+        replace(d, folder_columns=[n for n in d.folder_columns if n.lower() not in typed]) for d in deliveries
+    ]
+    if is_dated or not source.date_column:
+        deliveries = [_without_date_column(delivery, source) for delivery in deliveries]
+    else:
+        deliveries = [part for whole in deliveries for part in _by_date_column(whole, source, dates)]
+    return [replace(first, notes=[*notes, *first.notes]) for first in deliveries[:1]] + deliveries[1:]
 
 
 def _declared_schema(spark: SparkSession, source: SourceConfig) -> T.StructType:
@@ -80,46 +65,100 @@ def _declared_schema(spark: SparkSession, source: SourceConfig) -> T.StructType:
         raise ConfigError(f"source.schema must be DDL, such as `id int, name string`: {cause}") from None
 
 
-def _read_csv(reader: CsvReader, found: Found) -> list[Delivery]:
-    days = {file.path: day for day, roots in found.items() for files in roots.values() for file in files}
-    columns_on: dict[dt.date, frozenset[str]] = {}
-    groups: dict[frozenset[str], dict[Header, dict[str, str]]] = defaultdict(lambda: defaultdict(dict))
-    for path, header in reader.headers(list(days)).items():
-        if columns_on.setdefault(days[path], header.column_set) != header.column_set:
-            raise SourceError(f"The CSV files for {days[path]} do not all have the same columns: see {path}.")
-        groups[header.column_set][header][path] = str(days[path])
-    deliveries = [Delivery(None, [day]) for day in found if day not in columns_on]
-    for columns, files_by_header in groups.items():
-        column = sql.unused_name("day", columns)
-        frames = (reader.read(header, tags, column) for header, tags in files_by_header.items())
-        rows = reduce(lambda a, b: a.unionByName(b), frames)
-        dates = [day for day in found if columns_on.get(day) == columns]
-        deliveries.append(Delivery(rows, dates, column, untyped=True))
-    return deliveries
-
-
-def _read_typed(spark: SparkSession, source: SourceConfig, found: Found) -> list[Delivery]:
-    def load(roots: Sequence[str], schema: T.StructType | str = source.schema) -> DataFrame:
-        strictness = {"json": {"mode": "FAILFAST", "timezone": "UTC"}}.get(source.format, {"mergeschema": "true"})
-        reader = spark.read.format(source.format).options(**{**strictness, **source.options})
-        return (reader.schema(schema) if schema else reader).load([no_glob(root) for root in roots])
-
-    filled = {day: list(roots) for day, roots in found.items() if any(f.size for fs in roots.values() for f in fs)}
-    with ThreadPoolExecutor(8) as pool:  # one small job for each date's schema
-        frames = dict(zip(filled, pool.map(load, filled.values())))
-    deliveries = [Delivery(None, [day]) for day in found if day not in frames or not frames[day].columns]
-    groups = defaultdict(list)
-    for day, frame in frames.items():
-        # Spark finds partition columns below one root at a time only.
-        is_nested = any("=" in file.path[len(root) :] for root, files in found[day].items() for file in files)
-        if frame.columns:
-            groups[frame.schema.json(), day if is_nested else None].append(day)
-    for days in groups.values():
-        first = frames[days[0]]
-        if len(days) == 1:
-            deliveries.append(Delivery(first, days))
+def _by_date_folder(listed: Sequence[Listed], source: SourceConfig, dates: Sequence[dt.date]) -> Found | None:
+    """If folders such as dt=20240101 give the date column, the other days' files need not be read."""
+    by_value, around = defaultdict(list), []
+    for file in listed:
+        values = {name.lower(): value for name, value in folder_values(file, source, [source.date_column]).items()}
+        if source.date_column.lower() in values:
+            by_value[values[source.date_column.lower()]].append(file)
+        elif file.is_hidden:
+            around.append(file)
         else:
-            tags = {root: str(day) for day in days for root in filled[day]}
-            column = sql.unused_name("day", first.columns)
-            deliveries.append(Delivery(tagged_by_file(load(list(tags), first.schema), tags, column), days, column))
-    return deliveries
+            return None
+    found, wanted = defaultdict(list), set(dates)
+    for value, files in by_value.items():
+        try:
+            (day,) = read_dates([value], source.date_column, source.date_format).values()
+        except SourceError:
+            if len(dates) == 1:  # one day does not need the others to be well formed
+                continue
+            raise
+        if day in wanted:
+            found[day] += files
+    return {day: found[day] + around for day in sorted(found)} if by_value else None
+
+
+def _data_files(
+    spark: SparkSession, source: SourceConfig, found: Found, named: Sequence[str], refuse_unfinished: bool
+) -> tuple[list[DataFile], list[str]]:
+    arrivals, files, notes, waiting = Arrivals(spark, source), [], [], []
+    for day, listed in found.items():
+        arrival = arrivals.of(day, listed)
+        if arrival.unfinished:
+            waiting.append(f"The input has not fully arrived: {arrival.unfinished}.")
+        taken, aside = _without_side_folders(arrival.files, source)
+        of_day = [DataFile(file.path, file.size, day, folder_values(file, source, named)) for file in taken]
+        notes += arrival.notes
+        if aside:
+            notes.append(f"{parent(aside[0].path)} was left out. To read it, set source.options.recursiveFileLookup.")
+        names = folder_names(of_day)
+        if lacking := [file.path for file in of_day if file.size and len(file.folders) < len(names)]:
+            notes.append(f"{lacking[0]} is not in a folder for each of {', '.join(names)}, and has NULL there.")
+        files += of_day
+    if waiting and (refuse_unfinished or not files):
+        raise SourceError(f"{waiting[0]} Nothing was changed.")
+    return files, waiting + notes
+
+
+def _without_side_folders(files: Sequence[Listed], source: SourceConfig) -> tuple[list[Listed], list[Listed]]:
+    """As in Spark, a directory of Parquet, ORC or JSON files does not include a plain folder beside them."""
+    if source.format == "csv" or source.options.get("recursivefilelookup") == "true":
+        return list(files), []
+
+    def is_in_plain_folder(file: Listed) -> bool:
+        folders = parent(file.path)[len(file.match) :]
+        return bool(folders) and "=" not in folders
+
+    with_own_files = {file.match for file in files if not is_in_plain_folder(file)}
+    aside = {file for file in files if file.match in with_own_files and is_in_plain_folder(file)}
+    return [file for file in files if file not in aside], sorted(aside)
+
+
+def _read(
+    spark: SparkSession,
+    source: SourceConfig,
+    keys: Sequence[str],
+    declared: T.StructType,
+    files: Sequence[DataFile],
+    schema_from: Sequence[str],
+) -> list[Delivery]:
+    if not files:
+        return []
+    if source.format == "csv":
+        return CsvReader(spark, source, keys, declared).read(files)
+    return TypedReader(spark, source, declared).read(files, schema_from)
+
+
+def _without_date_column(delivery: Delivery, source: SourceConfig) -> Delivery:
+    if delivery.rows is None or delivery.date_column.lower() == source.date_column.lower():
+        return delivery
+    absent = {day: names - {source.date_column.lower()} for day, names in delivery.absent.items()}
+    return replace(delivery, rows=without_column(delivery.rows, source.date_column), absent=absent)
+
+
+def _by_date_column(whole: Delivery, source: SourceConfig, dates: Sequence[dt.date]) -> list[Delivery]:
+    """The wanted dates of files that hold many."""
+    if whole.rows is None:
+        return []
+    nowhere = whole.absent.get(whole.dates[0], frozenset())
+    return [
+        replace(
+            whole,
+            rows=part.rows,
+            dates=part.dates,
+            date_column=part.date_column,
+            absent=dict.fromkeys(part.dates, nowhere) if nowhere else {},
+        )
+        for part in select_dates(without_column(whole.rows, whole.date_column), source, dates)
+    ]

@@ -1,0 +1,51 @@
+"""How a file spells its values, according to source.options."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+
+from zipper_spark.core.strict import Spelling
+from zipper_spark.settings import temporarily
+
+_DECIMAL_MARKS = ".,\u066b"
+_PATTERNS = {"date": "dateFormat", "timestamp": "timestampFormat", "timestamp_ntz": "timestampNTZFormat"}
+
+
+def spelling_of(spark: SparkSession, options: Mapping[str, str], binary: str, is_declared: bool = True) -> Spelling:
+    mark = _decimal_mark(spark, options["locale"]) if "locale" in options else "."
+    return Spelling({"timezone": "UTC", **options}, mark, binary, may_round_floats=is_declared)
+
+
+def advice(data_type: T.DataType) -> str:
+    """What to do about a value that is not of this type."""
+    if isinstance(data_type, T.NumericType):
+        return (
+            "Nothing is rounded or cut off. Give the column a type that holds it in source.schema, or set "
+            "source.options: `locale` (such as de-DE) for a decimal comma or grouping, `nullValue` for a CSV's NULL."
+        )
+    if pattern := _PATTERNS.get(data_type.typeName()):
+        return (
+            "A date takes no time of day, a timestamp has microseconds at most, and a spreadsheet's day number is "
+            f"neither. Set source.options.{pattern} for another spelling, or change the type in source.schema."
+        )
+    return "Correct it, or change the type in source.schema."
+
+
+def parsed_once(rows: DataFrame, spelling: Spelling) -> DataFrame:
+    """The rows, kept on the executors, so that those that were checked are those that are loaded."""
+    has_pattern = any(pattern.lower() in spelling.options for pattern in _PATTERNS.values())
+    # Under the other policies, a text that does not fit its pattern is read loosely or fails the job.
+    with temporarily(rows.sparkSession, {"spark.sql.legacy.timeParserPolicy": "CORRECTED"} if has_pattern else {}):
+        return rows.localCheckpoint()
+
+
+def _decimal_mark(spark: SparkSession, locale: str) -> str:
+    """Java knows the locales, so ask it which spelling is one and a half."""
+    options = {"locale": locale, "sep": ";"}
+    readings = [F.from_csv(F.lit(f"1{mark}5"), "value decimal(3,1)", options)["value"] for mark in _DECIMAL_MARKS]
+    values = spark.range(0, 1, 1, 1).select(*readings).collect()[0]
+    return next((mark for mark, value in zip(_DECIMAL_MARKS, values) if value == 1.5), ".")
