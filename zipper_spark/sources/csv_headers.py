@@ -33,6 +33,11 @@ class Header(NamedTuple):
         return frozenset(name.lower() for name in self.names if name)
 
     @property
+    def cells(self) -> list[str]:
+        """The columns' working names."""
+        return [f"c{position}" for position in range(len(self.names))]
+
+    @property
     def shown(self) -> str:
         return self.separator.join(self.names)[:SHOWN]
 
@@ -128,9 +133,9 @@ def _only_reading(path: str, readings: list[list[Header]], keys: frozenset[str],
     first, announced = readings[0][0], _announced(readings[0])
     candidates: dict[tuple[str, ...], tuple[Header, list[Header]]] = {}
     for rows in readings:
-        for above, row in enumerate(rows):
-            if keys <= row.column_set and (not announced or (above and row.separator == announced)):
-                candidates.setdefault(row.names, (row, rows[:above]))
+        for depth, row in enumerate(rows):
+            if keys <= row.column_set and (not announced or (depth and row.separator == announced)):
+                candidates.setdefault(row.names, (row, rows[:depth]))
                 break
     lacking = (
         f"The header of {path} lacks the key {min(keys - first.column_set, default='')!r}: it reads {first.shown!r}."

@@ -98,7 +98,8 @@ class JsonReader:
         is_record = f"startswith(record, '{{') AND from_json(record, 'bad string', map({listed})).bad IS NULL"
         garbled = sql.text(f" is not {self.encoding or 'UTF-8'}. {ENCODING_FIX}")
         shown = f"if(length(record) > 1 AND startswith(record, '{{'), left(record, {strict.SHOWN}), start)"
-        fault = f"CASE WHEN is_garbled THEN {garbled} WHEN NOT ({is_record}) THEN concat({sql.text(_MALFORMED)}, {shown}) END"
+        malformed = f"concat({sql.text(_MALFORMED)}, {shown})"
+        fault = f"CASE WHEN is_garbled THEN {garbled} WHEN NOT ({is_record}) THEN {malformed} END"
         return split.where("record IS NOT NULL").selectExpr("uri", "record", f"{fault} AS fault")
 
     def _typed(self, records: DataFrame, schema: T.StructType) -> DataFrame:

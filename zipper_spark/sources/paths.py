@@ -76,7 +76,8 @@ def _by_date_folder(listed: Sequence[Listed], source: SourceConfig, dates: Seque
             around.append(file)
         else:
             return None
-    found, wanted = defaultdict(list), set(dates)
+    found: Found = defaultdict(list)
+    wanted = set(dates)
     for value, files in by_value.items():
         try:
             (day,) = read_dates([value], source.date_column, source.date_format).values()
