@@ -31,6 +31,12 @@ def test_column_names_survive_yaml(load):
     assert load("table: t\nkeys: [no, on, 010, null, 1e3]").keys == ("no", "on", "010", "null", "1e3")
 
 
+@pytest.mark.parametrize("word", ["NULL", "null", "~", ""])
+def test_word_for_null_keeps_its_spelling(load, word):
+    config = load(f"{BASE}validity:\nsource:\n  path: a.csv\n  options:\n    header: no\n    nullValue: {word}")
+    assert config.source.options == {"header": "false", "nullvalue": word}
+
+
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_file_saved_on_windows(load, encoding):
     assert load(BASE.replace("\n", "\r\n").encode(encoding)) == load(BASE)
@@ -53,6 +59,11 @@ def test_file_saved_on_windows(load, encoding):
         (BASE + "source: {table: a, path: b.csv}", "exactly one"),
         (BASE + "source: {path: b.xlsx}", "source.format"),
         (BASE + "source:\n  path: {date}", "quotes"),
+        (BASE + "source:\n  path: a.csv\n  options:\n    sep: |\n", "sep is empty"),
+        (BASE + "source: {path: a.csv, options: {sep: a, SEP: b}}", "twice"),
+        (BASE + "source: {path: a.json, empty_strings: true}", "for CSV"),
+        (BASE + "source: {table: a, success_file: _SUCCESS}", "source.path only"),
+        (BASE + "changes:\n  delete_values: D, X", "as a list"),
         (BASE.encode() + "# 武汉".encode("gbk"), "UTF-8"),
         (BASE + "ignore: " + "[" * 5000, "nested"),
         pytest.param(BASE + "#" * 1_000_000, "limit", id="huge"),

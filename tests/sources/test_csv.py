@@ -1,87 +1,118 @@
-"""CSV files as people save them. A dry read is enough, since `verify` and `run` share the reader."""
-
-import datetime as dt
+"""CSV files as people save them."""
 
 import pytest
 
-from zipper_spark import ConfigError, SchemaError, SourceError, sources
+from tests.support.drops import assert_delivers, delivered
+from zipper_spark import ConfigError, SchemaError, SourceError
 
 CLEAN = 'id,name,code\n1,"Ann, ""A"" \\",02\n2,"two\nlines",NA\n3,武汉,\n'
+SEMICOLONS = CLEAN.replace(",", ";").replace("Ann;", "Ann,")
 ROWS = [("1", 'Ann, "A" \\', "02"), ("2", "two\nlines", "NA"), ("3", "武汉", None)]
+TEXT = "id string, name string, code string"
 
 
 @pytest.fixture
-def read(new_hive_table, tmp_path):
-    def read_content(content, **source):
-        path = tmp_path / "a [1] 100%.csv"
-        path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        table = new_hive_table(source={"path": str(path), **source})
-        with table._operation():
-            rows = sources.read_day(table.spark, table.config, dt.date(2024, 1, 1))
-            frame = rows.rows.drop(rows.date_column)
-            return [name.lower() for name in frame.columns], sorted(map(tuple, frame.collect()))
+def read(landed):
+    return lambda content, **source: delivered(landed({"a.csv": content}, **source))
 
-    return read_content
+
+def cases(**named):
+    return [pytest.param(*case, id=name) for name, case in named.items()]
 
 
 @pytest.mark.parametrize(
     ("content", "source"),
-    [
-        (CLEAN, {}),
-        ("\ufeff" + CLEAN.replace("\n", "\r\n").replace("id,", '"id",'), {}),
-        (CLEAN.replace("id,name", " ID , Name") + "\n,,\n  \n", {}),
-        ("\n,,\n" + CLEAN, {}),
-        ("Customers\n\n" + CLEAN, {"skip_rows": 1}),
-        (CLEAN.replace(",", ";").replace("Ann;", "Ann,"), {"options": {"sep": ";"}}),
-        (CLEAN.encode("gbk"), {"options": {"encoding": "GBK"}}),
-        (CLEAN.encode("utf-16"), {"options": {"encoding": "UTF-16"}}),
-        (CLEAN.partition("\n")[2], {"options": {"header": False}, "schema": "id string, name string, code string"}),
-    ],
-    ids=["clean", "windows", "padding", "empty_rows_first", "title", "semicolons", "gbk", "utf16", "no_header"],
+    cases(
+        clean=(CLEAN, {}),
+        windows=("\ufeff" + CLEAN.replace("\n", "\r\n").replace("id,", '"id",'), {}),
+        lf_then_crlf=(CLEAN.replace("\n", "\r\n").replace("\r", "", 1), {}),
+        crlf_then_lf=(CLEAN.replace("\n", "\r\n", 1), {}),
+        padding=(CLEAN.replace("id,name", " ID , Name") + "\n,,\n  \n\x1a", {}),
+        empty_rows_first=("\n,,\n" + CLEAN, {}),
+        title=("Customers\n\n" + CLEAN, {"skip_rows": 1}),
+        semicolons=(SEMICOLONS, {"options": {"sep": ";"}}),
+        gbk=(CLEAN.encode("gbk"), {"options": {"encoding": "GBK"}}),
+        utf16=(CLEAN.encode("utf-16"), {"options": {"encoding": "UTF-16"}}),
+        no_header=(CLEAN.partition("\n")[2], {"options": {"header": "no"}, "schema": TEXT}),
+    ),
 )
 def test_same_rows(read, content, source):
-    assert read(content, **source) == (["id", "name", "code"], ROWS)
+    delivery = read(content, **source)
+    assert_delivers(delivery, ROWS, TEXT)
+    assert not delivery.notes
+
+
+@pytest.mark.parametrize(
+    ("content", "note"),
+    cases(
+        semicolons=(SEMICOLONS.replace("id;name", '"id";"name"'), "separator ';'"),
+        title_and_tabs=("Customers, all\n\n" + SEMICOLONS.replace(";", "\t"), "'\\t' and without the 1 row(s)"),
+        title=("Customers,,\n" + CLEAN, "from 'Customers,,'"),
+        sep_line=("sep=|\n" + SEMICOLONS.replace(";", "|"), "separator '|'"),
+    ),
+)
+def test_only_reading_is_taken_with_a_note(read, content, note):
+    delivery = read(content)
+    assert_delivers(delivery, ROWS, TEXT)
+    assert note in delivery.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("content", "rows"),
+    cases(
+        one_column=("id\r\n1\n2\r\n", [["1"], ["2"]]),
+        last_line=("id\r\n1\r\n2\n", [["1"], ["2"]]),
+        quoted_returns=('id\n"a\r\nb\r"\n', [["a\r\nb\r"]]),
+        old_mac=('id\r1\r"a\nb"\r', [["1"], ["a\nb"]]),
+    ),
+)
+@pytest.mark.ci
+def test_line_ends_are_told_from_values(read, content, rows):
+    assert_delivers(read(content), rows, "id string")
 
 
 def test_schema_types_columns_by_name(read):
-    rows = read("name,ID,until\nAnn,02,9999-12-31\n", schema="id int, until date")
-    assert rows == (["name", "id", "until"], [("Ann", 2, dt.date.max)])
+    delivery = read("name,ID,until\nAnn,02,9999-12-31\n", schema="id int, until date, fax int")
+    assert_delivers(delivery, [("Ann", 2, "9999-12-31")], "name string, id int, until date")
+    assert "names fax" in delivery.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("options", "notes"), [({}, ["", None, "NA"]), ({"nullValue": "NA"}, ["", "", None])], ids=["quoted", "null_word"]
+)
+def test_empty_strings(read, options, notes):
+    delivery = read('id,n,note\n1,"",""\n2,,\r\n3,,NA\r\n', empty_strings=True, schema="n int", options=options)
+    rows = [(str(number), None, note) for number, note in enumerate(notes, 1)]
+    assert_delivers(delivery, rows, "id string, n int, note string")
+
+
+def test_comma_that_may_be_a_decimal_one_gets_a_note(read):
+    delivery = read("id;price\n1;1,234\n", schema="price decimal(9,3)", options={"sep": ";"})
+    assert_delivers(delivery, [("1", 1234)], [("id", "string"), ("price", "decimal(9,3)")])
+    assert "locale" in delivery.notes[0]
 
 
 @pytest.mark.parametrize(
     ("content", "source", "error", "message"),
-    [
-        ("id;name\n1;a\n", {}, SourceError, "separator seems to be ';'"),
-        ("Customers\n" + CLEAN, {}, SourceError, "skip_rows: 1"),
-        (CLEAN.encode("gbk"), {}, SourceError, "not UTF-8.*encoding"),
-        (CLEAN.encode("utf-16"), {}, SourceError, "not UTF-8.*encoding"),
-        (CLEAN + "4,a,b,c\n", {}, SourceError, "does not fit its 3 columns.*4,a,b,c"),
-        (CLEAN + "4,a\n", {}, SourceError, "does not fit its 3 columns"),
-        (CLEAN + '4,"a"b",c\n', {}, SourceError, "quote"),
-        ('id,name\n1,"never closed\n2,b\n', {}, SourceError, "quote"),
-        ("id,name,\n1,a,b\n", {}, SourceError, "without a name"),
-        ("id,name\nx,a\n", {"schema": "id int"}, SourceError, "source.schema"),
-        ("id,on\n1,44941\n", {"schema": "`on` date"}, SourceError, "number where a date belongs.*44941"),
-        ("id,at\n1,44941\n", {"schema": "at timestamp"}, SourceError, "number where a date belongs"),
-        ("id,ID\n1,2\n", {}, SchemaError, "2 columns named"),
-        (CLEAN, {"schema": "id intt"}, ConfigError, "DDL"),
-    ],
-    ids=[
-        "separator",
-        "title",
-        "gbk",
-        "utf16",
-        "long",
-        "short",
-        "quote",
-        "open_quote",
-        "unnamed",
-        "type",
-        "day_number",
-        "day_number_as_timestamp",
-        "twice",
-        "ddl",
-    ],
+    cases(
+        no_key=("no;name\n1;a\n", {}, SourceError, "lacks the key 'id'.*seems to be ';'"),
+        two_separators=("a|id|b;id\n1\n", {}, SourceError, "under both"),
+        data_above_header=("1,a\nid,name\n2,b\n", {}, SourceError, "may be data.*skip_rows: 1"),
+        second_header=(CLEAN + CLEAN, {}, SourceError, "header among its rows"),
+        gbk=(CLEAN.encode("gbk"), {}, SourceError, "not UTF-8.*encoding"),
+        utf16=(CLEAN.encode("utf-16"), {}, SourceError, "not UTF-8.*encoding"),
+        wrong_encoding=(CLEAN, {"options": {"encoding": "US-ASCII"}}, SourceError, "not US-ASCII"),
+        long=(CLEAN + "4,a,b,c\n", {}, SourceError, "does not fit its 3 columns.*4,a,b,c"),
+        short=(CLEAN + "4,a\n", {}, SourceError, "does not fit its 3 columns"),
+        quote=(CLEAN + '4,"a"b",c\n', {}, SourceError, "quote"),
+        open_quote=('id,name\n1,"never closed\n2,b\n', {}, SourceError, "quote"),
+        unnamed=("id,name,\n1,a,b\n", {}, SourceError, "without a name"),
+        type=("id,name\nx,a\n", {"schema": "id int"}, SourceError, r"100%/a.csv has a value for 'id' .* int: 'x'"),
+        day_number=("id,on\n1,44941\n", {"schema": "`on` date"}, SourceError, "44941.*day number"),
+        guessed_comma=("id;n\n1;1,234\n", {"schema": "n decimal(9,3)"}, SourceError, "locale.*1,234"),
+        twice=("id,ID\n1,2\n", {}, SchemaError, "2 columns named"),
+        ddl=(CLEAN, {"schema": "id intt"}, ConfigError, "DDL"),
+    ),
 )
 def test_refusal_names_the_cause(read, content, source, error, message):
     with pytest.raises(error, match=message):
