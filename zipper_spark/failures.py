@@ -27,8 +27,6 @@ def as_refusal(error: Exception, store: Store) -> ZipperError | None:
     java_trace = getattr(error, "_stackTrace", None) or getattr(error, "stackTrace", "")
     if "XSDB6" in f"{message}{java_trace}":  # Derby's code for a database that is open elsewhere
         return ConcurrentRunError("Another process is using the embedded metastore. Retry when it has finished.")
-    if found := re.search(r"zipper-spark source: (.*?)(?: SQLSTATE|$)", message, re.MULTILINE):
-        return SourceError(found.group(1).strip())
     # A rival's commit can look like a foreign write, or take files away from under us.
     if _has_moved(store):
         return store.lost_race()

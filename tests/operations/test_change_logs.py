@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.frames import assert_rows, assert_same, frame
-from zipper_spark import OutOfOrderError, SourceError, ZipperTable
+from zipper_spark import OutOfOrderError, SchemaError, SourceError, ZipperTable
 
 EVENTS = "id int, status string, op string, seq int"
 CURRENT = "id int, status string"
@@ -140,3 +140,23 @@ def test_corrected_batch_has_no_effect_past_the_next_snapshot(log_table, spark):
 
     expected = [[1, "a", "20240101", "20240101"], [1, "b", "20240102", "20240103"], [1, "d", "20240104", "99991231"]]
     assert_rows(table.history(), [*expected, [2, "late", "20240101", "20240102"]])
+
+
+@pytest.mark.ci
+def test_json_field_may_be_absent_where_no_value_is_lost(new_hive_table, tmp_path):
+    days = ['"id": 1, "status": "a", "op": "I"', '"id": 2, "op": "I"', '"id": 1, "op": "U"', '"no": 1, "op": "U"']
+    for day, fields in enumerate(days, 1):
+        (tmp_path / f"2024010{day}.jsonl").write_text(f"{{{fields}}}")
+    source = {"path": f"{tmp_path}/{{date}}.jsonl", "schema": f"{CURRENT}, op string"}
+    table = new_hive_table(source=source, changes={})
+
+    with pytest.raises(SchemaError, match="2024-01-03 has the field 'status'"):
+        table.run_backfill("2024-01-01", "2024-01-03")
+    assert "has the field 'status'" in table.run_backfill("2024-01-01", "2024-01-02").notes[0]
+    with pytest.raises(SchemaError, match="2024-01-03 has the field 'status'"):
+        table.run("2024-01-03")
+    filling = new_hive_table(table=table.config.table, source=source, changes={}, missing_columns="fill")
+    filling.run("2024-01-03")
+    assert table.run("2024-01-03").updated == 1
+    with pytest.raises(SchemaError, match="has the key 'id'"):
+        filling.run("2024-01-04")

@@ -73,3 +73,19 @@ def create_ledger(spark, name, entries):
     rows = [[1, e["run_id"], e["operation"], *[None] * 9, json.dumps(e), e["seq"], "commit"] for e in entries]
     frame(spark, rows, f"{LEDGER}, seq int, phase string").coalesce(1).write.insertInto(name)
     spark.sql(f"ALTER TABLE {name} ADD PARTITION (seq = {len(entries)}, phase = 'done')")
+
+
+def test_ledger_of_version_1_delta_entries(spark):
+    entries = json.loads(Path(__file__).with_name("ledger_v1_delta.json").read_text())["entries"]
+    spark.sql("CREATE DATABASE IF NOT EXISTS released")
+    spark.sql(
+        "CREATE TABLE released.rebuilt_delta (id int, status string, sdate string, edate string) USING delta PARTITIONED BY (edate)"
+    )
+    create_ledger(spark, "released.rebuilt_delta__runs", entries)
+
+    status = ZipperTable.from_config(
+        spark, {"table": "released.rebuilt_delta", "keys": ["id"], "format": "delta"}
+    ).status()
+
+    assert (status.loaded_days, str(status.last_date), status.versions, status.open_rows) == (3, "2024-01-04", 4, 2)
+    assert [run["operation"] for run in status.recent_runs] == [entry["operation"] for entry in entries]

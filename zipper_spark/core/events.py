@@ -14,7 +14,6 @@ from zipper_spark.config_section import suggestion
 from zipper_spark.core.layout import Layout
 from zipper_spark.errors import SchemaError, SourceError
 
-BAD_INPUT = "zipper-spark source: "  # marks an error that is raised inside a Spark job
 # Ops that never bring a row, as the usual capture tools and exports spell them.
 _DELETES = ("d", "-d", "del", "delete", "deleted", "remove", "removed", "删除")
 _NOT_ABOUT_A_KEY = (

@@ -21,6 +21,7 @@ from zipper_spark.core.sizing import Scale
 from zipper_spark.errors import DuplicateKeyError, GuardError, OutOfOrderError, SchemaError, SourceError, ZipperError
 from zipper_spark.results import describe_keys
 from zipper_spark.sources.delivery import Delivery
+from zipper_spark.sources.folders import as_table_types
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,7 @@ def take_in(
     config: TableConfig,
     changes: ChangesConfig | None,
 ) -> Input:
-    """Runs no Spark job."""
+    deliveries = [_with_typed_folders(delivery, columns) for delivery in deliveries]
     partial = changes is not None or config.missing_keys == "keep"
     given = [_stored_columns(delivery, config, changes) for delivery in deliveries]
     given_on = {day: fields for delivery, fields in zip(deliveries, given) for day in delivery.dates}
@@ -71,6 +72,7 @@ def take_in(
         try:
             calendar.require_in_order(day, partial)
             columns = columns if fields is None else schema.extend(columns, fields, expected, config, day)
+            _require_keys(absent.get(day, frozenset()), expected, config, day)
         except (OutOfOrderError, SchemaError) as refusal:
             raise DateRefusedError(day, refusal) from None
         days[day] = Day(expected if fields is None else schema.lower_names(fields) - absent.get(day, set()), partial)
@@ -142,6 +144,20 @@ def _conflict(winners: DataFrame, tied: list[tuple[str, int]], given: Input, con
         f"The input for {day} has {what} for {keys:,} key(s), for example {samples}.{also} Nothing was changed. "
         f"{fix}, or remove the extra rows at the source."
     )
+
+
+def _with_typed_folders(delivery: Delivery, columns: schema.Columns) -> Delivery:
+    if delivery.rows is None or not delivery.folder_columns:
+        return delivery
+    return replace(delivery, rows=as_table_types(delivery.rows, delivery.folder_columns, columns))
+
+
+def _require_keys(absent: frozenset[str], expected: frozenset[str], config: TableConfig, day: dt.date) -> None:
+    """One part of a key may be NULL throughout, and JSON then leaves it out."""
+    lacking = [key for key in config.keys if key.lower() in absent]
+    has_vanished = config.missing_columns == "error" and any(key.lower() in expected for key in lacking)
+    if has_vanished or len(lacking) == len(config.keys):
+        raise SchemaError(f"No record of the input for {day} has the key {lacking[0]!r}. Nothing was changed.")
 
 
 def _stored_columns(

@@ -5,11 +5,12 @@ from __future__ import annotations
 import datetime as dt
 from collections.abc import Sequence
 
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import SparkSession
 
 from zipper_spark.config import SourceConfig, TableConfig
 from zipper_spark.errors import ConfigError, SourceError
 from zipper_spark.sources.delivery import Delivery
+from zipper_spark.sources.key_files import read_keys as read_keys
 from zipper_spark.sources.paths import read_paths
 from zipper_spark.sources.tables import Lacking, read_table
 
@@ -57,14 +58,6 @@ def look_for_days(spark: SparkSession, config: TableConfig, dates: Sequence[dt.d
     """As `read_days`, for dates that nobody asked for. A few are read one by one, with no scan of other days."""
     groups = [[day] for day in dates] if len(dates) <= FEW_DAYS else [list(dates)]
     return [delivery for group in groups for delivery in _read(spark, config, group, Lacking.NOT_FOUND_OR_EMPTY)]
-
-
-def read_keys(spark: SparkSession, config: TableConfig, path: str) -> DataFrame:
-    """A CSV file that lists keys."""
-    deliveries = read_paths(spark, SourceConfig(path=path, format="csv"), config.keys, [dt.date.min])
-    if not deliveries or deliveries[0].rows is None:
-        raise SourceError(f"{path} is missing or empty. It needs a header of {', '.join(config.keys)}, then the keys.")
-    return deliveries[0].rows
 
 
 def _read(spark: SparkSession, config: TableConfig, dates: Sequence[dt.date], lacking: Lacking) -> list[Delivery]:
