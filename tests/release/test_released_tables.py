@@ -79,7 +79,8 @@ def test_ledger_of_version_1_delta_entries(spark):
     entries = json.loads(Path(__file__).with_name("ledger_v1_delta.json").read_text())["entries"]
     spark.sql("CREATE DATABASE IF NOT EXISTS released")
     spark.sql(
-        "CREATE TABLE released.rebuilt_delta (id int, status string, sdate string, edate string) USING delta PARTITIONED BY (edate)"
+        "CREATE TABLE released.rebuilt_delta (id int, status string, sdate string, edate string) "
+        "USING delta PARTITIONED BY (edate)"
     )
     create_ledger(spark, "released.rebuilt_delta__runs", entries)
 
