@@ -13,9 +13,10 @@ from zipper_spark.config_section import suggestion
 from zipper_spark.core import strict
 from zipper_spark.errors import ConfigError, SourceError
 
+_TIME = "yyyy-MM-dd'T'HH:mm:ss.SSSSSS"
 JSON_OPTIONS = (
-    "map('ignoreNullFields', 'false', 'timestampFormat', \"yyyy-MM-dd'T'HH:mm:ss.SSSSSSXXX\", "
-    "'timestampNTZFormat', \"yyyy-MM-dd'T'HH:mm:ss.SSSSSS\")"
+    f"map('ignoreNullFields', 'false', 'timestampFormat', {sql.text(_TIME + 'XXX')}, "
+    f"'timestampNTZFormat', {sql.text(_TIME)})"
 )
 
 
