@@ -13,6 +13,7 @@ from zipper_spark import sql
 SHOWN = 200  # characters of a text in a message
 _OTHER_DIGITS = "".join(chr(zero + digit) for zero in (0xFF10, 0x0660, 0x06F0) for digit in range(10))
 _DAY = r"\d{4}-\d\d?-\d\d?"
+_YEAR_FIRST = r"\A\s*(?=\d{4}(?:/\d+/|\.\d+\.|年\d+月))(\d{4})\D(\d\d?)\D(\d\d?)日?"
 _ZONE = r"\s*([A-Za-z+-][\w/:+-]*)?"  # Spark checks that it is one
 _DATE = _DAY + r"([ T]00?:00(:00(\.0*)?)?\s*(Z|UTC|[+-][\d:]+)?)?"
 _TIMESTAMP = _DAY + rf"([ T]\d\d?(:\d\d?(:\d\d?(\.\d*)?{_ZONE})?)?)?"
@@ -137,11 +138,19 @@ def _float(text: str, data_type: T.DataType, spelling: Spelling) -> str:
 def _date(text: str, spelling: Spelling) -> str:
     if "dateformat" in spelling.options:
         return _by_reader(text, "date", spelling.options)
+    text = _with_dashes(text)
     return f"if({matches(text, _DATE)}, try_cast({text} AS date), NULL)"
+
+
+def _with_dashes(text: str) -> str:
+    """Spreadsheets in China and Japan write 2024/1/5 or 2024年1月5日. With the year first, there is one reading."""
+    return f"regexp_replace({text}, {sql.text(_YEAR_FIRST)}, '$1-$2-$3')"
 
 
 def _timestamp(text: str, data_type: T.DataType, spelling: Spelling) -> str:
     has_zone = isinstance(data_type, T.TimestampType)
+    has_pattern = ("timestampformat" if has_zone else "timestampntzformat") in spelling.options
+    text = text if has_pattern else _with_dashes(text)
     value = _by_reader(text, "timestamp_ltz" if has_zone else "timestamp_ntz", spelling.options)
     zone = spelling.options.get("timezone", "UTC")
     if has_zone and zone != "UTC":
@@ -150,7 +159,7 @@ def _timestamp(text: str, data_type: T.DataType, spelling: Spelling) -> str:
         exists = f"{in_utc} IN (instant, from_utc_timestamp(instant, {sql.text(zone)}))"
         value = let("instant", value, f"if({exists}, instant, NULL)")
     tests = [f"NOT {text} RLIKE {sql.text(_BELOW_MICROSECONDS)}"]
-    if ("timestampformat" if has_zone else "timestampntzformat") not in spelling.options:
+    if not has_pattern:
         tests.append(matches(text, _TIMESTAMP))
     return f"if({' AND '.join(tests)}, {value}, NULL)"
 
