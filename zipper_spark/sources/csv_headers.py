@@ -21,12 +21,17 @@ _DEFAULTS = {"multiline": "true", "escape": '"', "unescapedquotehandling": "RAIS
 _OURS = {"header": "false", "mode": "PERMISSIVE", "columnnameofcorruptrecord": "raw", "enforceschema": "true"}
 _RECORDS_SEARCHED = 20  # for the header, past the skipped rows
 _SEPARATORS = ",;\t|"
+_SPACED = (
+    "has a space after each separator of its header. Text keeps such spaces: to drop them, set "
+    "source.options.ignoreLeadingWhiteSpace to true, and to keep them without this note, to false."
+)
 
 
 class Header(NamedTuple):
     names: tuple[str, ...]  # '' for a column without a name
     records: int  # how many records the data comes after
     separator: str
+    is_spaced: bool = False  # written as `id, name`
 
     @property
     def column_set(self) -> frozenset[str]:
@@ -71,7 +76,9 @@ class Records:
         for row in sorted(tops, key=lambda row: row["position"]):
             cells = self._cells(row["raw"], separator) if row["raw"] else [row["only"] or ""]
             above = by_file[from_uri(row["file"])]
-            above.append(Header(tuple(cell.strip("\ufeff").strip() for cell in cells), len(above) + 1, separator))
+            names = tuple(cell.strip("\ufeff").strip() for cell in cells)
+            is_spaced = len(cells) > 1 and row["raw"].count(f"{separator} ") == row["raw"].count(separator)
+            above.append(Header(names, len(above) + 1, separator, is_spaced))
         return by_file
 
     def _cells(self, record: str, separator: str) -> list[str]:
@@ -108,6 +115,9 @@ def find_headers(
     notes = {}
     for path, found in readings.items():
         headers[path], notes[path] = _only_reading(path, found, keys[path], skip_rows)
+    if "ignoreleadingwhitespace" not in records.options:
+        for path in (path for path, header in headers.items() if header.is_spaced):
+            notes[path] = f"{notes[path]} It {_SPACED}" if notes.get(path) else _SPACED
     for header in set(headers.values()):
         require_distinct_names([name for name in header.names if name])
     return dict(sorted(headers.items())), notes
