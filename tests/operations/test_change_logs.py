@@ -127,6 +127,16 @@ def test_replay_keeps_a_snapshot_among_its_dates_unless_forced(log_table, spark)
 
 
 @pytest.mark.ci
+def test_replay_counts_keys_that_only_a_snapshot_among_its_dates_holds(log_table, spark):
+    table = log_table([[1, "a", 1], [1, "c", 3]])
+    load_snapshot(table, [[1, "b"], [8, "missed by the log"], [9, "missed by the log"]], "2024-01-02")
+
+    last = table.run_backfill("2024-01-01", "2024-01-03").days[-1]
+
+    assert (str(last.date), last.inserted, last.updated, last.deleted, last.unchanged) == ("2024-01-03", 0, 1, 0, 2)
+
+
+@pytest.mark.ci
 def test_corrected_batch_has_no_effect_past_the_next_snapshot(log_table, spark):
     table = log_table([[1, "a", 1], [1, "b", 2], [1, "d", 4]])
     table.run_backfill("2024-01-01", "2024-01-02")

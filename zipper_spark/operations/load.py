@@ -13,7 +13,7 @@ from pyspark.sql import functions as F
 from zipper_spark import jvm
 from zipper_spark.config import ChangesConfig
 from zipper_spark.core import absent_fields, backfill, diff, guards, reads, sizing, splice
-from zipper_spark.core.calendar import Calendar
+from zipper_spark.core.calendar import Calendar, Window
 from zipper_spark.core.limits import require_within
 from zipper_spark.core.schema import lower_names
 from zipper_spark.dates import as_ranges, describe
@@ -162,7 +162,9 @@ class Load:
         layout, windows = versions.layout, calendar.windows(self.config.validity.open_end)
         sets = {"changed": rows.selectExpr(*layout.key)}
         if not versions.is_append:
-            sets["revisited"] = splice.keys_changing_in(versions.all, windows, layout)
+            # Each date's counts build on the last, so they need the keys that change between the windows too.
+            span = Window(windows[0].first, windows[-1].resume)
+            sets["revisited"] = splice.keys_changing_in(versions.all, [span], layout)
         keys, sizes = _materialized(sets, versions.scale)
         until = " ".join(f"WHEN day < '{window.resume}' THEN '{window.resume}'" for window in windows)
         incoming = rows.selectExpr("*", f"CASE {until} END AS until")
