@@ -47,3 +47,9 @@ class Scale:
         if self.is_small:
             return frame.hint("shuffle_hash")
         return frame.hint("broadcast" if rows is not None and rows <= _MAX_BROADCAST_ROWS else "merge")
+
+
+def rebalanced(rows: DataFrame, slot: str) -> DataFrame:
+    """Rows that agree on the slot lie together, in tasks of even size."""
+    # In Spark 3.5, DataFrame.hint cannot name a column.
+    return rows.sparkSession.sql(f"SELECT /*+ REBALANCE({slot}) */ * FROM {{rows}}", rows=rows)

@@ -137,5 +137,6 @@ def sized(
     if closed_rows is not None:
         rows = sum(partition.rows for label, partition in partitions.items() if label != layout.validity.open_label)
         is_small = sizing.is_small(rows, layout) and len(partitions) < 10
-        parts.append(closed_rows.coalesce(1) if is_small else closed_rows.hint("rebalance", layout.validity_slots[-1]))
+        end_date = layout.validity_slots[-1]
+        parts.append(closed_rows.coalesce(1) if is_small else sizing.rebalanced(closed_rows, end_date))
     return layout.unpack_versions(reduce(lambda a, b: a.union(b), parts))
