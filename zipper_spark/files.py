@@ -66,11 +66,11 @@ class Files:
         """Spark's readers never show hidden names, so `with_hidden` has no effect here."""
         try:
             found = self.spark.read.format("binaryFile").option("recursiveFileLookup", True).load(pattern)
-        except AnalysisException as error:
+            rows = found.selectExpr("path", "length", "unix_millis(modificationTime) / 1000").collect()
+        except AnalysisException as error:  # Spark Connect looks for the path only when rows are asked for
             if "PATH_NOT_FOUND" in str(error):
                 return []
             raise
-        rows = found.selectExpr("path", "length", "unix_millis(modificationTime) / 1000").collect()
         return [File(plain_location(path), size, modified) for path, size, modified in rows]
 
     def touch(self, directory: str) -> None:
