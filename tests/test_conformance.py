@@ -3,13 +3,14 @@ import pytest
 from tests.support.scenario import CASES, CONVENTIONS, run_case
 
 QUICK = {"hive": range(0, len(CASES), 10), "delta": range(22, len(CASES), 20)}
+IN_CI = {"hive": range(1, len(CASES), 5), "delta": ()}
 
 
 def cases():
     for table_format, quick in QUICK.items():
         for number, case in enumerate(CASES):
             convention = list(CONVENTIONS)[(number + number // 4 + (table_format == "delta")) % len(CONVENTIONS)]
-            marks = [] if number in quick else pytest.mark.ci if table_format == "hive" else pytest.mark.slow
+            marks = [] if number in quick else pytest.mark.ci if number in IN_CI[table_format] else pytest.mark.slow
             yield pytest.param(table_format, case, convention, marks=marks, id=f"{table_format}-{case['name']}")
 
 

@@ -7,6 +7,7 @@ import random
 import pytest
 
 from tests.support.frames import assert_same
+from tests.support.marks import slow_on_delta
 from tests.support.scenario import as_stored
 from zipper_spark import GuardError
 
@@ -47,6 +48,7 @@ def test_areacodes_by_one_backfill(new_table, areacodes):
     assert table.verify("19831231") == []
 
 
+@slow_on_delta
 def test_regions_backfill_is_refused_forced_and_healed(new_table, regions, spark):
     table = new_table(source=source(regions))
     with pytest.raises(GuardError, match=r"2025-01-31 is empty.*--skip 20250131"):
@@ -64,6 +66,7 @@ def test_regions_backfill_is_refused_forced_and_healed(new_table, regions, spark
     assert table.verify(warnings=True) == []
 
 
+@slow_on_delta
 def test_areacodes_one_by_one(new_table, areacodes):
     table = new_table(keys=["代码"], source=source(areacodes))
     for date in dates_in(areacodes):
@@ -97,6 +100,7 @@ def test_regions_one_by_one(new_table, regions):
     assert table.verify() == []
 
 
+@slow_on_delta
 def test_join_and_daily_view_give_back_every_snapshot(new_table, areacodes, spark):
     table = new_table(keys=["代码"], source=source(areacodes))
     table.run_backfill("1981-01-01", "2024-12-31")

@@ -38,7 +38,7 @@ def sequences():
     """Every fifth is on a real format."""
     for seed in range(200):
         storage = "memory" if seed % 5 else list(STORAGE)[seed // 5 % len(STORAGE)]
-        marks = [] if seed in (1, 2) else pytest.mark.ci if seed <= 10 else pytest.mark.slow
+        marks = [] if seed in (1, 2) else pytest.mark.ci if seed <= 5 else pytest.mark.slow
         yield pytest.param(seed, storage, marks=marks)
 
 

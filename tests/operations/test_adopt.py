@@ -7,6 +7,7 @@ import yaml
 
 from tests.support import model
 from tests.support.frames import assert_rows, frame
+from tests.support.marks import slow_on_delta
 from tests.support.old_job import STYLES, OldJob
 from tests.support.scenario import assert_equals_model
 from tests.support.storage import data_files
@@ -29,7 +30,7 @@ CORRECTION = {"2024-01-02": [[1, "a"], [2, "a"], [3, "a"], [4, "a"]]}
     [
         ("dt_copy", "repoint"),
         pytest.param("default", "overwrite", marks=pytest.mark.ci),
-        pytest.param("oracle_orc", "repoint", marks=pytest.mark.ci),
+        pytest.param("oracle_orc", "repoint", marks=pytest.mark.slow),
         pytest.param("int", "repoint", marks=pytest.mark.slow),
         pytest.param("delta", None, marks=pytest.mark.slow),
         pytest.param("delta_oracle_dt", None, marks=pytest.mark.ci),
@@ -135,6 +136,7 @@ def test_overlaps_refuse_and_lesser_faults_are_reported(new_hive_table, spark):
 
 
 @pytest.mark.ci
+@slow_on_delta
 def test_shadow_run_lists_the_versions_that_differ(new_table, table_format, spark, zipper, tmp_path):
     old, table = OldJob(spark, f"shadowed_{table_format}", STYLES["default"], tmp_path / "table"), new_table()
     (tmp_path / "t.yaml").write_text(json.dumps({"table": table.config.table, "format": table_format, "keys": ["id"]}))

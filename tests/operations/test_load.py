@@ -3,6 +3,7 @@ import datetime as dt
 import pytest
 
 from tests.support.frames import assert_rows, frame
+from tests.support.marks import slow_on_delta
 from tests.support.storage import data_files, live_files
 from zipper_spark import ConfigError, SourceError, TableStateError, ZipperTable
 from zipper_spark.settings import RUN_SETTINGS, temporarily
@@ -77,6 +78,7 @@ def test_configuration_changes(new_hive_table, spark):
 
 
 @pytest.mark.ci
+@slow_on_delta
 def test_time_zone_does_not_matter_and_settings_are_left_alone(new_table, spark):
     def settings():
         """But for one in which Delta itself reports its last commit."""

@@ -7,6 +7,7 @@ import pytest
 from tests.support.chaos import OPERATIONS, Chaos, Killed, stop
 from tests.support.driver import Driver
 from tests.support.frames import assert_rows, frame
+from tests.support.marks import slow_on_delta
 from zipper_spark import jvm
 from zipper_spark.stores.delta import DeltaStore
 from zipper_spark.stores.hive import HiveStore
@@ -76,6 +77,7 @@ AIMS = {
 
 
 @pytest.mark.parametrize("kills", [pytest.param(1, marks=pytest.mark.ci), pytest.param(20, marks=pytest.mark.slow)])
+@slow_on_delta
 def test_kill_9(kills, new_table, table_format, thrift_metastore, tmp_path):
     """The first kills land at known steps. The others land at random moments, which must not all be too late."""
     chaos, outcomes, aims = Chaos(new_table(), seed=kills), [], AIMS[table_format]

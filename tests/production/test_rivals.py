@@ -5,12 +5,14 @@ import pytest
 from tests.support.chaos import Chaos
 from tests.support.driver import Driver
 from tests.support.frames import frame
+from tests.support.marks import slow_on_delta
 from zipper_spark import ConcurrentRunError, TableStateError
 from zipper_spark.stores import store_for
 from zipper_spark.stores.hive import HiveStore
 
 
 @pytest.mark.parametrize("rounds", [pytest.param(1, marks=pytest.mark.ci), pytest.param(5, marks=pytest.mark.slow)])
+@slow_on_delta
 def test_two_drivers(rounds, new_table, table_format, thrift_metastore, tmp_path):
     """Both plan against the same state and are let go together, so that they always collide."""
     chaos = Chaos(new_table())
