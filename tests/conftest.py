@@ -11,7 +11,7 @@ from tests.support.processes import ROOT, TEST_JVM, free_port, server
 from tests.support.release import released  # noqa: F401 (a fixture)
 from zipper_spark import ZipperTable, local_session
 from zipper_spark.cli import cli
-from zipper_spark.core import sizing
+from zipper_spark.planning import scale
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
@@ -76,10 +76,10 @@ def new_table(new_hive_table, table_format):
 @pytest.fixture
 def as_if_large(monkeypatch):
     """Tiny inputs take the plans, with their shuffles and broadcasts, that large ones take."""
-    monkeypatch.setattr(sizing, "SMALL_INPUT_BYTES", 0)
-    monkeypatch.setattr(sizing, "_MAX_BROADCAST_ROWS", 2)
-    monkeypatch.setattr(sizing, "_VALUES_PER_TASK", 8)
-    monkeypatch.setattr("zipper_spark.stores.hive.DIRECT_WRITE_ROWS", 0)
+    monkeypatch.setattr(scale, "SMALL_INPUT_BYTES", 0)
+    monkeypatch.setattr(scale, "_MAX_BROADCAST_ROWS", 2)
+    monkeypatch.setattr(scale, "_VALUES_PER_TASK", 8)
+    monkeypatch.setattr("zipper_spark.formats.hive.transaction.DIRECT_WRITE_ROWS", 0)
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ from tests.support.processes import ROOT
 from tests.support.scenario import CONVENTIONS
 from zipper_spark import ConfigError
 from zipper_spark.config import load_config
-from zipper_spark.dates import as_ranges, describe, require_backfill_range, to_date
+from zipper_spark.model.dates import as_ranges, describe, require_backfill_range, to_date
 
 BASE = "table: dw.t\nkeys: [id]\n"
 

@@ -13,7 +13,7 @@ from tests.support.frames import assert_rows
 from tests.support.memory_store import MemoryStore
 from tests.support.random_steps import DATES, History, apply_to_table
 from tests.support.scenario import CONVENTIONS, as_stored, assert_equals_model
-from zipper_spark.stores import store_for
+from zipper_spark.formats import store_for
 
 STEPS = 7
 OPTIONS = [

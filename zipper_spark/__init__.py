@@ -1,5 +1,6 @@
 """Zipper tables (SCD type 2) on Hive and Delta Lake."""
 
+from zipper_spark.adoption.draft import draft_config
 from zipper_spark.errors import (
     ConcurrentRunError,
     ConfigError,
@@ -11,9 +12,8 @@ from zipper_spark.errors import (
     TableStateError,
     ZipperError,
 )
-from zipper_spark.operations.draft import draft_config
 from zipper_spark.results import Finding, RunResult
-from zipper_spark.session import local_session
+from zipper_spark.spark.session import local_session
 from zipper_spark.table import ZipperTable
 from zipper_spark.version import VERSION as __version__
 

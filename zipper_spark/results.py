@@ -6,7 +6,7 @@ import datetime as dt
 from dataclasses import dataclass, field
 from typing import Any
 
-from zipper_spark.dates import DateRange
+from zipper_spark.model.dates import DateRange
 
 COUNTS = ("inserted", "updated", "deleted", "unchanged", "duplicates")
 

@@ -9,17 +9,21 @@ from contextlib import contextmanager
 
 from pyspark.sql import DataFrame, SparkSession
 
-from zipper_spark import sources, sql
-from zipper_spark.config import ChangesConfig, ConfigLike, TableConfig, load_config
-from zipper_spark.core import differences, queries, schema
+from zipper_spark import sources
+from zipper_spark.adoption.adopt import adopt
+from zipper_spark.config import ConfigLike, load_config
+from zipper_spark.core import differences, queries
 from zipper_spark.core.chosen_keys import ChosenKeys
 from zipper_spark.core.layout import Layout
 from zipper_spark.core.point_in_time import JoinColumns, join_as_of
-from zipper_spark.dates import COMPACT, DateLike, require_backfill_range, to_date
 from zipper_spark.errors import SourceError
-from zipper_spark.failures import as_refusal
+from zipper_spark.formats import store_for
+from zipper_spark.formats.interface import Store
+from zipper_spark.model import schema
+from zipper_spark.model.dates import COMPACT, DateLike, require_backfill_range, to_date
+from zipper_spark.model.table_config import ChangesConfig, TableConfig
 from zipper_spark.operations import verify
-from zipper_spark.operations.adopt import adopt
+from zipper_spark.operations.failures import as_refusal
 from zipper_spark.operations.forget import forget
 from zipper_spark.operations.from_source import note_gap_before, run_date, run_range
 from zipper_spark.operations.load import Load
@@ -28,10 +32,9 @@ from zipper_spark.operations.status import status
 from zipper_spark.operations.views import create_views
 from zipper_spark.report.page import render
 from zipper_spark.results import Finding, RunResult, Status
-from zipper_spark.settings import run_settings
 from zipper_spark.sources.delivery import Delivery, dated, dates_in, find_column, without_column
-from zipper_spark.stores import store_for
-from zipper_spark.stores.base import Store
+from zipper_spark.spark import sql
+from zipper_spark.spark.settings import run_settings
 
 
 class ZipperTable:

@@ -6,7 +6,7 @@ from click.testing import CliRunner
 
 from tests.support.processes import ROOT, call
 from zipper_spark.cli import cli
-from zipper_spark.locks import lock_file
+from zipper_spark.spark.locks import lock_file
 
 
 def write_config(folder, name, source="{date}.csv"):

@@ -10,9 +10,10 @@ from tests.support import model
 from tests.support.frames import assert_rows, frame
 from zipper_spark import OutOfOrderError, SchemaError
 from zipper_spark.config import load_config
-from zipper_spark.core import backfill, compare, diff, duplicates, guards, schema, splice
-from zipper_spark.core.calendar import Calendar, Day, Window
+from zipper_spark.core import backfill, duplicates, equality, guards, sets, splice
 from zipper_spark.core.layout import Layout
+from zipper_spark.model import schema
+from zipper_spark.model.calendar import Calendar, Day, Window
 from zipper_spark.results import DayCounts
 
 CONFIG = load_config({"table": "t", "keys": ["id"]})
@@ -27,10 +28,10 @@ def january(day):
 def test_changed_and_deleted_sets(spark):
     previous = [[None, "a"], [1, "a"], [2, None], [3, ""], [4, "a"]]
     snapshot = [[None, "a"], [0, "a"], [1, "A"], [2, None], [3, None], [3, "x"]]
-    old, new = (diff.fingerprints(LAYOUT.pack(frame(spark, rows)), LAYOUT) for rows in (previous, snapshot))
-    assert_rows(diff.changed_set(new, old, LAYOUT).select("k0"), [[0], [1], [3], [3]], "k0 int")
-    assert_rows(diff.deleted_set(new, old, LAYOUT).drop("n0"), [[4]], "k0 int")
-    assert_rows(diff.repeated_keys(new, LAYOUT).drop("n0"), [[3]], "k0 int")
+    old, new = (sets.fingerprints(LAYOUT.pack(frame(spark, rows)), LAYOUT) for rows in (previous, snapshot))
+    assert_rows(sets.changed_set(new, old, LAYOUT).select("k0"), [[0], [1], [3], [3]], "k0 int")
+    assert_rows(sets.deleted_set(new, old, LAYOUT).drop("n0"), [[4]], "k0 int")
+    assert_rows(sets.repeated_keys(new, LAYOUT).drop("n0"), [[3]], "k0 int")
 
 
 def test_winners(spark):
@@ -124,7 +125,7 @@ def test_fingerprints_agree_with_the_null_safe_comparison_and_the_model(spark, t
     rows = frame(spark, list(enumerate(values)), [("n", "int"), ("v", type_)])
     data_type = rows.schema["v"].dataType
     forms = rows.selectExpr(
-        "n", f"{compare.comparable('v', data_type)} v", f"{compare.fingerprint([('v', data_type)])} f"
+        "n", f"{equality.comparable('v', data_type)} v", f"{equality.fingerprint([('v', data_type)])} f"
     )
     pairs = forms.alias("a").crossJoin(forms.alias("b")).selectExpr("a.n", "b.n", "a.v <=> b.v", "a.f = b.f").collect()
     for left, right, is_equal, has_same_print in pairs:

@@ -5,8 +5,8 @@ from pyspark.sql import types as T
 
 from tests.support.frames import assert_rows, frame
 from zipper_spark.core import strict
-from zipper_spark.settings import temporarily
 from zipper_spark.sources.spelling import parsed_once, spelling_of
+from zipper_spark.spark.settings import temporarily
 
 TYPES = {
     "int": T.IntegerType(),

@@ -11,7 +11,8 @@ from tests.support.marks import slow_on_delta
 from tests.support.old_job import STYLES, OldJob
 from tests.support.scenario import assert_equals_model
 from tests.support.storage import data_files
-from zipper_spark import ConfigError, TableStateError, ZipperTable, catalog, draft_config
+from zipper_spark import ConfigError, TableStateError, ZipperTable, draft_config
+from zipper_spark.spark import catalog
 
 SCHEMA = [("id", "int"), ("status", "string")]
 DAYS = {

@@ -8,7 +8,7 @@ from tests.support.chaos import Killed, stop
 from tests.support.frames import assert_rows, frame
 from tests.support.storage import data_files, live_files, root_of
 from zipper_spark import SourceError
-from zipper_spark.stores.ledger import Ledger
+from zipper_spark.ledger.log import Ledger
 
 SCHEMA = "id string, status string"
 DAYS = [[["gone", "a"], ["kept", "a"]], [["gone", "a"], ["kept", "b"]], [["gone", "b"], ["kept", "b"]]]

@@ -6,7 +6,7 @@ from tests.support.frames import assert_rows, frame
 from tests.support.marks import slow_on_delta
 from tests.support.storage import data_files, live_files
 from zipper_spark import ConfigError, SourceError, TableStateError, ZipperTable
-from zipper_spark.settings import RUN_SETTINGS, temporarily
+from zipper_spark.spark.settings import RUN_SETTINGS, temporarily
 
 
 def counts(result):

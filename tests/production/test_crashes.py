@@ -8,11 +8,11 @@ from tests.support.chaos import OPERATIONS, Chaos, Killed, stop
 from tests.support.driver import Driver
 from tests.support.frames import assert_rows, frame
 from tests.support.marks import slow_on_delta
-from zipper_spark import jvm
-from zipper_spark.stores.delta import DeltaStore
-from zipper_spark.stores.hive import HiveStore
-from zipper_spark.stores.hive_table import HiveTable
-from zipper_spark.stores.ledger import Ledger
+from zipper_spark.formats.delta.transaction import DeltaStore
+from zipper_spark.formats.hive.partitions import HiveTable
+from zipper_spark.formats.hive.transaction import HiveStore
+from zipper_spark.ledger.log import Ledger
+from zipper_spark.spark import jvm
 
 # (class, method, before or after it, whether the run has committed and is unfinished)
 STEPS = {
@@ -68,11 +68,15 @@ def test_next_run_adds_the_columns_of_a_stopped_one_and_a_dry_run_does_not(new_h
     assert_rows(table.history(), expected, f"{wider}, sdate string, edate string")
 
 
-LEDGER = "zipper_spark.stores.ledger.Ledger"
+LEDGER = "zipper_spark.ledger.log.Ledger"
+DELTA = "zipper_spark.formats.delta.transaction.DeltaStore"
 # Where a driver is held until it is killed, and what that must leave.
 AIMS = {
     "hive": [(f"{LEDGER}.mark_done", "unfinished"), (f"{LEDGER}._claim", "not committed")],
-    "delta": [(f"{LEDGER}._claim", "unfinished"), ("zipper_spark.stores.delta.DeltaStore._write", "not committed")],
+    "delta": [
+        (f"{LEDGER}._claim", "unfinished"),
+        (f"{DELTA}._write", "not committed"),
+    ],
 }
 
 

@@ -10,7 +10,7 @@ import pytest
 
 from tests.support.frames import assert_rows
 from tests.support.processes import ROOT, cached_environment, call, free_port, server, virtual_environment
-from zipper_spark import delta_jars
+from zipper_spark.spark import delta_jars
 
 JOB = ROOT / "jobs" / "zipper_job.py"
 SPARK_HOME = Path(pyspark.__file__).parent

@@ -7,8 +7,8 @@ from tests.support.driver import Driver
 from tests.support.frames import frame
 from tests.support.marks import slow_on_delta
 from zipper_spark import ConcurrentRunError, TableStateError
-from zipper_spark.stores import store_for
-from zipper_spark.stores.hive import HiveStore
+from zipper_spark.formats import store_for
+from zipper_spark.formats.hive.transaction import HiveStore
 
 
 @pytest.mark.parametrize("rounds", [pytest.param(1, marks=pytest.mark.ci), pytest.param(5, marks=pytest.mark.slow)])

@@ -9,13 +9,13 @@ import pytest
 
 from tests.support.processes import ROOT, TEST_JVM, cached_environment, call, free_port, server
 from tests.support.scenario import CASES
-from zipper_spark import delta_jars
+from zipper_spark.spark import delta_jars
 
 pytestmark = pytest.mark.slow
 OTHERS = ["chispa", "click", "hypothesis", "Jinja2", "pytest", "PyYAML", "rich"]
 BEYOND_CONFORMANCE = [
     "tests/cli/test_commands.py::test_a_week_on_call",
-    "tests/stores/test_hive.py::test_superseded_files_and_orphans_go_after_the_grace_period",
+    "tests/formats/test_hive.py::test_superseded_files_and_orphans_go_after_the_grace_period",
 ]
 
 

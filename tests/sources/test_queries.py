@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.frames import assert_rows, assert_same, frame
 from zipper_spark import SourceError
-from zipper_spark.settings import temporarily
+from zipper_spark.spark.settings import temporarily
 
 CURRENT = "id int, status string"
 

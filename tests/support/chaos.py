@@ -7,7 +7,7 @@ import random
 
 from tests.support import model
 from tests.support.scenario import apply_to_model, apply_to_table, assert_equals_model
-from zipper_spark import sql
+from zipper_spark.spark import sql
 
 SCHEMA = [("id", "int"), ("status", "string")]
 OPERATIONS = ["daily", "correction", "backfill", "rollback"]

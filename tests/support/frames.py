@@ -6,8 +6,8 @@ from decimal import Decimal
 from chispa import assert_df_equality
 
 from tests.support.values import parse, split
-from zipper_spark import sql
-from zipper_spark.core.compare import comparable
+from zipper_spark.core.equality import comparable
+from zipper_spark.spark import sql
 
 
 def literal(value, type_):

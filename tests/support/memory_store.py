@@ -3,8 +3,8 @@
 from pyspark.sql import functions as F
 
 from tests.support.frames import assert_same
-from zipper_spark import sql
-from zipper_spark.stores.state import State
+from zipper_spark.ledger.state import State
+from zipper_spark.spark import sql
 
 
 class MemoryStore:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from tests.support.frames import frame
 from tests.support.scenario import CONVENTIONS
-from zipper_spark.settings import temporarily
+from zipper_spark.spark.settings import temporarily
 
 
 class Style(NamedTuple):

@@ -3,7 +3,7 @@
 from pathlib import Path
 from urllib.parse import unquote, urlparse
 
-from zipper_spark.stores import store_for
+from zipper_spark.formats import store_for
 
 
 def root_of(table):

@@ -8,11 +8,11 @@ from pathlib import Path
 
 import click
 
+from zipper_spark.adoption.draft import draft_config
 from zipper_spark.cli import output
 from zipper_spark.cli.group import DATE, Job, command, config_argument, dry_run_option, json_option
-from zipper_spark.dates import to_date
 from zipper_spark.errors import ConfigError
-from zipper_spark.operations.draft import draft_config
+from zipper_spark.model.dates import to_date
 
 
 @command("init")

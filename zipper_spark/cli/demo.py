@@ -10,10 +10,10 @@ from pathlib import Path
 import click
 from pyspark.sql import DataFrame, SparkSession
 
-from zipper_spark import session, sql
 from zipper_spark.cli import output
 from zipper_spark.cli.group import Job, command
 from zipper_spark.cli.rows import print_rows
+from zipper_spark.spark import session, sql
 from zipper_spark.table import ZipperTable
 
 Rows = list[tuple[int, str, str]]

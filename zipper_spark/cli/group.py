@@ -15,11 +15,12 @@ import click
 from pyspark import SparkFiles
 from pyspark.sql import SparkSession
 
-from zipper_spark import session
 from zipper_spark.cli import output
-from zipper_spark.config import TableConfig, load_config
-from zipper_spark.dates import to_date
+from zipper_spark.config import load_config
 from zipper_spark.errors import ConfigError, ZipperError
+from zipper_spark.model.dates import to_date
+from zipper_spark.model.table_config import TableConfig
+from zipper_spark.spark import session
 from zipper_spark.table import ZipperTable
 from zipper_spark.version import VERSION
 

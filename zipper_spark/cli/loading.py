@@ -13,9 +13,9 @@ import click
 from zipper_spark.cli import output
 from zipper_spark.cli.group import DATE, Job, command, config_argument, dry_run_option, force_option, json_option
 from zipper_spark.cli.progress import progress
-from zipper_spark.config import TableConfig
-from zipper_spark.dates import require_backfill_range
 from zipper_spark.errors import ZipperError
+from zipper_spark.model.dates import require_backfill_range
+from zipper_spark.model.table_config import TableConfig
 from zipper_spark.sources import source_of
 from zipper_spark.table import ZipperTable
 

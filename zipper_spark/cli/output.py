@@ -9,11 +9,11 @@ from typing import Any
 
 import click
 
-from zipper_spark import session
 from zipper_spark.cli.rows import print_table
-from zipper_spark.dates import DateRange, describe
 from zipper_spark.errors import ConfigError
+from zipper_spark.model.dates import DateRange, describe
 from zipper_spark.results import COUNTS, Finding, RunResult, Status
+from zipper_spark.spark import session
 
 _RANGES_SHOWN = 50
 

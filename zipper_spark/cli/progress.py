@@ -10,7 +10,7 @@ from contextlib import contextmanager
 
 from pyspark.sql import SparkSession
 
-from zipper_spark import jvm
+from zipper_spark.spark import jvm
 
 log = logging.getLogger(__name__)
 _SECONDS = 10

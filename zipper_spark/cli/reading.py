@@ -8,14 +8,14 @@ from typing import Any
 
 import click
 
-from zipper_spark import sql
 from zipper_spark.cli import output
 from zipper_spark.cli.group import DATE, Job, command, config_argument, json_option
 from zipper_spark.cli.keys import Pairs, key_option
 from zipper_spark.cli.rows import json_rows, output_options, print_rows
 from zipper_spark.core.display import matching
 from zipper_spark.errors import TableStateError
-from zipper_spark.settings import run_settings
+from zipper_spark.spark import sql
+from zipper_spark.spark.settings import run_settings
 
 
 @command("show")

@@ -7,10 +7,10 @@ from collections.abc import Mapping, Sequence
 
 from pyspark.sql import DataFrame
 
-from zipper_spark import sql
 from zipper_spark.core import splice
-from zipper_spark.core.calendar import Window
 from zipper_spark.core.layout import Layout
+from zipper_spark.model.calendar import Window
+from zipper_spark.spark import sql
 
 
 def first_lost_value(

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from zipper_spark import sql
 from zipper_spark.core.layout import Layout
+from zipper_spark.spark import sql
 
 _BITS = 62
 

@@ -10,12 +10,12 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from zipper_spark import sql
 from zipper_spark.core import strict
 from zipper_spark.core.display import as_text
 from zipper_spark.core.layout import Layout
-from zipper_spark.core.schema import Columns, fits, require_distinct_names
 from zipper_spark.errors import ConfigError, SourceError
+from zipper_spark.model.schema import Columns, fits, require_distinct_names
+from zipper_spark.spark import sql
 
 ChosenKeys = Union[DataFrame, Iterable[Mapping[str, Any]]]
 _ORIGIN = "zipper.origin"

@@ -7,9 +7,9 @@ import datetime as dt
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from zipper_spark import sql
 from zipper_spark.core.display import as_text
 from zipper_spark.core.layout import Layout
+from zipper_spark.spark import sql
 
 
 def between_dates(stored: DataFrame, first: dt.date, second: dt.date, layout: Layout) -> DataFrame:

@@ -8,10 +8,10 @@ from collections.abc import Iterable
 from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
-from zipper_spark import sql
-from zipper_spark.config_section import suggestion
 from zipper_spark.core import strict
 from zipper_spark.errors import ConfigError, SourceError
+from zipper_spark.model.names import suggestion
+from zipper_spark.spark import sql
 
 _TIME = "yyyy-MM-dd'T'HH:mm:ss.SSSSSS"
 JSON_OPTIONS = (

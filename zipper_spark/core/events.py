@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from zipper_spark import sql
-from zipper_spark.config import ChangesConfig
-from zipper_spark.config_section import suggestion
 from zipper_spark.core.layout import Layout
 from zipper_spark.errors import SchemaError, SourceError
+from zipper_spark.model.names import suggestion
+from zipper_spark.model.table_config import ChangesConfig
+from zipper_spark.spark import sql
 
 # Ops that never bring a row, as the usual capture tools and exports spell them.
 _DELETES = ("d", "-d", "del", "delete", "deleted", "remove", "removed", "删除")

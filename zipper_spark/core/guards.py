@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from zipper_spark.config import TableConfig
 from zipper_spark.errors import GuardError
+from zipper_spark.model.table_config import TableConfig
 from zipper_spark.results import DayCounts
 
 

@@ -14,10 +14,10 @@ from typing import Any
 from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
-from zipper_spark import sql
-from zipper_spark.config import TableConfig
-from zipper_spark.core.compare import comparable, fingerprint
-from zipper_spark.core.schema import Columns
+from zipper_spark.core.equality import comparable, fingerprint
+from zipper_spark.model.schema import Columns
+from zipper_spark.model.table_config import TableConfig
+from zipper_spark.spark import sql
 
 SAMPLE_SIZE = 5
 _STAND_INS = {"string": "", "binary": "", "date": "1970-01-01", "timestamp": "1970-01-01", "boolean": "false"}

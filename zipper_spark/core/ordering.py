@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from zipper_spark import sql
+from zipper_spark.spark import sql
 
 _WIDTH = 64  # to which runs of digits are padded
 _HEX = r"^(0[xX])?[0-9A-Fa-f]+([/:][0-9A-Fa-f]+)*$"  # whole numbers too, and 16/B374D848

@@ -9,13 +9,13 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from zipper_spark import sql
-from zipper_spark.config import TableConfig
-from zipper_spark.config_section import suggestion
-from zipper_spark.core.schema import fits, require_distinct_names
-from zipper_spark.dates import COMPACT, ISO
 from zipper_spark.errors import ConfigError, SchemaError
-from zipper_spark.validity import DateColumn
+from zipper_spark.model.dates import COMPACT, ISO
+from zipper_spark.model.names import suggestion
+from zipper_spark.model.schema import fits, require_distinct_names
+from zipper_spark.model.table_config import TableConfig
+from zipper_spark.model.validity import DateColumn
+from zipper_spark.spark import sql
 
 JoinColumns = Union[str, Sequence[str], Mapping[str, str], None]
 

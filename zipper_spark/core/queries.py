@@ -6,9 +6,9 @@ import datetime as dt
 
 from pyspark.sql import DataFrame
 
-from zipper_spark import sql
 from zipper_spark.core.layout import Layout
-from zipper_spark.validity import Validity
+from zipper_spark.model.validity import Validity
+from zipper_spark.spark import sql
 
 
 def data_columns(stored: DataFrame, validity: Validity) -> list[str]:

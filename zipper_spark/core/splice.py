@@ -12,8 +12,8 @@ from collections.abc import Sequence
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from zipper_spark.core.calendar import Window
 from zipper_spark.core.layout import Layout
+from zipper_spark.model.calendar import Window
 
 IS_SOUND = "coalesce(since < until, false)"  # other rows, which only adopted tables have, are left as they are
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from pyspark.sql import types as T
 
-from zipper_spark import sql
+from zipper_spark.spark import sql
 
 SHOWN = 200  # characters of a text in a message
 _OTHER_DIGITS = "".join(chr(zero + digit) for zero in (0xFF10, 0x0660, 0x06F0) for digit in range(10))

@@ -10,8 +10,8 @@ from pyspark.sql import DataFrame, Row
 from pyspark.sql import functions as F
 
 from zipper_spark.core.layout import Layout
-from zipper_spark.core.sizing import Scale
-from zipper_spark.dates import ONE_DAY, DateRange
+from zipper_spark.model.dates import ONE_DAY, DateRange
+from zipper_spark.planning.scale import Scale
 from zipper_spark.results import DayCounts
 
 

@@ -8,15 +8,16 @@ from functools import partial, reduce
 
 from pyspark.sql import DataFrame
 
-from zipper_spark import sql
-from zipper_spark.core import sizing, splice, tally
-from zipper_spark.core.calendar import Window
+from zipper_spark.core import splice, tally
 from zipper_spark.core.layout import Layout
-from zipper_spark.dates import DateRange
+from zipper_spark.formats.interface import Patch, Rewrite, Store
+from zipper_spark.ledger.entry import Partition
+from zipper_spark.ledger.state import State
+from zipper_spark.model.calendar import Window
+from zipper_spark.model.dates import DateRange
+from zipper_spark.planning import scale as sizing
 from zipper_spark.results import DayCounts
-from zipper_spark.stores.base import Patch, Rewrite, Store
-from zipper_spark.stores.entry import Partition
-from zipper_spark.stores.state import State
+from zipper_spark.spark import sql
 
 
 class Versions:

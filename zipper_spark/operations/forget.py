@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from pyspark.sql import DataFrame
 
-from zipper_spark.core import schema
 from zipper_spark.core.chosen_keys import ChosenKeys, key_frame
 from zipper_spark.core.layout import Layout
-from zipper_spark.core.sizing import Scale
+from zipper_spark.formats.interface import Rewrite, Store
+from zipper_spark.ledger.entry import Entry, Partition
+from zipper_spark.model import schema
 from zipper_spark.operations.edit import sized
 from zipper_spark.operations.outcome import result_of
+from zipper_spark.planning.scale import Scale
 from zipper_spark.results import RunResult
-from zipper_spark.stores.base import Rewrite, Store
-from zipper_spark.stores.entry import Entry, Partition
 
 _RELOAD_WARNING = (
     "A reload, a backfill or the next snapshot brings a key back, unless it is purged from the source too."

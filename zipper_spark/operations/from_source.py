@@ -7,8 +7,8 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from zipper_spark import sources
-from zipper_spark.dates import ONE_DAY, as_ranges, days_between, describe, require_backfill_range
 from zipper_spark.errors import SourceError
+from zipper_spark.model.dates import ONE_DAY, as_ranges, days_between, describe, require_backfill_range
 from zipper_spark.operations.load import Load
 from zipper_spark.results import RunResult
 from zipper_spark.sources.delivery import Delivery

@@ -10,22 +10,25 @@ from dataclasses import replace
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from zipper_spark import jvm
-from zipper_spark.config import ChangesConfig
-from zipper_spark.core import absent_fields, backfill, diff, guards, reads, sizing, splice
-from zipper_spark.core.calendar import Calendar, Window
+from zipper_spark.core import absent_fields, backfill, guards, splice
+from zipper_spark.core import sets as diff
 from zipper_spark.core.limits import require_within
-from zipper_spark.core.schema import lower_names
-from zipper_spark.dates import as_ranges, describe
 from zipper_spark.errors import SchemaError, SourceError
+from zipper_spark.formats.interface import Store
+from zipper_spark.ledger.entry import Entry
+from zipper_spark.model.calendar import Calendar, Window
+from zipper_spark.model.dates import as_ranges, describe
+from zipper_spark.model.schema import lower_names
+from zipper_spark.model.table_config import ChangesConfig
 from zipper_spark.operations.edit import Edit, Versions
-from zipper_spark.operations.intake import DateRefusedError, Input, deduplicated, take_in
 from zipper_spark.operations.new_day import NewDay
 from zipper_spark.operations.outcome import conclude
+from zipper_spark.planning import scale as sizing
+from zipper_spark.planning import two_reads as reads
+from zipper_spark.planning.intake import DateRefusedError, Input, deduplicated, take_in
 from zipper_spark.results import DayCounts, RunResult, describe_keys
 from zipper_spark.sources.delivery import Delivery
-from zipper_spark.stores.base import Store
-from zipper_spark.stores.entry import Entry
+from zipper_spark.spark import jvm
 
 log = logging.getLogger(__name__)
 

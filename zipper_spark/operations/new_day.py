@@ -7,12 +7,12 @@ from collections.abc import Mapping
 
 from pyspark.sql import DataFrame
 
-from zipper_spark.core import sizing
-from zipper_spark.dates import DateRange
+from zipper_spark.formats.interface import Patch, Rewrite
+from zipper_spark.ledger.entry import Partition
+from zipper_spark.model.dates import DateRange
 from zipper_spark.operations.edit import Versions, sized
+from zipper_spark.planning import scale as sizing
 from zipper_spark.results import DayCounts
-from zipper_spark.stores.base import Patch, Rewrite
-from zipper_spark.stores.entry import Partition
 
 
 class NewDay:

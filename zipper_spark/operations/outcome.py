@@ -5,13 +5,13 @@ from __future__ import annotations
 import logging
 from typing import Any
 
-from zipper_spark.dates import as_ranges
+from zipper_spark.formats.interface import Store
+from zipper_spark.ledger.entry import Entry
+from zipper_spark.ledger.state import State
+from zipper_spark.model.dates import as_ranges
 from zipper_spark.operations.edit import Edit
 from zipper_spark.operations.new_day import NewDay
 from zipper_spark.results import COUNTS, RunResult
-from zipper_spark.stores.base import Store
-from zipper_spark.stores.entry import Entry
-from zipper_spark.stores.state import State
 
 log = logging.getLogger(__name__)
 

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import datetime as dt
 
-from zipper_spark.core import schema, splice
-from zipper_spark.core.calendar import Window
+from zipper_spark.core import splice
 from zipper_spark.core.layout import Layout
+from zipper_spark.formats.interface import Store
+from zipper_spark.ledger.entry import Entry
+from zipper_spark.model import schema
+from zipper_spark.model.calendar import Window
 from zipper_spark.operations.edit import Edit, Versions
 from zipper_spark.operations.outcome import conclude
 from zipper_spark.results import RunResult
-from zipper_spark.stores.base import Store
-from zipper_spark.stores.entry import Entry
 
 
 def rollback(store: Store, day: dt.date, dry_run: bool) -> RunResult:

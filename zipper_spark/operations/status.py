@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from zipper_spark.dates import ONE_DAY, DateRange, as_ranges
+from zipper_spark.formats.interface import Store
+from zipper_spark.model.dates import ONE_DAY, DateRange, as_ranges
 from zipper_spark.results import Status
-from zipper_spark.stores.base import Store
 
 _RECENT_RUNS = 10
 

@@ -6,17 +6,19 @@ import datetime as dt
 
 from pyspark.sql import DataFrame
 
-from zipper_spark import sql
-from zipper_spark.config import ChangesConfig, require_table_name
-from zipper_spark.core import checks, differences, queries, schema
-from zipper_spark.core.calendar import Calendar
+from zipper_spark.core import checks, differences, queries
 from zipper_spark.core.layout import SAMPLE_SIZE, Layout
-from zipper_spark.core.sizing import Scale
 from zipper_spark.errors import ConfigError, SchemaError, TableStateError
-from zipper_spark.operations.intake import DateRefusedError, deduplicated, take_in
+from zipper_spark.formats.interface import Store
+from zipper_spark.model import schema
+from zipper_spark.model.calendar import Calendar
+from zipper_spark.model.names import require_table_name
+from zipper_spark.model.table_config import ChangesConfig
+from zipper_spark.planning.intake import DateRefusedError, deduplicated, take_in
+from zipper_spark.planning.scale import Scale
 from zipper_spark.results import Finding
 from zipper_spark.sources.delivery import Delivery
-from zipper_spark.stores.base import Store
+from zipper_spark.spark import sql
 
 
 def check_versions(stored: DataFrame, layout: Layout) -> list[Finding]:

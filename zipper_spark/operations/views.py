@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from zipper_spark import catalog, sql
-from zipper_spark.config import SourceConfig, require_table_name
 from zipper_spark.errors import ConfigError
-from zipper_spark.stores.base import Store
-from zipper_spark.validity import DateColumn
+from zipper_spark.formats.interface import Store
+from zipper_spark.model.names import require_table_name
+from zipper_spark.model.table_config import SourceConfig
+from zipper_spark.model.validity import DateColumn
+from zipper_spark.spark import catalog, sql
 
 _MARK = "zipper.view"
 

@@ -14,7 +14,7 @@ from pyspark.sql import functions as F
 from zipper_spark.core.display import as_text
 from zipper_spark.core.layout import Layout
 from zipper_spark.core.splice import IS_SOUND
-from zipper_spark.dates import to_date
+from zipper_spark.model.dates import to_date
 from zipper_spark.results import DayCounts
 
 MAX_TIMELINE_VERSIONS = 1_000

@@ -9,10 +9,10 @@ from rich.filesize import decimal
 
 from zipper_spark.core.chosen_keys import ChosenKeys, key_frame
 from zipper_spark.core.layout import Layout
-from zipper_spark.dates import ONE_DAY
+from zipper_spark.formats.interface import Store
+from zipper_spark.model.dates import ONE_DAY
 from zipper_spark.operations.status import status
 from zipper_spark.report import figures
-from zipper_spark.stores.base import Store
 
 
 def render(store: Store, layout: Layout, keys: ChosenKeys | None) -> str:

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 
 from pyspark.sql import SparkSession
 
-from zipper_spark.config import SourceConfig, TableConfig
 from zipper_spark.errors import ConfigError, SourceError
+from zipper_spark.model.table_config import SourceConfig, TableConfig
 from zipper_spark.sources.delivery import Delivery
 from zipper_spark.sources.key_files import read_keys as read_keys
 from zipper_spark.sources.paths import read_paths

@@ -10,11 +10,11 @@ from dataclasses import dataclass, field
 from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame, SparkSession
 
-from zipper_spark import jvm
-from zipper_spark.config import SourceConfig
 from zipper_spark.errors import SourceError
-from zipper_spark.files import from_uri, is_below, no_glob
+from zipper_spark.model.table_config import SourceConfig
 from zipper_spark.sources.listing import Listed, parent
+from zipper_spark.spark import jvm
+from zipper_spark.spark.files import from_uri, is_below, no_glob
 
 _WRITING, _FINISHED, _STREAM_LOG, _DELTA_LOG = "_temporary", "_SUCCESS", "_spark_metadata", "_delta_log"
 _HIDDEN_PART = re.compile(r"\.inprogress\b|^\.distcp\.tmp|\._COPYING_$")  # Flink, DistCp and `hdfs dfs -put`

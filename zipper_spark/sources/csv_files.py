@@ -10,13 +10,13 @@ from functools import reduce
 from pyspark.sql import SparkSession
 from pyspark.sql import types as T
 
-from zipper_spark import sql
-from zipper_spark.config import SourceConfig
 from zipper_spark.errors import ConfigError, SourceError
+from zipper_spark.model.table_config import SourceConfig
 from zipper_spark.sources.csv_headers import Header, Records, find_headers
 from zipper_spark.sources.csv_rows import CsvRows
 from zipper_spark.sources.delivery import Delivery
 from zipper_spark.sources.folders import DataFile, folder_fields, folder_names, labelled
+from zipper_spark.spark import sql
 
 
 class CsvReader:

@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 from pyspark.sql import DataFrame, SparkSession
 
-from zipper_spark.config import SourceConfig
-from zipper_spark.core.schema import require_distinct_names
 from zipper_spark.core.strict import SHOWN
 from zipper_spark.errors import SourceError
-from zipper_spark.files import from_uri, no_glob
+from zipper_spark.model.schema import require_distinct_names
+from zipper_spark.model.table_config import SourceConfig
+from zipper_spark.spark.files import from_uri, no_glob
 
 ENCODING_FIX = "Set source.options.encoding, for example to GB18030, windows-1252 or UTF-16."
 _DEFAULTS = {"multiline": "true", "escape": '"', "unescapedquotehandling": "RAISE_ERROR"}

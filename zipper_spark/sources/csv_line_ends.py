@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from pyspark.sql import DataFrame, Row
 from pyspark.sql import functions as F
 
-from zipper_spark import sql
 from zipper_spark.errors import SourceError
-from zipper_spark.files import from_uri
 from zipper_spark.sources.csv_headers import Header, Records
+from zipper_spark.spark import sql
+from zipper_spark.spark.files import from_uri
 
 
 def signs(cells: Sequence[str]) -> list[str]:

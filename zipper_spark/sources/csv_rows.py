@@ -6,14 +6,14 @@ from pyspark.sql import DataFrame, Row
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from zipper_spark import sql
-from zipper_spark.config import SourceConfig
 from zipper_spark.core import strict
 from zipper_spark.errors import SourceError
-from zipper_spark.files import from_uri
+from zipper_spark.model.table_config import SourceConfig
 from zipper_spark.sources import csv_line_ends
 from zipper_spark.sources.csv_headers import ENCODING_FIX, Header, Records
 from zipper_spark.sources.spelling import advice, parsed_once, spelling_of
+from zipper_spark.spark import sql
+from zipper_spark.spark.files import from_uri
 
 _NO_WORD = "\uffff\ufffe"  # as nullValue, it leaves NULL to the fields that are empty and unquoted
 _THOUSANDS_OR_FRACTION = r"[+-]?[1-9]\d?\d?,\d{3}"

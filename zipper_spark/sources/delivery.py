@@ -9,11 +9,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
-from zipper_spark import sql
-from zipper_spark.config_section import suggestion
-from zipper_spark.core.schema import require_distinct_names
-from zipper_spark.dates import COMPACT, ISO, DatePattern
 from zipper_spark.errors import ConfigError, SourceError
+from zipper_spark.model.dates import COMPACT, ISO, DatePattern
+from zipper_spark.model.names import suggestion
+from zipper_spark.model.schema import require_distinct_names
+from zipper_spark.spark import sql
 
 
 @dataclasses.dataclass(frozen=True)

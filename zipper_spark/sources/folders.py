@@ -13,12 +13,12 @@ from urllib.parse import unquote
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import types as T
 
-from zipper_spark import sql
-from zipper_spark.config import SourceConfig
 from zipper_spark.core import strict
 from zipper_spark.errors import SourceError
-from zipper_spark.files import from_uri
+from zipper_spark.model.table_config import SourceConfig
 from zipper_spark.sources.listing import Listed, absolute, parent
+from zipper_spark.spark import sql
+from zipper_spark.spark.files import from_uri
 
 _NULL = "__HIVE_DEFAULT_PARTITION__"
 FolderValues = dict[str, Optional[str]]

@@ -10,16 +10,16 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from zipper_spark import sql
-from zipper_spark.config import SourceConfig
 from zipper_spark.core import strict
 from zipper_spark.errors import SourceError
-from zipper_spark.files import from_uri, no_glob
+from zipper_spark.model.table_config import SourceConfig
 from zipper_spark.sources import json_values
 from zipper_spark.sources.csv_headers import ENCODING_FIX
 from zipper_spark.sources.delivery import Delivery
 from zipper_spark.sources.folders import DataFile, labelled
 from zipper_spark.sources.spelling import advice, parsed_once, spelling_of
+from zipper_spark.spark import sql
+from zipper_spark.spark.files import from_uri, no_glob
 
 _FIELDS_NAMED = 20
 _FILE_OPTIONS = ("pathglobfilter", "modifiedafter", "modifiedbefore", "linesep")

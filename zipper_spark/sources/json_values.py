@@ -11,10 +11,10 @@ from dataclasses import dataclass, replace
 
 from pyspark.sql import types as T
 
-from zipper_spark import sql
 from zipper_spark.core import strict
 from zipper_spark.core.strict import let
 from zipper_spark.sources.spelling import advice
+from zipper_spark.spark import sql
 
 MAX_DEPTH = 32
 STRING = r""""(?:[^"\\]++|\\.)*+"|'(?:[^'\\]++|\\.)*+'"""

@@ -7,9 +7,9 @@ import logging
 
 from pyspark.sql import DataFrame, SparkSession
 
-from zipper_spark.config import SourceConfig, TableConfig
 from zipper_spark.core.chosen_keys import with_origin
 from zipper_spark.errors import SourceError
+from zipper_spark.model.table_config import SourceConfig, TableConfig
 from zipper_spark.sources.paths import read_paths
 
 log = logging.getLogger(__name__)

@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 from pyspark.sql import SparkSession
 
-from zipper_spark.config import SourceConfig
-from zipper_spark.files import files_for, no_glob, plain_location
+from zipper_spark.model.table_config import SourceConfig
+from zipper_spark.spark.files import files_for, no_glob, plain_location
 
 # What uploaders add to the name of a file until it is whole.
 PARTIAL_ENDINGS = ("._COPYING_", ".crdownload", ".filepart", ".inprogress", ".part", ".partial", ".tmp")

@@ -11,8 +11,8 @@ from pyspark.errors import AnalysisException, ParseException
 from pyspark.sql import SparkSession
 from pyspark.sql import types as T
 
-from zipper_spark.config import SourceConfig
 from zipper_spark.errors import ConfigError, SourceError
+from zipper_spark.model.table_config import SourceConfig
 from zipper_spark.sources.arrival import Arrivals
 from zipper_spark.sources.csv_files import CsvReader
 from zipper_spark.sources.delivery import Delivery, read_dates, without_column

@@ -9,7 +9,7 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from zipper_spark.core.strict import Spelling
-from zipper_spark.settings import temporarily
+from zipper_spark.spark.settings import temporarily
 
 _DECIMAL_MARKS = ".,\u066b"
 _PATTERNS = {"date": "dateFormat", "timestamp": "timestampFormat", "timestamp_ntz": "timestampNTZFormat"}

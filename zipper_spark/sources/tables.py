@@ -13,11 +13,11 @@ from functools import reduce
 from pyspark.errors import AnalysisException, ParseException
 from pyspark.sql import DataFrame, SparkSession
 
-from zipper_spark import catalog, jvm, sql
-from zipper_spark.config import SourceConfig
-from zipper_spark.dates import ISO
 from zipper_spark.errors import ConfigError, SourceError
+from zipper_spark.model.dates import ISO
+from zipper_spark.model.table_config import SourceConfig
 from zipper_spark.sources.delivery import Delivery, dated, dates_in, find_column, read_dates, spellings_of_day
+from zipper_spark.spark import catalog, jvm, sql
 
 MAX_QUERY_DAYS = 1_000
 _NAME_AFTER_FROM = re.compile(r"\b(?:from|join)\s+((?:\w+|`[^`]+`)(?:\.(?:\w+|`[^`]+`))*)", re.IGNORECASE)

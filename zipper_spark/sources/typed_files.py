@@ -10,12 +10,12 @@ from concurrent.futures import ThreadPoolExecutor
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import types as T
 
-from zipper_spark import sql
-from zipper_spark.config import SourceConfig
-from zipper_spark.files import no_glob
+from zipper_spark.model.table_config import SourceConfig
 from zipper_spark.sources.delivery import Delivery
 from zipper_spark.sources.folders import DataFile, folder_fields, folder_names, labelled
 from zipper_spark.sources.json_files import JsonReader
+from zipper_spark.spark import sql
+from zipper_spark.spark.files import no_glob
 
 
 class TypedReader:

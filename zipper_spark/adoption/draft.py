@@ -1,0 +1,96 @@
+"""Writing a commented configuration for a table that exists."""
+
+from __future__ import annotations
+
+import textwrap
+from collections.abc import Sequence
+
+import yaml
+from pyspark.sql import SparkSession
+
+from zipper_spark.adoption.survey import Survey, survey
+from zipper_spark.errors import ConfigError
+from zipper_spark.model.names import require_table_name, suggestion
+from zipper_spark.spark import catalog, sql
+from zipper_spark.spark.settings import run_settings
+
+
+def draft_config(spark: SparkSession, table: str, keys: Sequence[str] = (), table_format: str | None = None) -> str:
+    """YAML that describes an existing zipper table, or a new one for a source table. Its comments list the doubts."""
+    quoted = sql.table_name(require_table_name(table, "The table"))
+    with run_settings(spark):
+        try:
+            description = catalog.describe(spark, quoted)
+            if description is None:
+                raise ConfigError(f"There is no table {table}. In local mode, is --warehouse right?")
+            rows = spark.table(quoted)
+        except Exception as error:
+            if "DATA_SOURCE_NOT_FOUND" in str(error) and "delta" in str(error).lower():
+                raise ConfigError(
+                    f"{table} is a Delta table, and the session has no Delta. Add --format delta."
+                ) from None
+            raise
+        for key in keys:
+            if key.lower() not in map(str.lower, rows.columns):
+                raise ConfigError(f"{table} has no column {key!r}. {suggestion(key, rows.columns)}")
+        found = survey(rows, description.partition_columns, keys)
+    stored_as = "delta" if description.provider == "delta" else "hive"
+    lines = _history(table, stored_as, found) if found.is_history else _source(table, table_format or stored_as, found)
+    doubts = (textwrap.fill(d, 110, initial_indent="# CHECK: ", subsequent_indent="#   ") for d in found.doubts)
+    return "\n".join([*doubts, *lines]) + "\n"
+
+
+def _source(table: str, table_format: str, found: Survey) -> list[str]:
+    lines = [
+        _line("table", f"{table}_history", "the first load creates it"),
+        _line("format", table_format, "hive or delta"),
+        _line("keys", found.keys, "the columns that identify a row"),
+        "source:",
+        _line("  table", table),
+    ]
+    if found.day:
+        lines.append(_line("  date_column", found.day.name, "tells the days apart; it is not stored"))
+        lines.append(_line("  date_format", found.day.pattern.pattern))
+    else:
+        lines.append(_line("  live", True, "it shows only the present, so a run for an older date is refused"))
+    return [*lines, "# ignore: [etl_time]  # columns whose changes should open no version"]
+
+
+def _history(table: str, table_format: str, found: Survey) -> list[str]:
+    assert found.end and found.partition
+    intervals = {"closed": "a version replaced on D ends on D-1", "half_open": "a version replaced on D ends on D"}
+    unknown = "closed if " + ", half_open if ".join(intervals.values())
+    lines = [
+        f"# Next: zipper-spark adopt THIS_FILE --last-date D (the last loaded date:{found.last_change} or later).",
+        _line("table", table),
+        _line("format", table_format),
+        _line("keys", found.keys, "the columns that identify a row"),
+        "validity:",
+        _line("  start", found.start.name if found.start else "UNKNOWN"),
+        _line("  end", found.end.name),
+        _line("  type", found.end.type),
+        *([_line("  format", found.end.pattern.pattern)] if found.end.type == "string" else []),
+        _line("  open_end", found.open_end, "the end date of the open rows"),
+        _line("  interval", found.interval or "UNKNOWN", intervals.get(found.interval or "", unknown)),
+    ]
+    if found.partition != found.end:
+        lines.append(_line("  partition", found.partition.name, "the partition column, a copy of the end date"))
+        lines.append(_line("  partition_type", found.partition.type))
+        lines.append(_line("  partition_format", found.partition.pattern.pattern))
+    if table_format == "hive":
+        lines += [
+            "# CHECK: The data cannot tell how the table is read. Turn on one of these two lines.",
+            "# publish: repoint  # every reader goes through the metastore",
+            "# publish: overwrite  # some read the table's directory; run one job at a time",
+        ]
+    return [
+        *lines,
+        "# CHECK: Nor can it tell where the snapshots come from, or which columns the old job left uncompared.",
+        "# source: {table: ods.customer, date_column: dt}",
+        "# ignore: [etl_time]",
+    ]
+
+
+def _line(key: str, value: object, comment: str = "") -> str:
+    written = yaml.safe_dump([value], default_flow_style=True, allow_unicode=True, width=10**6).strip()[1:-1]
+    return f"{key}: {written}" + (f"  # {comment}" if comment else "")

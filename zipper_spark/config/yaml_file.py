@@ -1,0 +1,54 @@
+"""Reading YAML with every scalar as text, so that `no`, `on` and `010` survive as column names."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from zipper_spark.config.section import NullWord
+from zipper_spark.errors import ConfigError
+
+MAX_BYTES = 1_000_000
+MAX_DEPTH = 20
+_NULL_WORDS = ("", "~", "null", "Null", "NULL")
+
+
+class _TextLoader(yaml.BaseLoader):
+    depth = 0
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        self.depth += 1
+        if self.depth > MAX_DEPTH:
+            raise yaml.YAMLError(f"it is nested more than {MAX_DEPTH} levels deep")
+        node = super().compose_node(parent, index)
+        self.depth -= 1
+        return node
+
+    def construct_mapping(self, node: Any, deep: bool = False) -> Any:
+        mapping = super().construct_mapping(node, deep)
+        seen = set()
+        for key, value in node.value:
+            if key.value in seen:
+                raise yaml.YAMLError(f"line {key.start_mark.line + 1} repeats the key {key.value!r}")
+            seen.add(key.value)
+            if isinstance(value, yaml.ScalarNode) and value.style is None and value.value in _NULL_WORDS:
+                mapping[key.value] = NullWord(value.value)
+        return mapping
+
+
+def read_yaml(path: Path) -> Any:
+    try:
+        with path.open("rb") as stream:
+            content = stream.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise ConfigError(f"Cannot read the configuration {path}: {error.strerror}.") from None
+    if len(content) > MAX_BYTES:
+        raise ConfigError(f"{path} is over the limit of {MAX_BYTES:,} bytes for a configuration. Is it the right file?")
+    try:
+        return yaml.load(content, _TextLoader)
+    except yaml.reader.ReaderError as error:
+        raise ConfigError(f"{path} is not UTF-8 text (see byte {error.position}). Save it as UTF-8.") from None
+    except yaml.YAMLError as error:
+        raise ConfigError(f"{path} is not valid YAML: {error}") from None

@@ -1,0 +1,1 @@
+"""Tables of plain Parquet or ORC files, whose partitions a Hive metastore lists."""

@@ -1,0 +1,61 @@
+"""Which columns and values a Hive table can take."""
+
+from __future__ import annotations
+
+import logging
+import re
+import uuid
+
+from pyspark.errors import AnalysisException
+from pyspark.sql import types as T
+
+from zipper_spark.errors import SchemaError
+from zipper_spark.formats.hive.partitions import HiveTable
+from zipper_spark.model.schema import Columns, lower_names, nested_names, nested_types
+from zipper_spark.spark import catalog, sql
+
+log = logging.getLogger(__name__)
+
+LONGEST_COMMENT = 255  # the metastore's column for it holds no more
+_SERDE_TYPES = re.compile(
+    "string|boolean|byte|short|integer|long|float|double|decimal|date|timestamp|binary|struct|array|map"
+)
+
+
+def suits_serde(column: T.StructField) -> bool:
+    has_plain_names = all(re.fullmatch(r"\w+", name, re.ASCII) for name in nested_names(column.dataType))
+    return has_plain_names and all(_SERDE_TYPES.fullmatch(inner.typeName()) for inner in nested_types(column.dataType))
+
+
+def require_storable_names(column: T.StructField, file_format: str) -> None:
+    if "," in column.name:
+        raise SchemaError(f"Hive cannot store the column name {column.name!r}, for its comma. Rename it.")
+    if file_format == "orc" and any("`" in name for name in (column.name, *nested_names(column.dataType))):
+        raise SchemaError(f"ORC loses the column {column.name!r}, for the backquote in a name. Rename it.")
+
+
+def add_columns(hive: HiveTable, columns: Columns, table: str = "") -> None:
+    """Those that the table lacks. `table` names a stand-in for it."""
+    table = table or hive.table
+    hive.spark.catalog.refreshTable(table)
+    present = lower_names(hive.spark.table(table).schema.fields)
+    if missing := [column for column in columns if column.name.lower() not in present]:
+        hive.spark.sql(f"ALTER TABLE {table} ADD COLUMNS ({sql.column_definitions(missing, LONGEST_COMMENT)})")
+
+
+def rejection(hive: HiveTable, columns: Columns) -> str:
+    """Why the metastore would not add the columns, found on an empty copy of the table. Empty if it would."""
+    spark, trial = hive.spark, f"{sql.name(hive.database)}.zipper_trial_{uuid.uuid4().hex}"
+    try:  # with a location the copy is external, so dropping it deletes nothing
+        spark.sql(f"CREATE TABLE {trial} LIKE {hive.table} LOCATION {sql.text(hive.vacant)}")
+    except AnalysisException as error:
+        log.warning("The new columns could not be tried on a copy of the table: %s", catalog.cause_of(error))
+        return ""
+    try:
+        add_columns(hive, columns, trial)
+        altered = lower_names(columns) - lower_names(spark.table(trial).schema.fields)
+        return f"it would change the name {min(altered)!r}" if altered else ""
+    except AnalysisException as error:
+        return catalog.cause_of(error)
+    finally:  # if the metastore is down, this fails too, and the columns are not blamed
+        spark.sql(f"DROP TABLE IF EXISTS {trial}")

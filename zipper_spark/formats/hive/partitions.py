@@ -1,0 +1,113 @@
+"""A Hive table's partitions: where they point, what files they hold, and moving them."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+from collections.abc import Iterable, Mapping, Sequence
+
+from pyspark.sql import SparkSession
+
+from zipper_spark.model.validity import Validity
+from zipper_spark.spark import catalog, jvm, sql
+from zipper_spark.spark.files import File, files_for, from_uri, no_glob, plain_location
+
+
+def digest(lines: Iterable[str]) -> str:
+    return hashlib.sha256("\n".join(sorted(lines)).encode()).hexdigest()[:16]
+
+
+def files_digest(directory: str, files: Iterable[File]) -> str:
+    return digest(f"{file.path[len(directory) :]} {file.size}" for file in files if file.size)
+
+
+class HiveTable:
+    def __init__(self, spark: SparkSession, table: str, description: catalog.Description, validity: Validity) -> None:
+        self.spark, self.table, self.description, self.validity = spark, table, description, validity
+        self.root = description.location
+        self.own_root = f"{self.root}/_zipper"
+        self.notes = f"{self.own_root}/notes"
+        self.vacant = f"{self.own_root}/vacant"  # always empty
+        self.database = description.details["Database"]
+        self.name = f"{self.database}.{description.details['Table']}"
+        self.column = description.partition_columns[0]
+        self.files = files_for(spark)
+        self._metastore = None
+        if jvm.is_available(spark):
+            self._metastore = jvm.Partitions(spark, self.database, description.details["Table"], self.column)
+
+    def labels(self) -> set[str]:
+        return {values[0] for values in catalog.partition_values(self.spark, self.table)}
+
+    def directory_name(self, label: str) -> str:
+        """As Hive and Spark escape it."""
+
+        def escape(part: str) -> str:
+            return re.sub(r"""["#%'*/:=?\\{\[\]^]""", lambda found: f"%{ord(found.group()):02X}", part)
+
+        return f"{escape(self.column)}={escape(label)}"
+
+    def plain_directory(self, label: str) -> str:
+        """Where Hive itself would put the partition."""
+        return f"{self.root}/{self.directory_name(label)}"
+
+    def digest_of(self, directory: str) -> str:
+        return files_digest(directory, self.files.below(directory))
+
+    def holds_data(self, directory: str) -> bool:
+        """Hidden folders count, since a killed job leaves its rows in them."""
+        for file in self.files.glob(no_glob(directory), with_hidden=True):
+            name = file.path.rpartition("/")[2]
+            is_hidden_folder = file.path != directory and name.startswith(("_", ".")) and not name.endswith(".crc")
+            if file.size or (is_hidden_folder and self.holds_data(file.path)):
+                return True
+        return False
+
+    def leave_note(self, run: str) -> None:
+        """The note's age tells the sweep when the run last did something."""
+        self.files.touch(f"{self.notes}/{run}")
+
+    def directories_in_use(self) -> set[str]:
+        """Of all partitions. Without a JVM, asking for each one's location would take minutes."""
+        if self._metastore:
+            return set(self.locations(sorted(self.labels())).values())
+        self.spark.catalog.refreshTable(self.table)
+        return {from_uri(uri).rpartition("/")[0] for uri in self.spark.table(self.table).inputFiles()}
+
+    def locations(self, labels: Sequence[str]) -> dict[str, str]:
+        """Of partitions that exist."""
+        if self._metastore:
+            return {label: plain_location(found) for label, found in self._metastore.locations(labels).items()}
+        return {label: self._location_by_sql(label) for label in labels}
+
+    def point(self, locations: Mapping[str, str], existing: set[str]) -> None:
+        """Make the partitions point at these directories. It is safe to repeat."""
+        if self._metastore:
+            # New partitions start out vacant, so that readers see all of the switch or none of it.
+            self._add({label: self.vacant for label in locations if label not in existing})
+            self._metastore.repoint(locations)
+            if "Statistics" in self.description.details:
+                self._metastore.drop_table_statistics()
+        else:
+            # The open partition goes last: meanwhile a changed key shows twice, rather than not at all.
+            for label in sorted(locations, key=lambda label: label == self.validity.open_label):
+                if label not in existing:
+                    self._add({label: locations[label]})
+                self._set_location(label, locations[label])
+        self.spark.catalog.refreshTable(self.table)
+
+    def _add(self, locations: Mapping[str, str]) -> None:
+        if locations:
+            specs = " ".join(f"{self._spec(label)} LOCATION {sql.text(place)}" for label, place in locations.items())
+            self.spark.sql(f"ALTER TABLE {self.table} ADD IF NOT EXISTS {specs}")
+
+    def _set_location(self, label: str, location: str) -> None:
+        self.spark.sql(f"ALTER TABLE {self.table} {self._spec(label)} SET LOCATION {sql.text(location)}")
+
+    def _location_by_sql(self, label: str) -> str:
+        rows = self.spark.sql(f"DESCRIBE TABLE EXTENDED {self.table} {self._spec(label)}").collect()
+        details = rows[[row[0] for row in rows].index("# Detailed Partition Information") :]
+        return plain_location(next(row[1] for row in details if row[0] == "Location"))
+
+    def _spec(self, label: str) -> str:
+        return f"PARTITION ({sql.name(self.column)} = {sql.text(label)})"

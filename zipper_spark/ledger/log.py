@@ -1,0 +1,139 @@
+"""The ledger: a Parquet table with one partition for each entry.
+
+Adding a partition fails if it exists, so of two runs that want one `seq` the metastore lets exactly one have it.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
+
+from zipper_spark.errors import TableStateError
+from zipper_spark.ledger.entry import FORMAT_VERSION, Entry
+from zipper_spark.results import COUNTS
+from zipper_spark.spark import catalog, sql
+from zipper_spark.spark.files import PRIVATE_DIRECTORY
+
+_COLUMNS = {
+    "format_version": "int",
+    "run_id": "string",
+    "operation": "string",
+    "first_date": "date",
+    "last_date": "date",
+    **dict.fromkeys(COUNTS, "bigint"),
+    "forced": "boolean",
+    "committed_at": "timestamp",
+    "entry": "string",
+}
+
+
+class Position(NamedTuple):
+    seq: int  # of the last entry, or 0
+    is_done: bool
+
+
+class Ledger:
+    def __init__(self, spark: SparkSession, name: str) -> None:
+        self.spark, self.name, self.table = spark, name, sql.table_name(name)
+        self._location, self._exists = "", False
+
+    @property
+    def location(self) -> str:
+        if not self._location:
+            description = catalog.describe(self.spark, self.table)
+            assert description is not None
+            self._location = description.location
+        return self._location
+
+    def create(self) -> None:
+        columns = ", ".join(f"{name} {type_}" for name, type_ in _COLUMNS.items())
+        self.spark.sql(
+            f"CREATE TABLE IF NOT EXISTS {self.table} ({columns}, seq int, phase string) USING parquet "
+            "PARTITIONED BY (seq, phase) COMMENT 'The runs of a zipper table. Do not edit.' "
+            "TBLPROPERTIES ('discover.partitions' = 'false')"
+        )
+
+    def position(self) -> Position | None:
+        """None if there is no ledger."""
+        self._exists = self._exists or self.spark.catalog.tableExists(self.table)
+        if not self._exists:
+            return None
+        slots = {(int(seq), phase) for seq, phase in catalog.partition_values(self.spark, self.table)}
+        last = max((seq for seq, phase in slots if phase == "commit"), default=0)
+        return Position(last, not last or (last, "done") in slots)
+
+    def last_seq(self) -> int:
+        return (self.position() or Position(0, True)).seq
+
+    def entries(self, first: int, last: int) -> list[Entry]:
+        if first > last:
+            return []
+        wanted = self.spark.table(self.table).where(f"phase = 'commit' AND seq >= {first} AND seq <= {last}")
+        entries = sorted((Entry.from_json(row[0]) for row in wanted.selectExpr("entry").collect()), key=lambda e: e.seq)
+        if [entry.seq for entry in entries] != list(range(first, last + 1)):
+            raise TableStateError(
+                f"The ledger {self.name} has lost entries between {first} and {last}. Restore its files, or drop it "
+                "and run `zipper-spark adopt` to start a new one."
+            )
+        return entries
+
+    def entry(self, seq: int) -> Entry:
+        return self.entries(seq, seq)[0]
+
+    def frame(self) -> DataFrame:
+        if self.position() is None:
+            columns = {"seq": "int", **_COLUMNS}
+            return self.spark.range(0).selectExpr(*(f"CAST(NULL AS {t}) AS {name}" for name, t in columns.items()))
+        return self.spark.table(self.table).where("phase = 'commit'").select("seq", *_COLUMNS).orderBy("seq")
+
+    def loaded_dates_sql(self, column: str) -> str:
+        """A query for the loaded dates, as ISO text, that stays right as runs are added."""
+        runs = f"FROM {self.table} WHERE phase = 'commit'"
+        ranges = "flatten(from_json(entry, 'loaded array<struct<dates:array<array<string>>>>').loaded.dates)"
+        return f"""
+  SELECT DISTINCT string(day) AS {column} FROM (
+    SELECT seq, date_add(date(span[0]), n) AS day FROM (SELECT seq, explode({ranges}) AS span {runs})
+    LATERAL VIEW explode(sequence(0, datediff(date(span[1]), date(span[0])))) AS n
+  ) loads LEFT ANTI JOIN (
+    SELECT seq, date(get_json_object(entry, '$.dropped_from')) AS first {runs}
+    AND operation IN ('rollback', 'adopt')
+  ) drops ON drops.seq > loads.seq AND drops.first <= loads.day
+"""
+
+    def directory(self, name: str) -> str:
+        return f"{self.location}/{name}"
+
+    def append(self, entry: Entry, directory_name: str) -> bool:
+        """False if another run has the entry's `seq`."""
+        directory = self.directory(directory_name)
+        self._write_file(entry, directory)
+        try:
+            self._claim(entry.seq, directory)
+        except Exception:
+            # A call that was retried on the way may have won all the same.
+            if self.last_seq() < entry.seq:
+                raise
+            if self.entry(entry.seq).run_id != entry.run_id:
+                return False
+        return True
+
+    def mark_done(self, seq: int) -> None:
+        """The markers share one empty directory, which spares making one for each run."""
+        slot = f"PARTITION (seq = {seq}, phase = 'done') LOCATION {sql.text(self.directory('done'))}"
+        self.spark.sql(f"ALTER TABLE {self.table} ADD IF NOT EXISTS {slot}")
+
+    def _write_file(self, entry: Entry, directory: str) -> None:
+        first, last = (min(entry.loaded), max(entry.loaded)) if entry.loaded else (entry.dropped_from, None)
+        values = [
+            *(FORMAT_VERSION, entry.run_id, entry.operation, first and str(first), last and str(last)),
+            *map(entry.total, COUNTS),
+            *(entry.forced, entry.committed_at, entry.to_json()),
+        ]
+        row = (F.lit(value).cast(type_).alias(name) for value, (name, type_) in zip(values, _COLUMNS.items()))
+        self.spark.range(0, 1, 1, 1).select(*row).write.options(**PRIVATE_DIRECTORY).parquet(directory)
+
+    def _claim(self, seq: int, directory: str) -> None:
+        slot = f"PARTITION (seq = {seq}, phase = 'commit')"
+        self.spark.sql(f"ALTER TABLE {self.table} ADD {slot} LOCATION {sql.text(directory)}")

@@ -1,0 +1,1 @@
+"""Plain values that describe a table. Nothing here runs a Spark job."""

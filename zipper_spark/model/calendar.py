@@ -1,0 +1,71 @@
+"""The loaded dates, and what they allow."""
+
+from __future__ import annotations
+
+import datetime as dt
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from zipper_spark.errors import OutOfOrderError
+from zipper_spark.model.dates import as_ranges, describe
+
+
+class Day(NamedTuple):
+    columns: frozenset[str]  # that its input had, in lower case
+    partial: bool  # built on the day before: a change batch, or `missing_keys: keep`
+
+
+class Window(NamedTuple):
+    """Dates whose states are replaced: from `first` up to the next loaded date that stays."""
+
+    first: dt.date
+    resume: dt.date
+
+
+class Calendar:
+    """The loaded dates as a run on `dates` sees them: those that it replaces, and those that stay."""
+
+    def __init__(self, loaded: Mapping[dt.date, Day], dates: Iterable[dt.date], keeps_snapshots: bool = False) -> None:
+        """With `keeps_snapshots`, batches may be replayed up to a snapshot, which does not build on them."""
+        self.loaded, self.keeps_snapshots = loaded, keeps_snapshots
+        self.dates = sorted(dates)
+        self.staying = sorted(loaded.keys() - set(self.dates))
+
+    def next_staying(self, day: dt.date) -> dt.date | None:
+        position = bisect_right(self.staying, day)
+        return self.staying[position] if position < len(self.staying) else None
+
+    def windows(self, open_end: dt.date) -> list[Window]:
+        firsts: dict[dt.date, dt.date] = {}
+        for day in self.dates:
+            firsts.setdefault(self.next_staying(day) or open_end, day)
+        return [Window(first, resume) for resume, first in firsts.items()]
+
+    def expected_columns(self, day: dt.date, incoming: Mapping[dt.date, Day]) -> frozenset[str]:
+        """The previous loaded date's columns, less those that this date was already accepted without."""
+        earlier = [dates[i - 1] for dates in (self.staying, self.dates) if (i := bisect_left(dates, day))]
+        if not earlier:
+            return frozenset()
+        previous = max(earlier)
+        expected = (incoming.get(previous) or self.loaded[previous]).columns
+        return expected & self.loaded[day].columns if day in self.loaded else expected
+
+    def require_in_order(self, day: dt.date, partial: bool) -> None:
+        following = self.next_staying(day)
+        if following is None:
+            return
+        if not self.loaded[following].partial and (self.keeps_snapshots or not partial):
+            return
+        later = [date for date in self.staying if date > day]
+        if partial:
+            cause = f"A batch builds on the day before, so {day} cannot be loaded behind {following}."
+        else:
+            cause = f"{day} cannot be loaded directly beneath the batch of {following}, which was built on its past."
+        if partial and (self.keeps_snapshots or all(self.loaded[date].partial for date in later)):
+            last = max(later[-1], self.dates[-1])
+            fix = f"Replay the batches: `zipper-spark backfill CONFIG --from {self.dates[0]} --to {last}`."
+        else:
+            reload = describe(as_ranges([*later, *(date for date in self.dates if date >= day)]))
+            fix = f"Run `zipper-spark rollback CONFIG --date {day}`, then load these dates in order: {reload}."
+        raise OutOfOrderError(f"{cause} Nothing was changed. {fix}")

@@ -1,0 +1,21 @@
+"""Names of tables, columns and keys, as users write them."""
+
+from __future__ import annotations
+
+import difflib
+import re
+from collections.abc import Iterable
+
+from zipper_spark.errors import ConfigError
+
+
+def suggestion(wrong: str, known: Iterable[str]) -> str:
+    by_lower = {name.lower(): name for name in known}
+    nearest = difflib.get_close_matches(wrong.lower(), by_lower, n=1)
+    return f"Did you mean {by_lower[nearest[0]]!r}?" if nearest else f"Known: {', '.join(by_lower.values())}."
+
+
+def require_table_name(name: str, key: str) -> str:
+    if not re.fullmatch(r"\w+(\.\w+){0,2}", name, re.ASCII):
+        raise ConfigError(f"{key} is {name!r}, but must be like dw.customer_history: letters, digits and _.")
+    return name

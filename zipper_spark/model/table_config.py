@@ -1,0 +1,60 @@
+"""One table's configuration, as `config` gives it: checked and frozen."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from zipper_spark.model.dates import COMPACT, DatePattern
+from zipper_spark.model.validity import Validity
+
+
+@dataclass(frozen=True)
+class SourceConfig:
+    table: str = ""
+    query: str = ""
+    path: str = ""
+    date_column: str = ""
+    date_format: DatePattern = COMPACT
+    format: str = ""
+    options: Mapping[str, str] = field(default_factory=dict)  # names in lower case
+    schema: str = ""
+    skip_rows: int = 0
+    empty_strings: bool = False
+    success_file: str = ""
+    live: bool = False
+
+
+@dataclass(frozen=True)
+class ChangesConfig:
+    op_column: str = "op"
+    delete_values: tuple[str, ...] = ("D",)
+    order_by: tuple[str, ...] = ("seq",)
+    optional: frozenset[str] = frozenset()  # default column names, which count only if the input has them
+
+
+@dataclass(frozen=True)
+class TableConfig:
+    table: str
+    keys: tuple[str, ...]
+    format: str = "hive"
+    source: SourceConfig | None = None
+    validity: Validity = field(default_factory=Validity)
+    track: tuple[str, ...] | None = None
+    ignore: tuple[str, ...] = ()
+    overwrite: tuple[str, ...] = ()
+    latest_by: tuple[str, ...] = ()
+    missing_keys: str = "close"
+    missing_columns: str = "error"
+    max_deleted: float = 0.5
+    max_deleted_min_keys: int = 100
+    changes: ChangesConfig | None = None
+    location: str = ""
+    stored_as: str = "parquet"
+    publish: str = ""  # empty means repoint; adoption wants it spelled out
+    grace_hours: float = 24
+    deletion_vectors: bool = False
+
+    @property
+    def ledger(self) -> str:
+        return f"{self.table}__runs"

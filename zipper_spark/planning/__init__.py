@@ -1,0 +1,1 @@
+"""From an input to a ChangeSet. All tuning for speed lives here."""

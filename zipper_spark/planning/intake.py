@@ -1,0 +1,204 @@
+"""Checking an input's columns against the table, and bringing it to one row for each key and day."""
+
+from __future__ import annotations
+
+import datetime as dt
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import reduce
+
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+
+from zipper_spark.core import duplicates, events
+from zipper_spark.core.layout import Layout
+from zipper_spark.core.ordering import OrderColumn, Ordering
+from zipper_spark.errors import DuplicateKeyError, GuardError, OutOfOrderError, SchemaError, SourceError, ZipperError
+from zipper_spark.model import schema
+from zipper_spark.model.calendar import Calendar, Day
+from zipper_spark.model.table_config import ChangesConfig, TableConfig
+from zipper_spark.planning.scale import Scale
+from zipper_spark.results import describe_keys
+from zipper_spark.sources.delivery import Delivery
+from zipper_spark.sources.folders import as_table_types
+from zipper_spark.spark import sql
+
+
+@dataclass(frozen=True)
+class Input:
+    """Input rows in the working form, with `day` and `present`."""
+
+    rows: DataFrame
+    layout: Layout
+    days: dict[dt.date, Day]
+    is_events: bool
+    order_by: Sequence[OrderColumn] = ()
+    is_checkpointed: bool = False  # the source is read only once
+    is_unique: bool = False
+    duplicates: dict[dt.date, int] = field(default_factory=dict)
+    conflicts: dict[dt.date, ZipperError] = field(default_factory=dict)
+
+    @property
+    def is_partial(self) -> bool:
+        return next(iter(self.days.values())).partial
+
+    def checkpointed(self, scale: Scale) -> Input:
+        return self if self.is_checkpointed else replace(self, rows=scale.keep(self.rows), is_checkpointed=True)
+
+
+class DateRefusedError(Exception):
+    """Carries the date of a refusal, so that a backfill can look for a fault on an earlier one."""
+
+    def __init__(self, day: dt.date, refusal: ZipperError) -> None:
+        self.day, self.refusal = day, refusal
+
+
+def take_in(
+    spark: SparkSession,
+    deliveries: Sequence[Delivery],
+    columns: schema.Columns,
+    calendar: Calendar,
+    config: TableConfig,
+    changes: ChangesConfig | None,
+) -> Input:
+    deliveries = [_with_typed_folders(delivery, columns) for delivery in deliveries]
+    partial = changes is not None or config.missing_keys == "keep"
+    given = [_stored_columns(delivery, config, changes) for delivery in deliveries]
+    given_on = {day: fields for delivery, fields in zip(deliveries, given) for day in delivery.dates}
+    absent = {day: names for delivery in deliveries for day, names in delivery.absent.items()}
+    days: dict[dt.date, Day] = {}
+    for day in calendar.dates:
+        expected, fields = calendar.expected_columns(day, days), given_on.get(day)
+        try:
+            calendar.require_in_order(day, partial)
+            columns = columns if fields is None else schema.extend(columns, fields, expected, config, day)
+            _require_keys(absent.get(day, frozenset()), expected, config, day)
+        except (OutOfOrderError, SchemaError) as refusal:
+            raise DateRefusedError(day, refusal) from None
+        days[day] = Day(expected if fields is None else schema.lower_names(fields) - absent.get(day, set()), partial)
+    if not columns:
+        raise GuardError(f"The input for {calendar.dates[0]} is empty, and has no columns to create the table from.")
+    schema.require_known_options(columns, config)
+    layout = Layout(columns, config)
+    order_by: dict[tuple[int, str], OrderColumn] = {}
+    packed = [_pack(d.rows, d, layout, config, changes, order_by) for d in deliveries if d.rows is not None]
+    if not packed:
+        marks = ["'' AS day", "true AS present", "'' AS op", "'' AS first_null"]
+        packed = [layout.pack(spark.range(0), *(marks if changes else marks[:2]), only=[])]
+    rows = reduce(lambda a, b: a.unionByName(b, allowMissingColumns=True), packed)
+    if changes:
+        return Input(rows, layout, days, True, [order_by[place] for place in sorted(order_by)])
+    latest_by = [_order_column(slot, layout.slots[slot]) for slot in layout.slots_of(config.latest_by)]
+    return Input(rows, layout, days, False, latest_by)
+
+
+def deduplicated(given: Input, config: TableConfig, scale: Scale) -> Input:
+    """Collapses identical rows and picks the latest. Where neither works, it notes a conflict for that date."""
+    given = given.checkpointed(scale)  # the steps below must all see the same rows
+    layout, rows, others = given.layout, given.rows, None
+    conflicts: dict[str, ZipperError] = dict(events.faults(rows, layout)) if given.is_events else {}
+    if not given.is_events:  # a snapshot repeats few of its keys, and the others need not be shuffled
+        repeats = scale.keep(duplicates.repeats(rows, layout))
+        count = repeats.count()
+        if not count:
+            return replace(given, is_unique=True)
+        others = rows.join(scale.joinable(repeats, count), [*layout.key, "day"], "left_anti")
+        rows = rows.join(scale.joinable(repeats, count), [*layout.key, "day"], "left_semi")
+    ordering = Ordering.of(given.rows, given.order_by)
+    for day, (column, values) in ordering.undecidable(rows, layout.key).items():
+        conflicts.setdefault(day, _unsortable(day, column, values))
+    winners = scale.keep(duplicates.winners(rows.selectExpr("*", f"{ordering.rank()} AS rank"), layout))
+    per_day = winners.groupBy("day").agg(F.expr("sum(copies - 1)"), F.expr("count_if(is_tied)")).collect()
+    tied = sorted((day, keys) for day, _, keys in per_day if keys)
+    if tied:
+        conflicts.setdefault(tied[0][0], _conflict(winners, tied, given, config))
+    unique = winners.drop("is_tied", "copies")
+    return replace(
+        given,
+        rows=scale.fit(others.unionByName(unique)) if others else unique,
+        is_unique=True,
+        duplicates={dt.date.fromisoformat(day): copies for day, copies, _ in per_day},
+        conflicts={dt.date.fromisoformat(day): conflicts[day] for day in sorted(conflicts)},
+    )
+
+
+def _unsortable(day: str, column: str, values: Sequence[str]) -> SourceError:
+    return SourceError(
+        f"In the input for {day}, {column!r} orders a key's rows, and is text that does not sort by time: "
+        f"{values[0]!r} and {values[1]!r}. Nothing was changed. Make it a date or a timestamp, in source.query, or "
+        "in source.schema with the option dateFormat or timestampFormat."
+    )
+
+
+def _conflict(winners: DataFrame, tied: list[tuple[str, int]], given: Input, config: TableConfig) -> DuplicateKeyError:
+    day, keys = tied[0]
+    samples = describe_keys(given.layout.sample_keys(winners.where(f"is_tied AND day = '{day}'")))
+    also = f" So has the input for {', '.join(other for other, _ in tied[1:])}." if tied[1:] else ""
+    if given.is_events:
+        what, fix = "events with different effects at the highest sequence", "Add a column to `changes.order_by`"
+    elif config.latest_by:
+        what, fix = "differing rows that tie on `latest_by`", "Add a column to `latest_by`"
+    else:
+        what, fix = "differing rows", "Add a column to `keys`, set `latest_by`"
+    return DuplicateKeyError(
+        f"The input for {day} has {what} for {keys:,} key(s), for example {samples}.{also} Nothing was changed. "
+        f"{fix}, or remove the extra rows at the source."
+    )
+
+
+def _with_typed_folders(delivery: Delivery, columns: schema.Columns) -> Delivery:
+    if delivery.rows is None or not delivery.folder_columns:
+        return delivery
+    return replace(delivery, rows=as_table_types(delivery.rows, delivery.folder_columns, columns))
+
+
+def _require_keys(absent: frozenset[str], expected: frozenset[str], config: TableConfig, day: dt.date) -> None:
+    """One part of a key may be NULL throughout, and JSON then leaves it out."""
+    lacking = [key for key in config.keys if key.lower() in absent]
+    has_vanished = config.missing_columns == "error" and any(key.lower() in expected for key in lacking)
+    if has_vanished or len(lacking) == len(config.keys):
+        raise SchemaError(f"No record of the input for {day} has the key {lacking[0]!r}. Nothing was changed.")
+
+
+def _stored_columns(
+    delivery: Delivery, config: TableConfig, changes: ChangesConfig | None
+) -> list[T.StructField] | None:
+    if delivery.rows is None:
+        return None
+    schema.require_distinct_names(delivery.rows.columns)
+    steering = events.EventColumns.find(delivery.rows.columns, changes).names if changes else []
+    keys = {key.lower() for key in config.keys}
+    unstored = {delivery.date_column, *(name for name in steering if name.lower() not in keys)}
+    return [column for column in delivery.rows.schema if column.name not in unstored]
+
+
+def _pack(
+    rows: DataFrame,
+    delivery: Delivery,
+    layout: Layout,
+    config: TableConfig,
+    changes: ChangesConfig | None,
+    order_by: dict[tuple[int, str], OrderColumn],
+) -> DataFrame:
+    """Adds the events' ordering columns to `order_by`: one for each position and type, since days may differ."""
+    day = f"'{delivery.dates[0]}'" if len(delivery.dates) == 1 else sql.name(delivery.date_column)
+    stored = {column.name for column in _stored_columns(delivery, config, changes) or []}
+    if changes is None:
+        return layout.pack(rows, f"{day} AS day", "true AS present", only=stored)
+    steering = events.EventColumns.find(rows.columns, changes)
+    marks = [
+        f"{steering.is_present()} AS present",
+        f"{steering.code()} AS op",
+        f"{steering.first_null()} AS first_null",
+    ]
+    for position, name in enumerate(steering.order_by):
+        given = rows.schema[name]
+        place = position, sql.type_name(given.dataType)
+        column = order_by.setdefault(place, _order_column(f"order{len(order_by)}", given))
+        marks.append(f"CAST({sql.name(name)} AS {place[1]}) AS {column.slot}")
+    return layout.pack(rows, f"{day} AS day", *marks, only=stored)
+
+
+def _order_column(slot: str, column: T.StructField) -> OrderColumn:
+    return OrderColumn(slot, column.name, is_text=sql.type_name(column.dataType) == "string")

@@ -1,0 +1,119 @@
+"""What the catalog says about a table, asked in SQL."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from urllib.parse import unquote
+
+from pyspark.errors import AnalysisException
+from pyspark.sql import SparkSession
+
+from zipper_spark.spark import sql
+from zipper_spark.spark.files import plain_location
+
+MAX_TABLES_SEARCHED = 2_000
+
+
+@dataclass(frozen=True)
+class Description:
+    details: dict[str, str]
+    partition_columns: list[str]
+
+    @property
+    def location(self) -> str:
+        return plain_location(self.details["Location"])
+
+    @property
+    def provider(self) -> str:
+        return self.details.get("Provider", "view").lower()
+
+    @property
+    def file_format(self) -> str:
+        if self.provider != "hive":
+            return self.provider
+        serde = self.details.get("Serde Library", "").lower()
+        return next((name for name in ("parquet", "orc") if name in serde), serde)
+
+    @property
+    def properties(self) -> dict[str, str]:
+        """Those of the table and of its storage, by their names in lower case."""
+        listed = (self.details.get(section, "[]")[1:-1] for section in ("Storage Properties", "Table Properties"))
+        pairs = (pair.partition("=") for text in listed for pair in re.split(r", ?(?=[^\s,=]+=)", text) if pair)
+        return {name.lower(): value for name, _, value in pairs}
+
+    def is_set(self, property_name: str) -> bool:
+        return self.properties.get(property_name.lower(), "").lower() == "true"
+
+
+def describe(spark: SparkSession, quoted_table: str) -> Description | None:
+    if not spark.catalog.tableExists(quoted_table):
+        return None
+    rows = spark.sql(f"DESCRIBE TABLE EXTENDED {quoted_table}").collect()
+    section, details, partition_columns = "", {}, []
+    for name, value, _ in rows:
+        if name.startswith("# ") and not value:
+            section = name
+        elif section == "# Partition Information" and name and name != "# col_name":
+            partition_columns.append(name.strip("`"))
+        elif section in ("# Detailed Table Information", "# Storage Information"):
+            details[name] = value
+    return Description(details, partition_columns)
+
+
+def partition_values(spark: SparkSession, quoted_table: str) -> list[list[str]]:
+    """The values of each partition that the metastore lists."""
+    names = (row[0] for row in spark.sql(f"SHOW PARTITIONS {quoted_table}").collect())
+    return [[unquote(part.partition("=")[2]) for part in name.split("/")] for name in names]
+
+
+def create_database_of(spark: SparkSession, table: str) -> None:
+    database = table.rpartition(".")[0]
+    if database and not spark.catalog.databaseExists(sql.table_name(database)):
+        spark.sql(f"CREATE DATABASE IF NOT EXISTS {sql.table_name(database)}")
+
+
+def database_location(spark: SparkSession, database: str) -> str:
+    """Where the database keeps its tables or, if it does not exist yet, will keep them."""
+    quoted = sql.table_name(database)
+    if not spark.catalog.databaseExists(quoted):
+        return f"{plain_location(str(spark.conf.get('spark.sql.warehouse.dir')))}/{database.split('.')[-1].lower()}.db"
+    details = {row[0]: row[1] for row in spark.sql(f"DESCRIBE DATABASE {quoted}").collect()}
+    return plain_location(details["Location"])
+
+
+def database_of(spark: SparkSession, table: str) -> str:
+    return table.rpartition(".")[0] or spark.catalog.currentDatabase()
+
+
+def table_locations(spark: SparkSession, own_database: str) -> dict[str, str]:
+    """The directory of each table, by `database.table`.
+
+    A catalog with more than MAX_TABLES_SEARCHED tables is searched in `own_database`, and for zipper tables elsewhere.
+    """
+    databases = [row[0].strip("`") for row in spark.sql("SHOW DATABASES").collect()]
+    tables = {database: _tables_in(spark, database) for database in databases}
+    is_small = sum(map(len, tables.values())) <= MAX_TABLES_SEARCHED
+    locations = {}
+    for database, names in tables.items():
+        if not (is_small or database == own_database):
+            names = {name for name in names if f"{name}__runs" in names}
+        if names:
+            pattern = sql.text("|".join(sorted(names)))
+            for row in spark.sql(f"SHOW TABLE EXTENDED IN {sql.name(database)} LIKE {pattern}").collect():
+                if found := re.findall(r"^Location: (.+)$", row["information"], re.MULTILINE):
+                    locations[f"{database}.{row['tableName']}"] = plain_location(found[-1])
+    return locations
+
+
+def _tables_in(spark: SparkSession, database: str) -> set[str]:
+    try:
+        rows = spark.sql(f"SHOW TABLES IN {sql.name(database)}").collect()
+    except AnalysisException:  # dropped meanwhile, or not ours to read
+        return set()
+    return {row["tableName"] for row in rows if not row["isTemporary"]}
+
+
+def cause_of(error: Exception) -> str:
+    """The catalog's own words, without the Java classes and the plan around them."""
+    return re.sub(r"^([\w.]+Exception: )+", "", str(error).strip().splitlines()[0])[:300].rstrip(". ")

@@ -1,0 +1,157 @@
+"""Starting Spark: in local mode, or under spark-submit."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import sys
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+import pyspark
+from pyspark import SparkConf, SparkContext
+from pyspark.sql import SparkSession
+
+from zipper_spark.errors import ConfigError
+from zipper_spark.spark import delta_jars, jvm
+from zipper_spark.spark.locks import lock_file
+
+_held_warehouses: list[IO[str]] = []  # the embedded metastore is busy for as long as its JVM lives
+
+
+def local_session(
+    warehouse: str | os.PathLike[str] = "warehouse", delta: bool = False, settings: Mapping[str, str] | None = None
+) -> SparkSession:
+    """Spark in local mode, with its tables, its metastore and its log (spark.log) in one folder."""
+    folder = Path(warehouse).expanduser().resolve()
+    if SparkContext._active_spark_context is not None:
+        return _running_session(folder, delta)
+    require_java()
+    jvm.shut_down_idle_driver()
+    while _held_warehouses:
+        _held_warehouses.pop().close()
+    cores = str(os.cpu_count() or 1)
+    conf = {
+        "spark.master": "local[*]",
+        "spark.driver.host": "127.0.0.1",
+        "spark.driver.bindAddress": "127.0.0.1",
+        "spark.driver.memory": f"{_heap_megabytes()}m",
+        "spark.driver.defaultJavaOptions": "-XX:+UseParallelGC -Dderby.language.statementCacheSize=1000",
+        "spark.ui.enabled": "false",
+        "spark.ui.showConsoleProgress": "false",
+        "spark.python.sql.dataFrameDebugging.enabled": "false",
+        "spark.sql.codegen.cache.maxEntries": "2000",
+        "spark.sql.shuffle.partitions": str(4 * int(cores)),
+        "spark.sql.sources.parallelPartitionDiscovery.parallelism": cores,
+        **embedded_metastore(folder),
+    }
+    if delta:
+        conf.update(delta_jars.SETTINGS)
+        conf["spark.jars"] = ",".join(Path(jar).as_uri() for jar in delta_jars.local_jars())
+        conf["spark.databricks.delta.snapshotPartitions"] = "1"
+    conf.update(settings or {})
+    os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
+    os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
+    try:
+        with _output_to(folder / "spark.log"):
+            return _start(conf)
+    except RuntimeError as error:
+        raise ConfigError(f"Spark did not start: {error} It needs Java 17 or 21. See {folder}/spark.log.") from None
+
+
+def is_submitted() -> bool:
+    return "PYSPARK_GATEWAY_PORT" in os.environ
+
+
+def submitted_session(warehouse: Path | None) -> SparkSession:
+    """The cluster's session. It gains Hive and Delta support only where the cluster's settings are silent."""
+    jvm.connect_to_submitted_driver()
+    given = SparkConf()
+    wanted = {"spark.sql.catalogImplementation": "hive"}
+    if jvm.has_class(delta_jars.EXTENSION):
+        wanted.update(delta_jars.SETTINGS)
+    if warehouse is not None:
+        if not str(given.get("spark.master", "")).startswith("local"):
+            raise ConfigError("--warehouse is for local mode. On a cluster, the cluster's metastore is used.")
+        wanted.update(embedded_metastore(warehouse.resolve()))
+    return _start({key: value for key, value in wanted.items() if not given.contains(key)})
+
+
+def embedded_metastore(folder: Path) -> dict[str, str]:
+    """Claim the folder, and give the settings for a Derby metastore in it."""
+    if ";" in str(folder):
+        raise ConfigError(f"The embedded metastore cannot open a folder with ';' in its path: {folder}")
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        busy = f"Another process is using the warehouse {folder}. Retry when it has finished."
+        _held_warehouses.append(lock_file(folder / "metastore.lock", busy))
+    except OSError as error:
+        raise ConfigError(f"Cannot use {folder} as the warehouse: {error.strerror}.") from None
+    derby_log = str(folder / "derby.log").replace("\\", "\\\\").replace('"', '\\"')
+    return {
+        "spark.sql.catalogImplementation": "hive",
+        "spark.sql.warehouse.dir": str(folder),
+        "spark.hadoop.javax.jdo.option.ConnectionURL": f"jdbc:derby:{folder}/metastore_db;create=true",
+        "spark.driver.extraJavaOptions": f'"-Dderby.stream.error.file={derby_log}"',
+    }
+
+
+def silence_query_logs() -> None:
+    """PySpark 4 logs a JSON stack trace for every failed query, even those that become a plain refusal."""
+    warnings.filterwarnings("ignore", "The SQL config '.*' has been deprecated")  # Connect, on the settings of a run
+    if not pyspark.__version__.startswith("3."):
+        from pyspark.logger import PySparkLogger
+
+        for name in ("SQLQueryContextLogger", "DataFrameQueryContextLogger"):
+            PySparkLogger.getLogger(name).disabled = True
+
+
+def require_java() -> None:
+    home = os.environ.get("JAVA_HOME")
+    if not shutil.which("java", path=os.path.join(home, "bin") if home else None):
+        where = f"JAVA_HOME ({home})" if home else "PATH"
+        raise ConfigError(
+            f"Spark needs Java, and there is none in {where}. Install Java 17 "
+            "(`apt install openjdk-17-jre-headless`, or `brew install openjdk@17`), or point JAVA_HOME at it."
+        )
+
+
+def _start(conf: Mapping[str, str]) -> SparkSession:
+    return SparkSession.builder.appName("zipper-spark").config(map=dict(conf)).getOrCreate()
+
+
+def _running_session(folder: Path, delta: bool) -> SparkSession:
+    spark = SparkSession.builder.getOrCreate()
+    is_here = str(spark.conf.get("spark.sql.warehouse.dir")).removeprefix("file:") == str(folder)
+    if not is_here or (delta and delta_jars.EXTENSION not in str(spark.conf.get("spark.sql.extensions", ""))):
+        raise ConfigError("Spark is already running with another warehouse, or without Delta. Call spark.stop() first.")
+    return spark
+
+
+def _heap_megabytes() -> int:
+    """Half of the machine's memory, or of the container's."""
+    memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    container_limit = Path("/sys/fs/cgroup/memory.max")
+    if container_limit.exists() and (limit := container_limit.read_text().strip()).isdigit():
+        memory = min(memory, int(limit))
+    return max(1024, min(memory // 2**21, 31 * 1024))
+
+
+@contextmanager
+def _output_to(log: Path) -> Iterator[None]:
+    """A JVM that starts in this block keeps writing to `log`, and leaves our two streams clean."""
+    sys.stdout.flush()
+    sys.stderr.flush()
+    saved = {descriptor: os.dup(descriptor) for descriptor in (1, 2)}
+    with log.open("w") as stream:
+        for descriptor in saved:
+            os.dup2(stream.fileno(), descriptor)
+    try:
+        yield
+    finally:
+        for descriptor, copy in saved.items():
+            os.dup2(copy, descriptor)
+            os.close(copy)
