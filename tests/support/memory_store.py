@@ -3,6 +3,7 @@
 from pyspark.sql import functions as F
 
 from tests.support.frames import assert_same
+from zipper_spark.ledger import codec
 from zipper_spark.ledger.state import State
 from zipper_spark.spark import sql
 
@@ -31,7 +32,7 @@ class MemoryStore:
         return self.rows.where(self.validity.in_partitions(labels))
 
     def commit(self, state, entry, rewrite):
-        self.columns = self.columns + entry.added_columns
+        self.columns = [*self.columns, *entry.added_columns]
         self._widen(entry.added_columns)
         if rewrite:
             kept = self.rows.where(f"NOT {self.validity.in_partitions(list(entry.partitions))}")
@@ -39,7 +40,7 @@ class MemoryStore:
             if rewrite.patch:
                 assert_same(self._patched(rewrite.patch()), rewritten)
             self.rows = rewritten
-        self.entries.append(type(entry).from_json(state.with_head(entry, self.config).to_json()))
+        self.entries.append(codec.decode(codec.encode(state.with_head(entry, self.config))))
 
     def fresh(self):
         return self.rows

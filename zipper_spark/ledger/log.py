@@ -11,22 +11,10 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from zipper_spark.errors import TableStateError
-from zipper_spark.ledger.entry import FORMAT_VERSION, Entry
-from zipper_spark.results import COUNTS
+from zipper_spark.ledger import codec
+from zipper_spark.ledger.entry import Entry
 from zipper_spark.spark import catalog, sql
 from zipper_spark.spark.files import PRIVATE_DIRECTORY
-
-_COLUMNS = {
-    "format_version": "int",
-    "run_id": "string",
-    "operation": "string",
-    "first_date": "date",
-    "last_date": "date",
-    **dict.fromkeys(COUNTS, "bigint"),
-    "forced": "boolean",
-    "committed_at": "timestamp",
-    "entry": "string",
-}
 
 
 class Position(NamedTuple):
@@ -48,7 +36,7 @@ class Ledger:
         return self._location
 
     def create(self) -> None:
-        columns = ", ".join(f"{name} {type_}" for name, type_ in _COLUMNS.items())
+        columns = ", ".join(f"{name} {type_}" for name, type_ in codec.COLUMNS.items())
         self.spark.sql(
             f"CREATE TABLE IF NOT EXISTS {self.table} ({columns}, seq int, phase string) USING parquet "
             "PARTITIONED BY (seq, phase) COMMENT 'The runs of a zipper table. Do not edit.' "
@@ -71,7 +59,7 @@ class Ledger:
         if first > last:
             return []
         wanted = self.spark.table(self.table).where(f"phase = 'commit' AND seq >= {first} AND seq <= {last}")
-        entries = sorted((Entry.from_json(row[0]) for row in wanted.selectExpr("entry").collect()), key=lambda e: e.seq)
+        entries = sorted((codec.decode(row[0]) for row in wanted.selectExpr("entry").collect()), key=lambda e: e.seq)
         if [entry.seq for entry in entries] != list(range(first, last + 1)):
             raise TableStateError(
                 f"The ledger {self.name} has lost entries between {first} and {last}. Restore its files, or drop it "
@@ -84,23 +72,13 @@ class Ledger:
 
     def frame(self) -> DataFrame:
         if self.position() is None:
-            columns = {"seq": "int", **_COLUMNS}
+            columns = {"seq": "int", **codec.COLUMNS}
             return self.spark.range(0).selectExpr(*(f"CAST(NULL AS {t}) AS {name}" for name, t in columns.items()))
-        return self.spark.table(self.table).where("phase = 'commit'").select("seq", *_COLUMNS).orderBy("seq")
+        return self.spark.table(self.table).where("phase = 'commit'").select("seq", *codec.COLUMNS).orderBy("seq")
 
     def loaded_dates_sql(self, column: str) -> str:
         """A query for the loaded dates, as ISO text, that stays right as runs are added."""
-        runs = f"FROM {self.table} WHERE phase = 'commit'"
-        ranges = "flatten(from_json(entry, 'loaded array<struct<dates:array<array<string>>>>').loaded.dates)"
-        return f"""
-  SELECT DISTINCT string(day) AS {column} FROM (
-    SELECT seq, date_add(date(span[0]), n) AS day FROM (SELECT seq, explode({ranges}) AS span {runs})
-    LATERAL VIEW explode(sequence(0, datediff(date(span[1]), date(span[0])))) AS n
-  ) loads LEFT ANTI JOIN (
-    SELECT seq, date(get_json_object(entry, '$.dropped_from')) AS first {runs}
-    AND operation IN ('rollback', 'adopt')
-  ) drops ON drops.seq > loads.seq AND drops.first <= loads.day
-"""
+        return codec.loaded_dates_sql(f"FROM {self.table} WHERE phase = 'commit'", column)
 
     def directory(self, name: str) -> str:
         return f"{self.location}/{name}"
@@ -125,13 +103,8 @@ class Ledger:
         self.spark.sql(f"ALTER TABLE {self.table} ADD IF NOT EXISTS {slot}")
 
     def _write_file(self, entry: Entry, directory: str) -> None:
-        first, last = (min(entry.loaded), max(entry.loaded)) if entry.loaded else (entry.dropped_from, None)
-        values = [
-            *(FORMAT_VERSION, entry.run_id, entry.operation, first and str(first), last and str(last)),
-            *map(entry.total, COUNTS),
-            *(entry.forced, entry.committed_at, entry.to_json()),
-        ]
-        row = (F.lit(value).cast(type_).alias(name) for value, (name, type_) in zip(values, _COLUMNS.items()))
+        values = codec.encode_row(entry)
+        row = (F.lit(value).cast(type_).alias(name) for value, (name, type_) in zip(values, codec.COLUMNS.items()))
         self.spark.range(0, 1, 1, 1).select(*row).write.options(**PRIVATE_DIRECTORY).parquet(directory)
 
     def _claim(self, seq: int, directory: str) -> None:

@@ -10,7 +10,8 @@ from typing import Any
 from pyspark.sql import types as T
 
 from zipper_spark.errors import ConfigError
-from zipper_spark.ledger.entry import Entry, Head, Partition
+from zipper_spark.ledger import codec
+from zipper_spark.ledger.entry import Entry, Head, Partition, Settings
 from zipper_spark.model.calendar import Day
 from zipper_spark.model.table_config import TableConfig
 from zipper_spark.model.validity import Validity
@@ -76,23 +77,25 @@ class State:
     def require_same_identity(self, config: TableConfig) -> None:
         if not self.days:
             return
-        for setting, now in settings_of(config).items():
-            if setting in ("keys", "validity") and self.head.settings[setting] != now:
+        before, now = self.head.settings, settings_of(config)
+        identity = {"keys": (before.keys, now.keys), "validity": (before.conventions, now.conventions)}
+        for setting, (recorded, configured) in identity.items():
+            if recorded != configured:
                 raise ConfigError(
-                    f"{config.table} was loaded with `{setting}` {self.head.settings[setting]}, and the configuration "
-                    f"now gives {now}. Change it back, or backfill a new table."
+                    f"{config.table} was loaded with `{setting}` {recorded}, and the configuration "
+                    f"now gives {configured}. Change it back, or backfill a new table."
                 )
 
 
-def settings_of(config: TableConfig) -> dict[str, Any]:
+def settings_of(config: TableConfig) -> Settings:
     def names(columns: Iterable[str]) -> list[str]:
         return sorted(name.lower() for name in columns)
 
-    return {
-        "keys": names(config.keys),
-        "validity": config.validity.describe(),
-        "track": None if config.track is None else names(config.track),
-        "ignore": names(config.ignore),
-        "overwrite": names(config.overwrite),
-        "publish": config.publish or "repoint",
-    }
+    return Settings(
+        keys=names(config.keys),
+        conventions=codec.conventions_of(config),
+        track=None if config.track is None else names(config.track),
+        ignore=names(config.ignore),
+        overwrite=names(config.overwrite),
+        publish=config.publish or "repoint",
+    )

@@ -148,8 +148,3 @@ class Validity:
         earliest = self.label(day + ONE_DAY) if day < self.open_end else self.open_label
         has_started = f"{self.start.quoted} <= {self.start.literal(self.start.write(day))}"
         return f"{self.partition.quoted} >= {self.partition.literal(earliest)} AND {has_started}"
-
-    def describe(self) -> str:
-        """What the ledger records, to notice a change of convention."""
-        columns = ", ".join(f"{c.name.lower()} {c.type} {c.pattern.pattern}" for c in self.columns)
-        return f"{columns}, {self.interval}, open end {self.open_end}"

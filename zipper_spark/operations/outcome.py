@@ -27,13 +27,13 @@ def conclude(store: Store, state: State, entry: Entry, edit: Edit | NewDay | Non
 
 def result_of(store: Store, state: State, entry: Entry, dry_run: bool, **more: Any) -> RunResult:
     dropped = [day for day in state.days if entry.dropped_from and day >= entry.dropped_from]
-    values: dict[str, Any] = {count: entry.total(count) for count in COUNTS}
+    values: dict[str, Any] = dict(zip(COUNTS, entry.totals))
     more["notes"] = list(dict.fromkeys([*more.get("notes", []), *store.notes]))
     return RunResult(
         store.config.table,
         entry.operation,
         dates=as_ranges([*entry.loaded, *dropped]),
-        days=entry.counts,
+        days=list(entry.counts),
         partitions={label: partition.rows for label, partition in sorted(entry.partitions.items())},
         added_columns=[column.name for column in entry.added_columns],
         forced=entry.forced,

@@ -19,6 +19,7 @@ from pyspark.sql import functions as F
 
 from zipper_spark.errors import ConfigError, TableStateError
 from zipper_spark.formats.interface import Patch, Rewrite, Store
+from zipper_spark.ledger import codec
 from zipper_spark.ledger.entry import Entry, Partition
 from zipper_spark.ledger.log import Position
 from zipper_spark.ledger.state import State
@@ -108,7 +109,7 @@ class DeltaStore(Store):
         return self.config.deletion_vectors or self.description.is_set(_VECTORS)
 
     @property
-    def _codec(self) -> str:
+    def _compression(self) -> str:
         """Delta itself takes it from the session alone."""
         properties = self.description.properties
         named = (
@@ -160,8 +161,8 @@ class DeltaStore(Store):
         rows = self.spark.sql(f"DESCRIBE HISTORY {self.table} LIMIT {limit}").collect()
         commits = []
         for row in sorted(rows, key=lambda row: row["version"]):
-            is_ours = (row["userMetadata"] or "").startswith('{"zipper_format_version"')
-            entry = Entry.from_json(row["userMetadata"]) if is_ours else None
+            metadata = row["userMetadata"] or ""
+            entry = codec.decode(metadata) if codec.is_entry(metadata) else None
             commits.append(Commit(row["version"], row["operation"] or "", entry))
         return commits
 
@@ -206,10 +207,10 @@ class DeltaStore(Store):
         if comments := {column.name: column.metadata for column in entry.added_columns if column.metadata}:
             rows = rows.select(*(F.col(sql.name(n)).alias(n, metadata=comments.get(n, {})) for n in rows.columns))
         writer = rows.writeTo(self.table).options(
-            compression=self._codec,
+            compression=self._compression,
             txnAppId=entry.head.app_id,
             txnVersion=str(entry.seq),
-            userMetadata=entry.to_json(),
+            userMetadata=codec.encode(entry),
             mergeSchema=str(bool(entry.added_columns)),
             partitionOverwriteMode="static",
         )
@@ -235,8 +236,8 @@ class DeltaStore(Store):
         settings = {
             "spark.databricks.delta.write.txnAppId": entry.head.app_id,
             "spark.databricks.delta.write.txnVersion": str(entry.seq),
-            "spark.databricks.delta.commitInfo.userMetadata": entry.to_json().replace("$", "\\u0024"),
-            "spark.sql.parquet.compression.codec": self._codec,
+            "spark.databricks.delta.commitInfo.userMetadata": codec.encode(entry).replace("$", "\\u0024"),
+            "spark.sql.parquet.compression.codec": self._compression,
             "spark.databricks.delta.merge.materializeSource": "none",  # it is checkpointed already
         }
         Scale().joinable(source, patch.most_rows).createTempView(view)

@@ -111,7 +111,7 @@ class HiveStore(Store):
             self.hive.leave_note(entry.name)
             self._forget_began = self.hive.files.below(f"{self.hive.notes}/{entry.name}")[0].modified
         partitions = self._stage(state, entry, rewrite) if rewrite else {}
-        if self.config.publish == "overwrite" and state.head.settings.get("publish") == "repoint":
+        if self.config.publish == "overwrite" and state.head.settings.publish == "repoint":
             partitions = {**self._moved_into_place(state), **partitions}
         self._require_replaceable(state, partitions)
         entry = state.with_head(

@@ -1,0 +1,224 @@
+"""The stored form of a ledger entry: ledger format 1, as docs/architecture.md describes it.
+
+Every stored name is spelled out here, and tables in use depend on each one. A reader takes the fields that it
+knows, so a later release may add others at any level.
+"""
+
+from __future__ import annotations
+
+import datetime as dt
+import json
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from pyspark.sql import types as T
+
+from zipper_spark.errors import TableStateError
+from zipper_spark.ledger.entry import Entry, Head, Partition, Settings
+from zipper_spark.model.calendar import Day
+from zipper_spark.model.dates import as_ranges, days_between, to_date
+from zipper_spark.model.table_config import TableConfig
+from zipper_spark.results import DayCounts
+
+FORMAT_VERSION = 1
+
+# A row of the ledger table. `entry` has everything, and the other columns are for people who query it.
+COLUMNS = {
+    "format_version": "int",
+    "run_id": "string",
+    "operation": "string",
+    "first_date": "date",
+    "last_date": "date",
+    "inserted": "bigint",
+    "updated": "bigint",
+    "deleted": "bigint",
+    "unchanged": "bigint",
+    "duplicates": "bigint",
+    "forced": "boolean",
+    "committed_at": "timestamp",
+    "entry": "string",
+}
+
+Stored = Mapping[str, Any]
+
+
+def encode_row(entry: Entry) -> list[object]:
+    """A value for each of COLUMNS."""
+    first, last = (min(entry.loaded), max(entry.loaded)) if entry.loaded else (entry.dropped_from, None)
+    summary = [entry.run_id, entry.operation, _encode_date(first), _encode_date(last), *entry.totals, entry.forced]
+    return [FORMAT_VERSION, *summary, entry.committed_at, encode(entry)]
+
+
+def encode(entry: Entry) -> str:
+    stored = {
+        "zipper_format_version": FORMAT_VERSION,  # it comes first, for `is_entry`
+        "seq": entry.seq,
+        "operation": entry.operation,
+        "loaded": _encode_days(entry.loaded),
+        "dropped_from": _encode_date(entry.dropped_from),
+        "counts": _encode_counts(entry.counts),
+        "partitions": _encode_partitions(entry.partitions),
+        "added_columns": [column.jsonValue() for column in entry.added_columns],
+        "forced": entry.forced,
+        "erased_keys": entry.erased_keys,
+        "erased_versions": entry.erased_versions,
+        **({"undone_run": entry.undone_run} if entry.undone_run else {}),
+        "head": _encode_head(entry.head),
+        "delta_version": entry.delta_version,
+        "run_id": entry.run_id,
+        "committed_at": entry.committed_at,
+    }
+    return json.dumps(stored, separators=(",", ":"))
+
+
+def is_entry(written: str) -> bool:
+    return written.startswith('{"zipper_format_version"')
+
+
+def decode(written: str) -> Entry:
+    stored = json.loads(written)
+    if (version := stored["zipper_format_version"]) > FORMAT_VERSION:
+        raise TableStateError(
+            f"The ledger has format version {version}, and this release reads up to {FORMAT_VERSION}. "
+            "Upgrade zipper-spark."
+        )
+    return Entry(
+        seq=stored["seq"],
+        operation=stored["operation"],
+        loaded=_decode_days(stored["loaded"]),
+        dropped_from=to_date(stored["dropped_from"]) if stored["dropped_from"] else None,
+        counts=_decode_counts(stored["counts"]),
+        partitions=_decode_partitions(stored["partitions"]),
+        added_columns=[T.StructField.fromJson(column) for column in stored["added_columns"]],
+        forced=stored["forced"],
+        erased_keys=stored.get("erased_keys", 0),
+        erased_versions=stored.get("erased_versions", 0),
+        undone_run=stored.get("undone_run", ""),
+        head=_decode_head(stored["head"]),
+        delta_version=stored["delta_version"],
+        run_id=stored["run_id"],
+        committed_at=stored["committed_at"],
+    )
+
+
+def conventions_of(config: TableConfig) -> str:
+    """A table's date conventions. Runs compare this text with the stored one, so its spelling must never change."""
+    columns = (f"{column.name.lower()} {column.type} {column.pattern.pattern}" for column in config.validity.columns)
+    return ", ".join([*columns, config.validity.interval, f"open end {config.validity.open_end.isoformat()}"])
+
+
+def _encode_date(day: dt.date | None) -> str | None:
+    return day.isoformat() if day else None
+
+
+def _encode_head(head: Head) -> Stored:
+    return {
+        "days": _encode_days(head.days),
+        "partitions": _encode_partitions(head.partitions),
+        "settings": {
+            "keys": head.settings.keys,
+            "validity": head.settings.conventions,
+            "track": head.settings.track,
+            "ignore": head.settings.ignore,
+            "overwrite": head.settings.overwrite,
+            "publish": head.settings.publish,
+        },
+        "labels": head.labels,
+        "app_id": head.app_id,
+    }
+
+
+def _decode_head(stored: Stored) -> Head:
+    settings = stored["settings"]
+    return Head(
+        days=_decode_days(stored["days"]),
+        partitions=_decode_partitions(stored["partitions"]),
+        settings=Settings(
+            keys=settings["keys"],
+            conventions=settings["validity"],
+            track=settings["track"],
+            ignore=settings["ignore"],
+            overwrite=settings["overwrite"],
+            publish=settings["publish"],
+        ),
+        labels=stored["labels"],
+        app_id=stored["app_id"],
+    )
+
+
+def _encode_counts(counts: Sequence[DayCounts]) -> Stored:
+    return {
+        day.date.isoformat(): [day.inserted, day.updated, day.deleted, day.unchanged, day.duplicates] for day in counts
+    }
+
+
+def _decode_counts(stored: Stored) -> list[DayCounts]:
+    return [
+        DayCounts(to_date(date), inserted, updated, deleted, unchanged, duplicates)
+        for date, (inserted, updated, deleted, unchanged, duplicates, *_) in stored.items()
+    ]
+
+
+def _encode_partitions(partitions: Mapping[str, Partition]) -> Stored:
+    stored = {}
+    for label, partition in partitions.items():
+        optional = {
+            "location": partition.location,
+            "files": partition.files,
+            "staged": partition.staged,
+            "replaced": partition.replaced,
+        }
+        stored[label] = {"rows": partition.rows, **{name: value for name, value in optional.items() if value}}
+    return stored
+
+
+def _decode_partitions(stored: Stored) -> dict[str, Partition]:
+    return {
+        label: Partition(
+            rows=values["rows"],
+            location=values.get("location", ""),
+            files=values.get("files", ""),
+            staged=values.get("staged", ""),
+            replaced=values.get("replaced", ""),
+        )
+        for label, values in stored.items()
+    }
+
+
+def _encode_days(days: Mapping[dt.date, Day]) -> list[Stored]:
+    """Dates that are alike go together, as ranges, so that a backfill of years stays short."""
+    alike = defaultdict(list)
+    for date, day in days.items():
+        alike[day].append(date)
+    return [
+        {
+            "dates": [[_encode_date(span.first), _encode_date(span.last)] for span in as_ranges(dates)],
+            "columns": sorted(day.columns),
+            "partial": day.partial,
+        }
+        for day, dates in alike.items()
+    ]
+
+
+def _decode_days(stored: Sequence[Stored]) -> dict[dt.date, Day]:
+    days: dict[dt.date, Day] = {}
+    for group in stored:
+        day = Day(columns=frozenset(group["columns"]), partial=group["partial"])
+        for first, last, *_ in group["dates"]:
+            days.update(dict.fromkeys(days_between(to_date(first), to_date(last)), day))
+    return days
+
+
+def loaded_dates_sql(runs: str, column: str) -> str:
+    """A query that reads the loaded dates, as ISO text, from the entries in `runs`: a FROM and a WHERE clause."""
+    ranges = "flatten(from_json(entry, 'loaded array<struct<dates:array<array<string>>>>').loaded.dates)"
+    return f"""
+  SELECT DISTINCT string(day) AS {column} FROM (
+    SELECT seq, date_add(date(span[0]), n) AS day FROM (SELECT seq, explode({ranges}) AS span {runs})
+    LATERAL VIEW explode(sequence(0, datediff(date(span[1]), date(span[0])))) AS n
+  ) loads LEFT ANTI JOIN (
+    SELECT seq, date(get_json_object(entry, '$.dropped_from')) AS first {runs}
+    AND operation IN ('rollback', 'adopt')
+  ) drops ON drops.seq > loads.seq AND drops.first <= loads.day
+"""
