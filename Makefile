@@ -19,10 +19,11 @@ test-ci: java $(READY) ## What CI runs beyond `make test`
 test-all: java $(READY) ## Every test, with kills, clusters, Spark 3.5 and Airflow (hours)
 	$(BIN)/pytest -q
 
-lint: $(READY) ## ruff on all code, mypy on the source
+lint: $(READY) ## ruff on all code; mypy and the direction of imports on the source
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 bench: java $(READY) ## Time us against the baselines; ONLY="hive delta" picks some
 	$(BIN)/pip install -q --no-deps mack==0.5.0

@@ -24,7 +24,7 @@ def load(tmp_path):
 
 def test_examples_are_valid():
     configs = [load_config(path) for path in sorted((ROOT / "conf").glob("*.yaml"))]
-    assert [config.validity.open_label for config in configs] == ["99991231", "3000-12-31", "99991231"]
+    assert [config.partitioning.open_label for config in configs] == ["99991231", "3000-12-31", "99991231"]
 
 
 def test_column_names_survive_yaml(load):
@@ -51,6 +51,10 @@ def test_file_saved_on_windows(load, encoding):
         ("keys: [id]", "`table` is required"),
         ("table: t; drop\nkeys: [id]", "letters, digits"),
         ("- a", "must be a mapping"),
+        (BASE + "format: iceberg", "hive, delta"),
+        (BASE + "format: delta\nstored_as: orc", "`stored_as: orc` is for `format: hive`"),
+        (BASE + "deletion_vectors: true", "is for `format: delta`"),
+        (BASE + "partition_column: dt", "Unknown key"),
         (BASE + "max_deleted: 50", "from 0 to 1"),
         (BASE + "track: [a]\nignore: [b]", "not both"),
         (BASE + "ignore: [ID]", "is a key"),
@@ -76,10 +80,11 @@ def test_mistake_is_named(load, content, message):
 
 
 @given(st.sampled_from(list(CONVENTIONS.values())), st.dates(dt.date(1, 1, 2), dt.date(3000, 12, 30)))
-def test_partition_labels_round_trip(convention, day):
-    validity = load_config({"table": "t", "keys": ["id"], "validity": convention}).validity
-    assert validity.until(validity.label(day)) == day
-    assert validity.until(validity.open_label) == validity.open_end
+def test_run_reads_the_partitions_of_versions_that_last_until_its_date(convention, day):
+    partitioning = load_config({"table": "t", "keys": ["id"], "validity": convention}).partitioning
+    labels = [partitioning.label(day), partitioning.open_label, "no date"]
+    assert partitioning.to_read(day, labels) == sorted(labels[:2])
+    assert partitioning.to_read(day + dt.timedelta(days=1), labels) == [partitioning.open_label]
 
 
 def test_dates():

@@ -9,11 +9,13 @@ import pytest
 
 import zipper_spark
 from tests.support import model
+from tests.support.by_month import partition_by_month
 from tests.support.frames import assert_rows
-from tests.support.memory_store import MemoryStore
+from tests.support.memory_format import Memory, memory_format
 from tests.support.random_steps import DATES, History, apply_to_table
 from tests.support.scenario import CONVENTIONS, as_stored, assert_equals_model
-from zipper_spark.formats import store_for
+from tests.support.storage import stored_table
+from zipper_spark.formats import registry
 
 STEPS = 7
 OPTIONS = [
@@ -25,7 +27,7 @@ OPTIONS = [
     {"ignore": ["note"]},
     {"overwrite": ["note"]},
 ]
-STORAGE = {
+REAL_STORAGE = {
     "repoint": {"publish": "repoint", "grace_hours": 0},
     "vectors": {"format": "delta", "deletion_vectors": True},
     "overwrite": {"publish": "overwrite", "grace_hours": 0},
@@ -35,9 +37,9 @@ STORAGE = {
 
 
 def sequences():
-    """Every fifth is on a real format."""
+    """Every fifth is on a real format. Every seventh, in memory or not, is partitioned by month."""
     for seed in range(200):
-        storage = "memory" if seed % 5 else list(STORAGE)[seed // 5 % len(STORAGE)]
+        storage = "memory" if seed % 5 else list(REAL_STORAGE)[seed // 5 % len(REAL_STORAGE)]
         marks = [] if seed in (1, 2) else pytest.mark.ci if seed <= 5 else pytest.mark.slow
         yield pytest.param(seed, storage, marks=marks)
 
@@ -74,14 +76,15 @@ def assert_tracked_columns_equal_model(table, reference, validity, untracked):
 
 def assert_partitions_have_their_files(table):
     """A Hive partition whose directory is gone would read as empty, with no error."""
-    store = store_for(table.spark, table.config)
     if table.config.format == "delta":
         assert all(Path(unquote(file).removeprefix("file:")).is_file() for file in table.history().inputFiles())
         return
-    recorded = store.unfold(store.open(heal=False)).partitions
-    for label, place in store.hive.locations(sorted(store.labels)).items():
+    stored = stored_table(table)
+    with stored.begin(heal=False) as transaction:
+        recorded = transaction.whole_state.partitions
+    for label, place in stored.partitions.locations(sorted(stored.partitions.labels())).items():
         assert list(Path(place.removeprefix("file:")).glob("part-*")), place
-        assert store.hive.digest_of(place) == recorded[label].files, place
+        assert stored.partitions.digest_of(place) == recorded[label].files, place
 
 
 @pytest.mark.parametrize(("seed", "storage"), list(sequences()))
@@ -89,19 +92,14 @@ def test_table_equals_model_after_every_step(seed, storage, new_hive_table, monk
     draw = random.Random(seed)
     validity, options = CONVENTIONS[draw.choice(["default", "oracle", *CONVENTIONS])], draw.choice(OPTIONS)
     untracked = options.get("ignore", []) + options.get("overwrite", [])
-    table = new_hive_table(validity=validity, **options, **STORAGE.get(storage, {}))
+    monkeypatch.setitem(registry.FORMATS, "memory", memory_format(Memory()))
+    if seed % 7 == 3:
+        partition_by_month(monkeypatch)
+    table = new_hive_table(validity=validity, **options, **REAL_STORAGE.get(storage, {"format": "memory"}))
     history = History(draw, options, storage == "vectors" or draw.random() < 0.5, has_ledger=storage != "memory")
     reference, has_only_appended = history.model, True
     if draw.random() < 0.4:
         request.getfixturevalue("as_if_large")
-    if storage == "memory":
-        memory = MemoryStore(table.spark, table.config)
-
-        def configured(spark, config):
-            memory.config, memory.notes = config, []
-            return memory
-
-        monkeypatch.setattr("zipper_spark.table.store_for", configured)
     for _ in range(STEPS):
         step, schema = history.draw_step()
         before = dict(reference.days)
@@ -120,8 +118,7 @@ def test_table_equals_model_after_every_step(seed, storage, new_hive_table, monk
             assert_equals_model(table, reference, validity)
         if storage != "memory" and reference.columns:
             assert_partitions_have_their_files(table)
-    if storage == "memory":
-        assert sum(p.rows for p in memory.unfold(memory.open(True)).partitions.values()) == len(reference.history())
-    elif reference.columns:
+    if reference.columns:
         assert table.verify(warnings=True) == []
+    if reference.columns and storage != "memory":
         assert table.status().loaded_days == len(reference.days)

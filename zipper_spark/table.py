@@ -14,19 +14,19 @@ from zipper_spark.adoption.adopt import adopt
 from zipper_spark.config import ConfigLike, load_config
 from zipper_spark.core import differences, queries
 from zipper_spark.core.chosen_keys import ChosenKeys
-from zipper_spark.core.layout import Layout
+from zipper_spark.core.layout import Layout, layout_of
 from zipper_spark.core.point_in_time import JoinColumns, join_as_of
-from zipper_spark.errors import SourceError
-from zipper_spark.formats import store_for
-from zipper_spark.formats.interface import Store
-from zipper_spark.model import schema
+from zipper_spark.errors import SourceError, ZipperError
+from zipper_spark.formats import registry
+from zipper_spark.formats.interface import StoredTable
 from zipper_spark.model.dates import COMPACT, DateLike, require_backfill_range, to_date
+from zipper_spark.model.schema import Schema
 from zipper_spark.model.table_config import ChangesConfig, TableConfig
 from zipper_spark.operations import verify
 from zipper_spark.operations.failures import as_refusal
 from zipper_spark.operations.forget import forget
 from zipper_spark.operations.from_source import note_gap_before, run_date, run_range
-from zipper_spark.operations.load import Load
+from zipper_spark.operations.load import loading
 from zipper_spark.operations.rollback import rollback
 from zipper_spark.operations.status import status
 from zipper_spark.operations.views import create_views
@@ -51,16 +51,15 @@ class ZipperTable:
     def load(self, df: DataFrame, date: DateLike, force: bool = False, dry_run: bool = False) -> RunResult:
         """Set the state of one date, new or old, from its snapshot."""
         delivery = self._delivery(df, date)
-        with self._operation() as store:
-            load = Load(store, "load", None, force, dry_run)
+        with self._operation() as table, loading(table, "load", None, force, dry_run) as load:
             note_gap_before(load, delivery.dates[0])
             return load.run([delivery])
 
     def load_changes(self, df: DataFrame, date: DateLike, dry_run: bool = False) -> RunResult:
         """Apply a day's events to the previous loaded date's state."""
         delivery = self._delivery(df, date)
-        with self._operation() as store:
-            load = Load(store, "load_changes", self.config.changes or ChangesConfig(), False, dry_run)
+        changes = self.config.changes or ChangesConfig()
+        with self._operation() as table, loading(table, "load_changes", changes, False, dry_run) as load:
             note_gap_before(load, delivery.dates[0])
             return load.run([delivery])
 
@@ -74,22 +73,23 @@ class ZipperTable:
     ) -> RunResult:
         """Load many dates in one pass and one commit: those in `df`, or those listed, with or without rows."""
         listed = None if dates is None else sorted(set(map(self._date, dates)))
-        with self._operation() as store:
+        with self._operation() as table:
             field = find_column(df, date_column)
             spellings = dates_in(df, field, self.config.source.date_format if self.config.source else COMPACT)
             wanted = sorted(set(spellings.values())) if listed is None else listed
             if not wanted:
                 raise SourceError("The backfill has no dates: the input has no rows, or `dates` is empty.")
             require_backfill_range(wanted[0], wanted[-1])
-            load = Load(store, "backfill", self.config.changes, force, dry_run)
-            note_gap_before(load, wanted[0])
-            return load.run([dated(df, field, spellings, wanted)])
+            with loading(table, "backfill", self.config.changes, force, dry_run) as load:
+                note_gap_before(load, wanted[0])
+                return load.run([dated(df, field, spellings, wanted)])
 
     def run(self, date: DateLike, force: bool = False, dry_run: bool = False) -> RunResult:
         """Load one date from the configured source."""
         day, changes = self._date(date), self.config.changes
-        with self._operation() as store:
-            return run_date(Load(store, "load_changes" if changes else "load", changes, force, dry_run), day)
+        operation = "load_changes" if changes else "load"
+        with self._operation() as table, loading(table, operation, changes, force, dry_run) as load:
+            return run_date(load, day)
 
     def run_backfill(
         self, first: DateLike, last: DateLike, skip: Iterable[DateLike] = (), force: bool = False, dry_run: bool = False
@@ -97,68 +97,68 @@ class ZipperTable:
         """Backfill a range from the configured source. Snapshots that it lacks are left unloaded."""
         start, end, skipped = self._date(first), self._date(last), set(map(to_date, skip))
         require_backfill_range(start, end)
-        with self._operation() as store:
-            return run_range(Load(store, "backfill", self.config.changes, force, dry_run), start, end, skipped)
+        with self._operation() as table, loading(table, "backfill", self.config.changes, force, dry_run) as load:
+            return run_range(load, start, end, skipped)
 
     def rollback(self, date: DateLike, dry_run: bool = False) -> RunResult:
         """Drop the loaded dates from `date` on."""
         day = self._date(date)
-        with self._operation() as store:
-            return rollback(store, day, dry_run)
+        with self._operation() as table:
+            return rollback(table, day, dry_run)
 
     def adopt(self, last_date: DateLike, dates: Iterable[DateLike] | None = None, dry_run: bool = False) -> RunResult:
         """Take over an existing table in place. All days up to `last_date` count as loaded, or those listed."""
         last, listed = self._date(last_date), None if dates is None else sorted(map(self._date, dates))
-        with self._operation() as store:
-            return adopt(store, last, listed, dry_run)
+        with self._operation() as table:
+            return adopt(table, last, listed, dry_run)
 
     def forget(self, keys: ChosenKeys | str | os.PathLike[str], dry_run: bool = False) -> RunResult:
         """Erase keys from all history: a list such as [{"id": 7}], a DataFrame, or the path of a CSV file."""
-        with self._operation() as store:
+        with self._operation() as table:
             if isinstance(keys, (str, os.PathLike)):
                 keys = sources.read_keys(self.spark, self.config, os.fspath(keys))
-            return forget(store, keys, dry_run)
+            return forget(table, keys, dry_run)
 
     def history(self) -> DataFrame:
         """Every version, as stored: the data columns, then start and end."""
-        with self._operation() as store:
-            return queries.history(store.fresh(), self.config.validity)
+        with self._operation() as table:
+            return queries.history(table.fresh_rows(), self.config)
 
     def current(self) -> DataFrame:
         """The open rows' data columns."""
-        with self._operation() as store:
-            return queries.current(store.fresh(), self.config.validity)
+        with self._operation() as table:
+            return queries.current(table.fresh_rows(), self.config)
 
     def as_of(self, date: DateLike) -> DataFrame:
         """That day's snapshot."""
-        with self._operation() as store:
-            return queries.as_of(store.fresh(), to_date(date), self.config.validity)
+        with self._operation() as table:
+            return queries.as_of(table.fresh_rows(), to_date(date), self.config)
 
     def changes(self, date: DateLike) -> DataFrame:
         """That day's increment: the data columns, then `change` (insert, update or delete)."""
-        with self._operation() as store:
-            stored = store.fresh()
+        with self._operation() as table:
+            stored = table.fresh_rows()
             return queries.changes(stored, self._date(date), self._layout(stored))
 
     def diff(self, first: DateLike, second: DateLike) -> DataFrame:
         """The key columns, then `change` (added, removed or changed) and, if changed, `column`, `old` and `new`."""
-        with self._operation() as store:
-            stored = store.fresh()
+        with self._operation() as table:
+            stored = table.fresh_rows()
             return differences.between_dates(stored, to_date(first), to_date(second), self._layout(stored))
 
     def join_as_of(self, facts: DataFrame, on: JoinColumns = None, date_column: str = "dt") -> DataFrame:
         """Each fact once, with the values that its key had on its date, or with NULLs."""
-        with self._operation() as store:
-            return join_as_of(facts, store.fresh(), on, date_column, self.config)
+        with self._operation() as table:
+            return join_as_of(facts, table.fresh_rows(), on, date_column, self.config)
 
     def compare(self, other: str, since: DateLike | None = None) -> DataFrame:
         """The versions that only this table or only the other has, as `history` gives them, then `only_in`."""
-        with self._operation() as store:
-            layout, validity = self._layout(store.fresh()), self.config.validity
-            differing = verify.differing_versions(store, layout, other, None if since is None else to_date(since))
+        with self._operation() as table:
+            layout = self._layout(table.fresh_rows())
+            differing = verify.differing_versions(table, layout, other, None if since is None else to_date(since))
             side = f"if(surplus > 0, {sql.text(self.config.table)}, {sql.text(other)})"
-            dates = (f"{slot} AS {column.quoted}" for slot, column in zip(layout.validity_slots, validity.columns[:2]))
-            only_in = sql.unused_name("only_in", layout.names_of(layout.slots))
+            dates = [f"{slot} AS {column.quoted}" for slot, column in layout.managed_slots.items()][:2]  # start and end
+            only_in = sql.unused_name("only_in", layout.columns.names)
             return layout.unpack(differing, *dates, f"{side} AS {only_in}")
 
     def views(
@@ -169,21 +169,23 @@ class ZipperTable:
         dry_run: bool = False,
     ) -> dict[str, str]:
         """Create SQL views of the current rows and of each day's snapshot. Returns their names and statements."""
-        with self._operation() as store:
-            return create_views(store, current, daily, date_column, dry_run)
+        with self._operation() as table:
+            return create_views(table, current, daily, date_column, dry_run)
 
     def report(self, keys: ChosenKeys | None = None) -> str:
         """One self-contained HTML page about the history, with the timelines of `keys`."""
-        with self._operation() as store:
-            return render(store, self._layout(store.fresh()), keys)
+        with self._operation() as table:
+            layout = self._layout(table.fresh_rows())
+            with table.begin(heal=False, strict=False) as transaction:
+                return render(transaction, layout, keys)
 
     def runs(self) -> DataFrame:
         """The ledger: one row for each committed run."""
-        return store_for(self.spark, self.config).ledger.frame()
+        return registry.named(self.config.format).open_table(self.spark, self.config).ledger.frame()
 
     def status(self) -> Status:
-        with self._operation() as store:
-            return status(store)
+        with self._operation() as table, table.begin(heal=False, strict=False) as transaction:
+            return status(transaction)
 
     def verify(
         self,
@@ -193,15 +195,15 @@ class ZipperTable:
         since: DateLike | None = None,
     ) -> list[Finding]:
         """The table's faults, if any. It also compares `date` with the source, and the history with `against`."""
-        with self._operation() as store:
-            stored = store.fresh()
+        with self._operation() as table:
+            stored = table.fresh_rows()
             layout = self._layout(stored)
-            findings = verify.check_versions(stored, layout) + verify.check_ledger(store, layout)
+            findings = verify.check_versions(stored, layout) + verify.check_ledger(table, layout)
             if date is not None:
                 delivery = sources.read_day(self.spark, self.config, self._date(date))
-                findings += verify.check_source(store, delivery, self._date(date), self.config.changes)
+                findings += verify.check_source(table, delivery, self._date(date), self.config.changes)
             if against is not None:
-                findings += verify.check_other_table(store, layout, against, None if since is None else to_date(since))
+                findings += verify.check_other_table(table, layout, against, None if since is None else to_date(since))
         return [finding for finding in findings if finding.is_fault or warnings]
 
     def _date(self, date: DateLike) -> dt.date:
@@ -213,18 +215,19 @@ class ZipperTable:
         )
 
     def _layout(self, stored: DataFrame) -> Layout:
-        columns = [field for field in stored.schema if not self.config.validity.is_validity_column(field.name)]
-        schema.require_known_options(columns, self.config)
-        return Layout(columns, self.config)
+        columns = Schema(stored.schema).without(column.name for column in self.config.managed_columns)
+        return layout_of(columns, self.config)
 
     @contextmanager
-    def _operation(self) -> Iterator[Store]:
-        store = store_for(self.spark, self.config)
-        with run_settings(self.spark):
+    def _operation(self) -> Iterator[StoredTable]:
+        table_format = registry.named(self.config.format)
+        table = table_format.open_table(self.spark, self.config)
+        with run_settings(self.spark, table_format.session_settings):
             try:
-                yield store
+                yield table
+            except ZipperError:
+                raise
             except Exception as error:
-                refusal = as_refusal(error, store)
-                if refusal is None or refusal is error:
-                    raise
-                raise refusal from error
+                if refusal := as_refusal(error, table):
+                    raise refusal from error
+                raise

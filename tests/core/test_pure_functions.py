@@ -12,12 +12,13 @@ from zipper_spark import OutOfOrderError, SchemaError
 from zipper_spark.config import load_config
 from zipper_spark.core import backfill, duplicates, equality, guards, sets, splice
 from zipper_spark.core.layout import Layout
-from zipper_spark.model import schema
+from zipper_spark.model import column_rules, data_types
 from zipper_spark.model.calendar import Calendar, Day, Window
+from zipper_spark.model.schema import Schema
 from zipper_spark.results import DayCounts
 
 CONFIG = load_config({"table": "t", "keys": ["id"]})
-LAYOUT = Layout([T.StructField("id", T.IntegerType()), T.StructField("status", T.StringType())], CONFIG)
+LAYOUT = Layout(Schema([T.StructField("id", T.IntegerType()), T.StructField("status", T.StringType())]), CONFIG)
 OPEN = "9999-12-31"
 
 
@@ -74,7 +75,7 @@ def test_stretches_stop_at_changes_gaps_and_dates_that_stay(spark):
     ends = [day + dt.timedelta(days=1) for day in dates]
     rows = [[1, "b" if day == january(3) else "a", str(day)] for day in dates if day != january(66)]
     packed = LAYOUT.pack(frame(spark, rows, "id int, status string, day string"), "day")
-    found = backfill.stretches(backfill.sightings(packed, dates, LAYOUT), dates, ends, LAYOUT)
+    found = backfill.stretches(backfill.dates_of_rows(packed, dates, LAYOUT), dates, ends, LAYOUT)
     spans = [(1, 3), (3, 4), (4, 10), (11, 64), (64, 66), (67, 71)]  # 64 starts the second word
     assert_rows(
         found.select("day", "until"), [[str(january(d)) for d in span] for span in spans], "day string, until string"
@@ -128,8 +129,8 @@ def test_fingerprints_agree_with_the_null_safe_comparison_and_the_model(spark, t
         "n", f"{equality.comparable('v', data_type)} v", f"{equality.fingerprint([('v', data_type)])} f"
     )
     pairs = forms.alias("a").crossJoin(forms.alias("b")).selectExpr("a.n", "b.n", "a.v <=> b.v", "a.f = b.f").collect()
-    for left, right, is_equal, has_same_print in pairs:
-        assert is_equal == has_same_print == (model.canon(values[left]) == model.canon(values[right]))
+    for left, right, is_equal, has_same_fingerprint in pairs:
+        assert is_equal == has_same_fingerprint == (model.canon(values[left]) == model.canon(values[right]))
 
 
 TYPES = [T.ByteType(), T.IntegerType(), T.LongType(), T.FloatType(), T.DoubleType(), T.StringType(), T.DateType()]
@@ -145,13 +146,13 @@ TYPES += [
 def test_narrower_types_are_the_models():
     for source in TYPES:
         for target in TYPES:
-            assert schema.fits(source, target) == model.fits(source.simpleString(), target.simpleString())
+            assert data_types.fits(source, target) == model.fits(source.simpleString(), target.simpleString())
 
 
 def test_type_change_names_the_column_both_types_and_the_way_out():
-    wider = [T.StructField("ID", T.LongType()), LAYOUT.columns[1]]
+    wider = Schema([T.StructField("ID", T.LongType()), LAYOUT.columns["status"]])
     with pytest.raises(SchemaError, match=r"'id' is int .* bigint .*source\.query.*adopt"):
-        schema.extend(LAYOUT.columns, wider, frozenset(), CONFIG, january(1))
+        column_rules.extend(LAYOUT.columns, wider, frozenset(), CONFIG, january(1))
 
 
 def test_windows_end_at_the_next_date_that_stays():

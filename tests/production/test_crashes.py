@@ -8,27 +8,27 @@ from tests.support.chaos import OPERATIONS, Chaos, Killed, stop
 from tests.support.driver import Driver
 from tests.support.frames import assert_rows, frame
 from tests.support.marks import slow_on_delta
-from zipper_spark.formats.delta.transaction import DeltaStore
-from zipper_spark.formats.hive.partitions import HiveTable
-from zipper_spark.formats.hive.transaction import HiveStore
+from zipper_spark.formats.delta.transaction import DeltaTransaction
+from zipper_spark.formats.hive import staging
+from zipper_spark.formats.hive.partitions import Partitions
 from zipper_spark.ledger.log import Ledger
 from zipper_spark.spark import jvm
 
 # (class, method, before or after it, whether the run has committed and is unfinished)
 STEPS = {
     "hive": [
-        (HiveStore, "_write", "after", False),
+        (staging, "write_files", "after", False),
         (Ledger, "_claim", "before", False),
         (Ledger, "_claim", "after", True),
-        (HiveTable, "_add", "after", True),
+        (Partitions, "_add", "after", True),
         (Ledger, "mark_done", "before", True),
         (Ledger, "mark_done", "after", False),
     ],
-    "sql_only": [(Ledger, "_claim", "after", True), (HiveTable, "_set_location", "after", True)],
-    "overwrite": [(jvm.FileSystem, "delete", "after", True), (HiveTable, "point", "before", True)],
+    "sql_only": [(Ledger, "_claim", "after", True), (Partitions, "_set_location", "after", True)],
+    "overwrite": [(jvm.FileSystem, "delete", "after", True), (Partitions, "point", "before", True)],
     "delta": [
-        (DeltaStore, "_write", "before", False),
-        (DeltaStore, "_write", "after", True),
+        (DeltaTransaction, "_write", "before", False),
+        (DeltaTransaction, "_write", "after", True),
         (Ledger, "_claim", "before", True),
     ],
 }
@@ -69,7 +69,7 @@ def test_next_run_adds_the_columns_of_a_stopped_one_and_a_dry_run_does_not(new_h
 
 
 LEDGER = "zipper_spark.ledger.log.Ledger"
-DELTA = "zipper_spark.formats.delta.transaction.DeltaStore"
+DELTA = "zipper_spark.formats.delta.transaction.DeltaTransaction"
 # Where a driver is held until it is killed, and what that must leave.
 AIMS = {
     "hive": [(f"{LEDGER}.mark_done", "unfinished"), (f"{LEDGER}._claim", "not committed")],

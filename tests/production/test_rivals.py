@@ -7,8 +7,11 @@ from tests.support.driver import Driver
 from tests.support.frames import frame
 from tests.support.marks import slow_on_delta
 from zipper_spark import ConcurrentRunError, TableStateError
-from zipper_spark.formats import store_for
-from zipper_spark.formats.hive.transaction import HiveStore
+from zipper_spark.formats.delta.transaction import DeltaTransaction
+from zipper_spark.formats.hive import publish
+from zipper_spark.formats.hive.transaction import HiveTransaction
+
+TRANSACTIONS = {"hive": HiveTransaction, "delta": DeltaTransaction}
 
 
 @pytest.mark.parametrize("rounds", [pytest.param(1, marks=pytest.mark.ci), pytest.param(5, marks=pytest.mark.slow)])
@@ -16,8 +19,8 @@ from zipper_spark.formats.hive.transaction import HiveStore
 def test_two_drivers(rounds, new_table, table_format, thrift_metastore, tmp_path):
     """Both plan against the same state and are let go together, so that they always collide."""
     chaos = Chaos(new_table())
-    store = type(store_for(chaos.table.spark, chaos.table.config))
-    commit = f"{store.__module__}.{store.__name__}.commit"
+    transaction = TRANSACTIONS[table_format]
+    commit = f"{transaction.__module__}.{transaction.__name__}.commit"
     drivers = [Driver(tmp_path / name, thrift_metastore, table_format == "delta") for name in "ab"]
     try:
         for driver in drivers:
@@ -53,10 +56,10 @@ def before_first_call(monkeypatch, owner, method, action):
 
 
 @pytest.mark.ci
-def test_run_that_is_overtaken_before_its_commit_loses(new_table, spark, monkeypatch):
+def test_run_that_is_overtaken_before_its_commit_loses(new_table, table_format, monkeypatch):
     chaos = Chaos(new_table())
     slow, rival = chaos.draw("daily"), chaos.draw("correction")
-    before_first_call(monkeypatch, type(store_for(spark, chaos.table.config)), "commit", lambda: chaos.run(rival))
+    before_first_call(monkeypatch, TRANSACTIONS[table_format], "commit", lambda: chaos.run(rival))
     with pytest.raises(ConcurrentRunError):
         chaos.apply(slow)
     chaos.assert_settled()
@@ -67,7 +70,7 @@ def test_run_that_pauses_before_its_publish_does_not_undo_a_later_one(new_hive_t
     chaos = Chaos(new_hive_table())
     slow = chaos.draw("daily")
     chaos.committed(slow)
-    before_first_call(monkeypatch, HiveStore, "_publish", lambda: chaos.run(chaos.draw("daily")))
+    before_first_call(monkeypatch, publish, "publish", lambda: chaos.run(chaos.draw("daily")))
     chaos.apply(slow)
     chaos.assert_settled()
 

@@ -3,11 +3,15 @@
 from pathlib import Path
 from urllib.parse import unquote, urlparse
 
-from zipper_spark.formats import store_for
+from zipper_spark.formats import registry
+
+
+def stored_table(table):
+    return registry.named(table.config.format).open_table(table.spark, table.config)
 
 
 def root_of(table):
-    return Path(store_for(table.spark, table.config).description.location.removeprefix("file:"))
+    return Path(stored_table(table).description.location.removeprefix("file:"))
 
 
 def data_files(table):

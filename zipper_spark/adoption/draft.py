@@ -10,7 +10,9 @@ from pyspark.sql import SparkSession
 
 from zipper_spark.adoption.survey import Survey, survey
 from zipper_spark.errors import ConfigError
+from zipper_spark.formats import registry
 from zipper_spark.model.names import require_table_name, suggestion
+from zipper_spark.model.schema import Schema
 from zipper_spark.spark import catalog, sql
 from zipper_spark.spark.settings import run_settings
 
@@ -25,16 +27,17 @@ def draft_config(spark: SparkSession, table: str, keys: Sequence[str] = (), tabl
                 raise ConfigError(f"There is no table {table}. In local mode, is --warehouse right?")
             rows = spark.table(quoted)
         except Exception as error:
-            if "DATA_SOURCE_NOT_FOUND" in str(error) and "delta" in str(error).lower():
+            if lacking := registry.missing_from_session(error):
+                title = lacking.name.capitalize()
                 raise ConfigError(
-                    f"{table} is a Delta table, and the session has no Delta. Add --format delta."
+                    f"{table} is a {title} table, and the session has no {title}. Add --format {lacking.name}."
                 ) from None
             raise
         for key in keys:
-            if key.lower() not in map(str.lower, rows.columns):
+            if not Schema(rows.schema).has(key):
                 raise ConfigError(f"{table} has no column {key!r}. {suggestion(key, rows.columns)}")
         found = survey(rows, description.partition_columns, keys)
-    stored_as = "delta" if description.provider == "delta" else "hive"
+    stored_as = registry.of_table(description).name
     lines = _history(table, stored_as, found) if found.is_history else _source(table, table_format or stored_as, found)
     doubts = (textwrap.fill(d, 110, initial_indent="# CHECK: ", subsequent_indent="#   ") for d in found.doubts)
     return "\n".join([*doubts, *lines]) + "\n"
@@ -43,7 +46,7 @@ def draft_config(spark: SparkSession, table: str, keys: Sequence[str] = (), tabl
 def _source(table: str, table_format: str, found: Survey) -> list[str]:
     lines = [
         _line("table", f"{table}_history", "the first load creates it"),
-        _line("format", table_format, "hive or delta"),
+        _line("format", table_format, " or ".join(registry.names())),
         _line("keys", found.keys, "the columns that identify a row"),
         "source:",
         _line("  table", table),
@@ -77,12 +80,7 @@ def _history(table: str, table_format: str, found: Survey) -> list[str]:
         lines.append(_line("  partition", found.partition.name, "the partition column, a copy of the end date"))
         lines.append(_line("  partition_type", found.partition.type))
         lines.append(_line("  partition_format", found.partition.pattern.pattern))
-    if table_format == "hive":
-        lines += [
-            "# CHECK: The data cannot tell how the table is read. Turn on one of these two lines.",
-            "# publish: repoint  # every reader goes through the metastore",
-            "# publish: overwrite  # some read the table's directory; run one job at a time",
-        ]
+    lines += registry.named(table_format).adoption_comments
     return [
         *lines,
         "# CHECK: Nor can it tell where the snapshots come from, or which columns the old job left uncompared.",

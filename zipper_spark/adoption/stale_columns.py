@@ -7,8 +7,7 @@ import re
 from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
-from zipper_spark.core.layout import Layout
-from zipper_spark.core.splice import IS_SOUND
+from zipper_spark.core.layout import IS_SOUND, Layout
 
 # For a table whose history is too short to tell.
 _FLAG_NAME = re.compile(
@@ -22,11 +21,10 @@ def current_flags(versions: DataFrame, layout: Layout) -> list[str]:
     slots = _candidates(layout, (T.BooleanType, T.IntegralType, T.StringType))
     if not slots:
         return []
-    is_open = f"until = {layout.validity.open_until}"
 
     def tells_apart(slot: str) -> str:
         value = f"coalesce(CAST({slot} AS string), '')"
-        opened, closed = f"if({is_open}, {value}, NULL)", f"if({is_open}, NULL, {value})"
+        opened, closed = f"if({layout.is_open}, {value}, NULL)", f"if({layout.is_open}, NULL, {value})"
         return f"min({opened}) = max({opened}) AND min({closed}) = max({closed}) AND min({opened}) != min({closed})"
 
     found = versions.where(IS_SOUND).selectExpr(*map(tells_apart, slots)).collect()[0]

@@ -12,8 +12,8 @@ from typing import NamedTuple
 from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
+from zipper_spark.model.date_column import DateColumn
 from zipper_spark.model.dates import COMPACT, ISO, DatePattern
-from zipper_spark.model.validity import DateColumn
 from zipper_spark.spark import sql
 
 _PATTERNS = (COMPACT, ISO, DatePattern("yyyy/MM/dd"), DatePattern("yyyy.MM.dd"), DatePattern("yyyy_MM_dd"))

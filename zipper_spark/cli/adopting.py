@@ -10,21 +10,22 @@ import click
 
 from zipper_spark.adoption.draft import draft_config
 from zipper_spark.cli import output
-from zipper_spark.cli.group import DATE, Job, command, config_argument, dry_run_option, json_option
+from zipper_spark.cli.group import DATE, FORMAT, Job, command, config_argument, dry_run_option, json_option
 from zipper_spark.errors import ConfigError
 from zipper_spark.model.dates import to_date
+from zipper_spark.model.table_config import TableConfig
 
 
 @command("init")
 @click.argument("table")
 @click.option("--key", "keys", metavar="COL", multiple=True, help="A key column, if you know it. May be repeated.")
-@click.option("--format", "table_format", type=click.Choice(["hive", "delta"]), help="delta: to read or make one.")
+@click.option("--format", "table_format", type=FORMAT, help="delta: to read or make one.")
 @click.option("--out", type=click.Path(dir_okay=False, path_type=Path), help="A new file.  [default: print it]")
 def init(job: Job, table: str, keys: Sequence[str], table_format: str | None, out: Path | None) -> None:
     """Write a configuration for a source table, or for an existing zipper table."""
     if out and out.exists():
         raise ConfigError(f"{out} exists. Remove it, or choose another name.")
-    drafted = draft_config(job.spark(delta=table_format == "delta"), table, keys, table_format)
+    drafted = draft_config(job.spark_for(table_format or TableConfig.format), table, keys, table_format)
     if out is None:
         click.echo(drafted, nl=False)
         return

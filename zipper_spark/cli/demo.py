@@ -11,7 +11,7 @@ import click
 from pyspark.sql import DataFrame, SparkSession
 
 from zipper_spark.cli import output
-from zipper_spark.cli.group import Job, command
+from zipper_spark.cli.group import FORMAT, Job, command
 from zipper_spark.cli.rows import print_rows
 from zipper_spark.spark import session, sql
 from zipper_spark.table import ZipperTable
@@ -31,14 +31,14 @@ _STORY: list[tuple[str, str, Rows]] = [
 
 
 @command("demo")
-@click.option("--format", "table_format", type=click.Choice(["hive", "delta"]), default="hive")
+@click.option("--format", "table_format", type=FORMAT, default="hive")
 @click.option("--report", type=click.Path(dir_okay=False, path_type=Path), help="Also write the table's report here.")
 def demo(job: Job, table_format: str, report: Path | None) -> None:
     """Load a few days of an invented table, then correct them."""
     with ExitStack() as cleanup:
         if job.warehouse is None and not session.is_submitted():
             job.warehouse = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="zipper-demo-")))
-        spark = job.spark(delta=table_format == "delta")
+        spark = job.spark_for(table_format)
         name = f"zipper_demo_{uuid.uuid4().hex[:6]}"
         table = ZipperTable.from_config(spark, {"table": name, "keys": ["id"], "format": table_format})
         for created in (table.config.table, table.config.ledger):

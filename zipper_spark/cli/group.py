@@ -18,6 +18,7 @@ from pyspark.sql import SparkSession
 from zipper_spark.cli import output
 from zipper_spark.config import load_config
 from zipper_spark.errors import ConfigError, ZipperError
+from zipper_spark.formats import registry
 from zipper_spark.model.dates import to_date
 from zipper_spark.model.table_config import TableConfig
 from zipper_spark.spark import session
@@ -36,6 +37,7 @@ class _Date(click.ParamType):  # type: ignore[type-arg,unused-ignore]
 
 
 DATE = _Date()
+FORMAT = click.Choice(registry.names())
 config_argument = click.argument("config")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result, or the refusal, as JSON.")
 dry_run_option = click.option("--dry-run", is_flag=True, help="Check and count, but change nothing.")
@@ -66,6 +68,10 @@ class Job:
                 self._spark = session.local_session(folder, delta)
         return self._spark
 
+    def spark_for(self, *formats: str) -> SparkSession:
+        """A session that can read and write tables of these formats."""
+        return self.spark(delta=any(registry.named(name).needs_delta_jars for name in formats))
+
     def config(self, path: str) -> TableConfig:
         if session.is_submitted() and not os.path.exists(path):  # it may have come by --files
             self.spark()
@@ -75,7 +81,7 @@ class Job:
 
     def table(self, path: str) -> ZipperTable:
         config = self.config(path)
-        return ZipperTable(self.spark(delta=config.format == "delta"), config)
+        return ZipperTable(self.spark_for(config.format), config)
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})

@@ -49,7 +49,7 @@ def run(job: Job, configs: Sequence[str], date: dt.date, force: bool, dry_run: b
     runnable = {number: config for number, config in parsed.items() if number not in reports}
     for number, config in runnable.items():
         try:
-            spark = job.spark(delta=any(other.format == "delta" for other in runnable.values()))
+            spark = job.spark_for(*(other.format for other in runnable.values()))
             with progress(spark):
                 result = ZipperTable(spark, config).run(date, force, dry_run)
         except Exception as error:

@@ -4,21 +4,35 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
-from dataclasses import fields
 from pathlib import Path
 from typing import Any, Union
 
 from zipper_spark.config.section import Section
 from zipper_spark.config.yaml_file import read_yaml
 from zipper_spark.errors import ConfigError
+from zipper_spark.formats import registry
+from zipper_spark.model.date_column import TYPES, DateColumn, date_column
 from zipper_spark.model.dates import COMPACT, DatePattern, to_date
 from zipper_spark.model.names import require_table_name
 from zipper_spark.model.table_config import ChangesConfig, SourceConfig, TableConfig
-from zipper_spark.model.validity import TYPES, Validity, date_column
+from zipper_spark.model.validity import Validity
 
 FILE_FORMATS = ("csv", "parquet", "orc", "json")
 _EXTENSIONS = {**{name: name for name in FILE_FORMATS}, "tsv": "csv", "jsonl": "json", "ndjson": "json"}
-
+_TABLE_KEYS = [
+    *("table", "keys", "format", "source", "validity", "changes"),
+    *("track", "ignore", "overwrite", "latest_by"),
+    *("missing_keys", "missing_columns", "max_deleted", "max_deleted_min_keys"),
+    *("location", "stored_as", "publish", "grace_hours", "deletion_vectors"),
+]
+_SOURCE_KEYS = [
+    *("table", "query", "path", "date_column", "date_format", "live"),
+    *("format", "options", "schema", "skip_rows", "empty_strings", "success_file"),
+]
+_VALIDITY_KEYS = [
+    *("start", "end", "type", "format", "open_end", "interval"),
+    *("partition", "partition_type", "partition_format"),
+]
 
 ConfigLike = Union[TableConfig, Mapping[str, Any], str, "os.PathLike[str]"]
 
@@ -36,16 +50,18 @@ def load_config(config: ConfigLike) -> TableConfig:
 
 
 def _table(values: Any) -> TableConfig:
-    section = Section(values, "", [f.name for f in fields(TableConfig)])
+    section = Section(values, "", _TABLE_KEYS)
     for required in ("table", "keys"):
         if not section.names(required):
             raise ConfigError(f"`{required}` is required.")
+    validity, partition_column = _validity(section.values.get("validity"))
     config = TableConfig(
         table=require_table_name(section.text("table"), "table"),
         keys=section.names("keys"),
-        format=section.choice("format", ["hive", "delta"]),
+        format=section.choice("format", registry.names(), TableConfig.format),
         source=_source(section.values["source"]) if section.has("source") else None,
-        validity=_validity(section.values.get("validity")),
+        validity=validity,
+        partition_column=partition_column,
         track=section.names("track") if section.has("track") else None,
         ignore=section.names("ignore"),
         overwrite=section.names("overwrite"),
@@ -73,16 +89,13 @@ def _require_consistent(config: TableConfig) -> None:
         if both:
             raise ConfigError(f"{min(both)!r} is a key, so it cannot be in `{option}`.")
     for key in config.keys:
-        if config.validity.is_validity_column(key):
+        if config.is_managed(key):
             raise ConfigError(f"{key!r} is a validity column, so it cannot be a key.")
-    if config.format == "delta" and (config.stored_as == "orc" or config.publish == "overwrite"):
-        raise ConfigError("`stored_as: orc` and `publish: overwrite` are for `format: hive`.")
-    if config.format == "hive" and config.deletion_vectors:
-        raise ConfigError("`deletion_vectors` is for `format: delta`.")
+    registry.require_own_options(config)
 
 
 def _source(values: Any) -> SourceConfig:
-    section = Section(values, "source", [f.name for f in fields(SourceConfig)])
+    section = Section(values, "source", _SOURCE_KEYS)
     if sum(bool(section.text(key)) for key in ("table", "query", "path")) != 1:
         raise ConfigError("source needs exactly one of `table`, `query` and `path`.")
     path = section.text("path")
@@ -132,19 +145,8 @@ def _reader_options(values: Any) -> dict[str, str]:
     return options
 
 
-def _validity(values: Any) -> Validity:
-    known = [
-        "start",
-        "end",
-        "type",
-        "format",
-        "open_end",
-        "interval",
-        "partition",
-        "partition_type",
-        "partition_format",
-    ]
-    section = Section(values, "validity", known)
+def _validity(values: Any) -> tuple[Validity, DateColumn | None]:
+    section = Section(values, "validity", _VALIDITY_KEYS)
     type_ = section.choice("type", list(TYPES))
     pattern = DatePattern(section.text("format", COMPACT.pattern))
     start = date_column(section.text("start", "sdate"), type_, pattern)
@@ -159,7 +161,8 @@ def _validity(values: Any) -> Validity:
         raise ConfigError("validity.start must differ from validity.end and validity.partition.")
     written_end = section.text("open_end", str(Validity.open_end))
     open_end = pattern.read(written_end) or to_date(written_end)
-    return Validity(start, end, partition, open_end, section.choice("interval", ["closed", "half_open"]))
+    validity = Validity(start, end, open_end, section.choice("interval", ["closed", "half_open"]))
+    return validity, None if partition == end else partition
 
 
 def _changes(values: Any) -> ChangesConfig:

@@ -1,1 +1,1 @@
-"""The logic: DataFrames and plain values in and out, with no reads or writes."""
+"""The rules: DataFrames and plain values in and out. Start with `layout`, `sets` and `splice`."""

@@ -6,36 +6,37 @@ import datetime as dt
 from collections.abc import Mapping, Sequence
 
 from pyspark.sql import DataFrame
+from pyspark.sql import Window as Over
+from pyspark.sql import functions as F
 
 from zipper_spark.core import splice
-from zipper_spark.core.layout import Layout
+from zipper_spark.core.layout import IS_SOUND, Layout
 from zipper_spark.model.calendar import Window
-from zipper_spark.spark import sql
 
 
 def first_lost_value(
     versions: DataFrame,
-    fetched: DataFrame,
+    input_rows: DataFrame,
     absent: Mapping[dt.date, frozenset[str]],
     windows: Sequence[Window],
     layout: Layout,
 ) -> tuple[dt.date, str] | None:
     """The first date on which an absent field would turn a key's value into NULL, and the field.
 
-    `fetched` are the input rows that are about to be stored, with `day`, `until` and `present`.
+    `input_rows` are those that are about to be stored, with `day`, `until` and `present`.
     """
     names = sorted(set().union(*absent.values()))
-    has_values = f"array({', '.join(f'{slot} IS NOT NULL' for slot in layout.slots_of(names))}) AS has_values"
-    staying = versions.where(f"{splice.IS_SOUND} AND NOT {splice.is_inside('since', windows)}")
-    old = staying.selectExpr(*layout.key, "since AS day", "until", "true AS present", has_values)
-    timeline = old.unionByName(fetched.selectExpr(*layout.key, "day", "until", "present", has_values))
-    before = f"lag(struct(until, present, has_values)) OVER (PARTITION BY {', '.join(layout.key)} ORDER BY day)"
-    updates = timeline.selectExpr("day", "present", f"{before} AS before").where(
-        "present AND before.present AND before.until >= day"
-    )
-    losses = []
+    has_values = F.array(*(F.col(slot).isNotNull() for slot in layout.slots_of(names))).alias("has_values")
+    staying = versions.where(F.expr(IS_SOUND) & ~splice.is_inside("since", windows))
+    old = staying.select(*layout.key, F.col("since").alias("day"), "until", F.lit(True).alias("present"), has_values)
+    timeline = old.unionByName(input_rows.select(*layout.key, "day", "until", "present", has_values))
+
+    row_before = F.lag(F.struct("until", "present", "has_values")).over(Over.partitionBy(*layout.key).orderBy("day"))
+    day, before = F.col("day"), F.col("before")
+    is_update = F.col("present") & before["present"] & (before["until"] >= day)
+    first_losses = []
     for position, name in enumerate(names):
-        is_absent = sql.one_of("day", (f"'{day}'" for day, fields in absent.items() if name in fields))
-        losses.append(f"min(if({is_absent} AND before.has_values[{position}], day, NULL))")
-    days = updates.selectExpr(*losses).collect()[0]
-    return min(((dt.date.fromisoformat(day), name) for day, name in zip(days, names) if day), default=None)
+        is_absent = day.isin([date.isoformat() for date, fields in absent.items() if name in fields])
+        first_losses.append(F.min(F.when(is_absent & before["has_values"][position], day)))
+    dates = timeline.withColumn("before", row_before).where(is_update).select(*first_losses).collect()[0]
+    return min(((dt.date.fromisoformat(date), name) for date, name in zip(dates, names) if date), default=None)

@@ -14,30 +14,32 @@ from zipper_spark.spark import sql
 _BITS = 62
 
 
-def sightings(rows: DataFrame, dates: Sequence[dt.date], layout: Layout) -> DataFrame:
+def dates_of_rows(rows: DataFrame, dates: Sequence[dt.date], layout: Layout) -> DataFrame:
     """For each key and fingerprint, the dates that had it, as the bits of `seen`, 62 dates to a `word`.
 
     Most rows repeat the day before's, so they collapse here, before any shuffle or sort.
     """
     positions = {day.isoformat(): str(position) for position, day in enumerate(dates)}
-    narrow = rows.selectExpr(*layout.key, f"{layout.fingerprint(layout.compared)} AS print", "day")
     bits = sql.lookup(rows.sparkSession, positions, "day", "position").selectExpr(
         "day",
         f"CAST(CAST(position AS int) DIV {_BITS} AS int) AS word",
         f"shiftleft(1L, CAST(position AS int) % {_BITS}) AS bit",
     )
-    numbered = narrow.join(bits, "day", "inner")
-    return numbered.groupBy(*layout.key, "print", "word").agg(F.expr("bit_or(bit) AS seen"), F.expr("count(*) AS rows"))
+    fingerprint = F.expr(layout.fingerprint(layout.compared))
+    numbered = rows.select(*layout.key, fingerprint.alias("fingerprint"), "day").join(bits, on="day", how="inner")
+    per_row = numbered.groupBy(*layout.key, "fingerprint", "word")
+    return per_row.agg(F.bit_or("bit").alias("seen"), F.count("*").alias("rows"))
 
 
 def repeated_keys(seen: DataFrame, layout: Layout) -> DataFrame:
     """The keys that have more rows than dates."""
-    per_key = seen.groupBy(*layout.key, "word").agg(F.expr("sum(rows) > bit_count(bit_or(seen)) AS is_repeated"))
-    return per_key.where("is_repeated").selectExpr(*layout.key)
+    is_repeated = F.sum("rows") > F.bit_count(F.bit_or("seen"))
+    per_key = seen.groupBy(*layout.key, "word").agg(is_repeated.alias("is_repeated"))
+    return per_key.where("is_repeated").select(*layout.key)
 
 
 def stretches(seen: DataFrame, dates: Sequence[dt.date], ends: Sequence[dt.date], layout: Layout) -> DataFrame:
-    """(key, print, day, until) for each unbroken run of bits. `ends[i]` is the loaded date after `dates[i]`.
+    """(key, fingerprint, day, until) for each unbroken run of bits. `ends[i]` is the loaded date after `dates[i]`.
 
     A run also stops at the end of a word, and before a date that stays loaded. The splice joins the parts.
     """
@@ -53,7 +55,13 @@ def stretches(seen: DataFrame, dates: Sequence[dt.date], ends: Sequence[dt.date]
 
     goes_on = f"seen & shiftright(seen, 1) & ~array({', '.join(f'{stop}L' for stop in stops)})[word]"
     edges = seen.selectExpr(
-        *layout.key, "print", "word", f"seen & ~shiftleft({goes_on}, 1) AS firsts", f"seen & ~({goes_on}) AS lasts"
+        *layout.key,
+        "fingerprint",
+        "word",
+        f"seen & ~shiftleft({goes_on}, 1) AS firsts",
+        f"seen & ~({goes_on}) AS lasts",
     )
     runs = edges.selectExpr("*", "explode(sequence(1, bit_count(firsts))) AS nth")
-    return runs.selectExpr(*layout.key, "print", f"{pick(dates, 'firsts')} AS day", f"{pick(ends, 'lasts')} AS until")
+    return runs.selectExpr(
+        *layout.key, "fingerprint", f"{pick(dates, 'firsts')} AS day", f"{pick(ends, 'lasts')} AS until"
+    )

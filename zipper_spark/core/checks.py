@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from pyspark.sql import DataFrame
+from pyspark.sql import DataFrame, Window
+from pyspark.sql import functions as F
 
-from zipper_spark.core.layout import Layout
-from zipper_spark.core.splice import IS_SOUND
+from zipper_spark.core.layout import IS_SOUND, Layout
 
 MESSAGES = {
     "multiple_open": "Open rows beyond the first for their key",
@@ -25,39 +25,41 @@ WARNINGS = {"unmerged"}
 
 def faulty_versions(versions: DataFrame, layout: Layout) -> DataFrame:
     """A row of (key columns, kind) for each fault of each version."""
-    validity = layout.validity
-    is_open = f"until = {validity.open_until}"
-    narrow = versions.selectExpr(
-        *layout.key,
-        *layout.key_slots,
-        "since",
-        "until",
-        f"{IS_SOUND} AS is_sound",
-        f"{layout.fingerprint(layout.tracked)} AS state",
-        f"NOT {validity.stored_sql('since', 'until')[-1]} <=> {layout.validity_slots[-1]} AS is_misplaced",
-    )
-    ordered = f"PARTITION BY {', '.join(layout.key)} ORDER BY since, until"
-    earlier = f"OVER ({ordered} ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)"
-    is_extra_open = f"{is_open} AND count_if({is_open}) {earlier} > 0"
-    is_bad_date = f"since IS NULL OR until IS NULL OR length(until) > 10 OR until > {validity.open_until}"
-    tests = {
+    since, until, state = F.col("since"), F.col("until"), F.col("state")
+    is_open, is_sound = F.expr(layout.is_open), F.expr(IS_SOUND)
+    in_order = Window.partitionBy(*layout.key).orderBy("since", "until")
+    earlier = in_order.rowsBetween(Window.unboundedPreceding, -1)
+
+    is_past_open_end = (F.length(until) > len("yyyy-MM-dd")) | (until > layout.validity.open_end.isoformat())
+    is_bad_date = since.isNull() | until.isNull() | is_past_open_end
+    is_extra_open = is_open & (F.count_if(is_open).over(earlier) > 0)
+    starts_too_early = is_sound & (since < F.max(F.when(is_sound, until)).over(earlier))
+    is_in_its_partition = F.expr(layout.partitioning.value_sql("until")).eqNullSafe(F.col(layout.partition_slot))
+    repeats_previous = (since == F.lag(until).over(in_order)) & (state == F.lag(state).over(in_order))
+    faults = {
         "multiple_open": is_extra_open,
-        "overlap": f"is_sound AND since < max(if(is_sound, until, NULL)) {earlier} AND NOT ({is_extra_open})",
-        "end_before_start": f"since >= until AND NOT ({is_bad_date})",
+        "overlap": starts_too_early & ~is_extra_open,
+        "end_before_start": (since >= until) & ~is_bad_date,
         "bad_date": is_bad_date,
-        "wrong_partition": f"is_misplaced AND NOT ({is_bad_date})",
-        "unmerged": f"is_sound AND since = lag(until) OVER ({ordered}) AND state = lag(state) OVER ({ordered})",
+        "wrong_partition": ~is_in_its_partition & ~is_bad_date,
+        "unmerged": is_sound & repeats_previous,
     }
-    kinds = ", ".join(f"if({test}, '{kind}', NULL)" for kind, test in tests.items())
-    flagged = narrow.selectExpr(*layout.key_slots, f"array({kinds}) AS kinds")
-    return flagged.selectExpr(*layout.key_slots, "explode(kinds) AS kind").where("kind IS NOT NULL")
+
+    with_state = versions.withColumn("state", F.expr(layout.fingerprint(layout.tracked)))
+    kinds = F.array(*(F.when(applies, kind) for kind, applies in faults.items()))
+    flagged = with_state.select(*layout.key_slots, kinds.alias("kinds"))
+    return flagged.select(*layout.key_slots, F.explode("kinds").alias("kind")).where(F.col("kind").isNotNull())
 
 
 def source_differences(state: DataFrame, source: DataFrame, layout: Layout, partial: bool) -> DataFrame:
     """(key columns, kind) where a day's state and its input disagree. It compares values, not fingerprints."""
-    key, values = f"struct({', '.join(layout.key_slots)})", layout.comparable(layout.tracked)
-    ours = state.selectExpr(*layout.key, f"{key} AS our_key", f"{values} AS ours")
-    theirs = source.selectExpr(*layout.key, f"{key} AS their_key", f"if(present, {values}, NULL) AS theirs")
-    kind = "if(ours IS NULL, 'missing_from_table', if(theirs IS NULL, 'missing_from_source', 'values_differ'))"
-    differing = ours.join(theirs, layout.key, "right" if partial else "full").where("NOT ours <=> theirs")
-    return differing.selectExpr("coalesce(our_key, their_key) AS key", f"{kind} AS kind").selectExpr("key.*", "kind")
+    key, values = F.struct(*layout.key_slots), F.expr(layout.comparable(layout.tracked))
+    in_table = state.select(*layout.key, key.alias("our_key"), values.alias("ours"))
+    in_source = source.select(*layout.key, key.alias("their_key"), F.when(F.col("present"), values).alias("theirs"))
+    pairs = in_table.join(in_source, on=layout.key, how="right" if partial else "full")
+
+    ours, theirs, either_key = F.col("ours"), F.col("theirs"), F.coalesce("our_key", "their_key")
+    kind = F.when(ours.isNull(), "missing_from_table").when(theirs.isNull(), "missing_from_source")
+    return pairs.where(~ours.eqNullSafe(theirs)).select(
+        *(either_key[slot].alias(slot) for slot in layout.key_slots), kind.otherwise("values_differ").alias("kind")
+    )

@@ -14,7 +14,8 @@ from zipper_spark.core import strict
 from zipper_spark.core.display import as_text
 from zipper_spark.core.layout import Layout
 from zipper_spark.errors import ConfigError, SourceError
-from zipper_spark.model.schema import Columns, fits, require_distinct_names
+from zipper_spark.model.data_types import fits
+from zipper_spark.model.schema import Schema, require_distinct_names
 from zipper_spark.spark import sql
 
 ChosenKeys = Union[DataFrame, Iterable[Mapping[str, Any]]]
@@ -27,7 +28,7 @@ def key_frame(spark: SparkSession, keys: ChosenKeys, layout: Layout) -> DataFram
     names = [column.name for column in columns]
     frame = keys if isinstance(keys, DataFrame) else _as_text_frame(spark, keys, names)
     require_distinct_names(frame.columns)
-    if not set(map(str.lower, frame.columns)) >= set(map(str.lower, names)):
+    if not all(map(Schema(frame.schema).has, names)):
         raise ConfigError(f"The keys need the columns {', '.join(names)}, and have {', '.join(frame.columns)}.")
     return layout.pack(_typed(frame, columns)).selectExpr(*layout.key).distinct()
 
@@ -37,12 +38,12 @@ def with_origin(frame: DataFrame, keys: Iterable[str], origin: str) -> DataFrame
     return frame.select(*(F.col(sql.name(key)).alias(key, metadata={_ORIGIN: origin}) for key in keys))
 
 
-def _typed(frame: DataFrame, columns: Columns) -> DataFrame:
+def _typed(frame: DataFrame, columns: Iterable[T.StructField]) -> DataFrame:
     """These columns of `frame`, in their types. A rounded key would be another row's key."""
-    given = {field.name.lower(): field.dataType for field in frame.schema}
+    given = Schema(frame.schema)
     values, faults = [], []
     for column in columns:
-        value, data_type = sql.name(column.name), given[column.name.lower()]
+        value, data_type = sql.name(column.name), given[column.name].dataType
         if not fits(data_type, column.dataType):
             if isinstance(column.dataType, (T.StructType, T.ArrayType)):
                 raise ConfigError(f"Give the key {column.name!r} in a DataFrame, as {column.dataType.simpleString()}.")

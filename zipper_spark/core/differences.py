@@ -16,7 +16,7 @@ def between_dates(stored: DataFrame, first: dt.date, second: dt.date, layout: La
     """The key columns, `change`, `column`, `old` and `new`: a row for each added or removed key and changed value."""
 
     def side(day: dt.date, other: dt.date, name: str) -> DataFrame:
-        only_then = stored.where(f"{layout.validity.holds_on(day)} AND NOT ({layout.validity.holds_on(other)})")
+        only_then = stored.where(f"{layout.partitioning.holds_on(day)} AND NOT ({layout.partitioning.holds_on(other)})")
         return layout.pack(only_then).selectExpr(*layout.key, f"struct({', '.join(layout.slots)}) AS {name}")
 
     def line(change: str, when: str, column: str = "NULL", old: str = "NULL", new: str = "NULL") -> str:
@@ -38,14 +38,15 @@ def between_dates(stored: DataFrame, first: dt.date, second: dt.date, layout: La
 
 def between_tables(ours: DataFrame, theirs: DataFrame, since: dt.date | None, layout: Layout) -> DataFrame:
     """The versions that one table has more often than the other, in the working form, with `surplus` > 0 for ours."""
-    both = layout.pack_versions(ours).selectExpr("*", "1 AS sign")
-    both = both.union(layout.pack_versions(theirs).selectExpr("*", "-1"))
-    start = f"greatest(since, '{since}')" if since else "since"
+    added, taken_away = F.lit(1), F.lit(-1)
+    both = layout.pack_versions(ours).withColumn("sign", added)
+    both = both.unionByName(layout.pack_versions(theirs).withColumn("sign", taken_away))
+    start = F.col("since")
     if since:
-        both = both.where(f"coalesce(until > '{since}', true)")
-    grouped = both.selectExpr("*", f"{start} AS start", f"{layout.comparable(layout.tracked)} AS state").groupBy(
-        *layout.key, "start", "until", "state"
+        has_ended = F.coalesce(F.col("until") <= since.isoformat(), F.lit(False))
+        both, start = both.where(~has_ended), F.greatest(start, F.lit(since.isoformat()))
+    comparable = both.withColumns({"start": start, "state": F.expr(layout.comparable(layout.tracked))})
+    counted = comparable.groupBy(*layout.key, "start", "until", "state").agg(
+        F.first(F.struct(*layout.slots, *layout.managed_slots)).alias("row"), F.sum("sign").alias("surplus")
     )
-    row = ", ".join([*layout.slots, *layout.validity_slots])
-    counted = grouped.agg(F.expr(f"first(struct({row})) AS row"), F.expr("sum(sign) AS surplus"))
-    return counted.where("surplus != 0").selectExpr("row.*", "surplus")
+    return counted.where(F.col("surplus") != 0).select("row.*", "surplus")

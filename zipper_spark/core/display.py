@@ -11,6 +11,7 @@ from pyspark.sql import types as T
 from zipper_spark.core import strict
 from zipper_spark.errors import ConfigError, SourceError
 from zipper_spark.model.names import suggestion
+from zipper_spark.model.schema import Schema
 from zipper_spark.spark import sql
 
 _TIME = "yyyy-MM-dd'T'HH:mm:ss.SSSSSS"
@@ -28,11 +29,11 @@ def as_text(value: str, data_type: T.DataType) -> str:
 
 def matching(rows: DataFrame, pairs: Iterable[tuple[str, str | None]]) -> DataFrame:
     """The rows that have, in each named column, one of the values given for it."""
-    fields, wanted = {field.name.lower(): field for field in rows.schema}, defaultdict(list)
+    fields, wanted = Schema(rows.schema), defaultdict(list)
     for name, value in pairs:
-        if name.lower() not in fields:
+        if not fields.has(name):
             raise ConfigError(f"The table has no column {name!r}. {suggestion(name, rows.columns)}")
-        field = fields[name.lower()]
+        field = fields[name]
         column = sql.name(field.name)
         wanted[column].append(f"{column} IS NULL" if value is None else f"{column} = {_typed(rows, value, field)}")
     for tests in wanted.values():

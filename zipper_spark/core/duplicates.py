@@ -10,7 +10,8 @@ from zipper_spark.core.layout import Layout
 
 def repeats(rows: DataFrame, layout: Layout) -> DataFrame:
     """The (key, day) pairs that have several rows."""
-    return rows.groupBy(*layout.key, "day").count().where("count > 1").selectExpr(*layout.key, "day")
+    is_repeated = F.col("count") > 1
+    return rows.groupBy(*layout.key, "day").count().where(is_repeated).select(*layout.key, "day")
 
 
 def winners(rows: DataFrame, layout: Layout) -> DataFrame:
@@ -19,14 +20,14 @@ def winners(rows: DataFrame, layout: Layout) -> DataFrame:
     `is_tied` says that a row with another effect has the same rank. This aggregates rather than ranks in a
     window, so that a hot key is reduced before the shuffle.
     """
-    effect = f"if(present, {layout.fingerprint(layout.slots)}, 0)"
-    best = (
-        rows.selectExpr("*", f"{effect} AS effect")
-        .groupBy(*layout.key, "day")
-        .agg(
-            F.expr(f"max_by(struct({', '.join(layout.slots)}, present), struct(rank, effect)) AS best"),
-            F.expr("max(struct(rank, effect)).effect != ~max(struct(rank, ~effect AS effect)).effect AS is_tied"),
-            F.expr("count(*) AS copies"),
-        )
+    effect = F.when(F.col("present"), F.expr(layout.fingerprint(layout.slots))).otherwise(0)
+    # Among the rows of the highest rank, these two orders find the highest effect and the lowest.
+    upwards, downwards = F.struct("rank", "effect"), F.struct("rank", F.bitwise_not("effect").alias("effect"))
+    highest_effect, lowest_effect = F.max(upwards)["effect"], F.bitwise_not(F.max(downwards)["effect"])
+    per_key = rows.withColumn("effect", effect).groupBy(*layout.key, "day")
+    best = per_key.agg(
+        F.max_by(F.struct(*layout.slots, "present"), upwards).alias("best"),
+        (highest_effect != lowest_effect).alias("is_tied"),
+        F.count("*").alias("copies"),
     )
-    return best.selectExpr(*layout.key, "best.*", "day", "is_tied", "copies")
+    return best.select(*layout.key, "best.*", "day", "is_tied", "copies")

@@ -1,8 +1,11 @@
-"""The working form of a table's rows.
+"""The working form of a table's rows, on which all of `core` works.
 
-Data columns go by position (c0, c1, ...), so no user's name can clash with a working column. Each key column
-also appears as a pair that is never NULL (k0, n0), so that plain joins and groupings treat NULL as a value
-and share one shuffle.
+- `c0`, `c1`, ...: the data columns, or *slots*. They go by position, so no user's name can clash with ours.
+- `k0`, `n0`, `k1`, `n1`, ...: each key column again, as a value that is never NULL and a flag for NULL. With them,
+  plain joins and groupings treat NULL as a value.
+- In a version, `since` and `until`: it holds on `since`, and no longer on `until`. Both are ISO text.
+- In a stored version, `v0`, `v1`, ...: the managed columns (start, end, partition) as the table has them.
+- In an input row, `day`: the date that it is for, and `present`: false if it deletes its key.
 """
 
 from __future__ import annotations
@@ -11,40 +14,45 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from pyspark.sql import DataFrame
+from pyspark.sql import Column, DataFrame, SparkSession
+from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from zipper_spark.core.equality import comparable, fingerprint
-from zipper_spark.model.schema import Columns
+from zipper_spark.model.column_rules import require_known_options
+from zipper_spark.model.schema import Schema
 from zipper_spark.model.table_config import TableConfig
 from zipper_spark.spark import sql
 
 SAMPLE_SIZE = 5
+# An adopted table may have versions that end before they start, or whose dates do not parse. Loads leave them alone.
+IS_SOUND = "coalesce(since < until, false)"
 _STAND_INS = {"string": "", "binary": "", "date": "1970-01-01", "timestamp": "1970-01-01", "boolean": "false"}
 
 
 class Layout:
-    def __init__(self, columns: Columns, config: TableConfig) -> None:
-        self.columns = list(columns)
-        self.validity = config.validity
+    def __init__(self, columns: Schema, config: TableConfig) -> None:
+        self.columns, self.validity, self.partitioning = columns, config.validity, config.partitioning
         self.slots = {f"c{position}": column for position, column in enumerate(columns)}
-        self._slot_by_name = {column.name.lower(): slot for slot, column in self.slots.items()}
+        self._slot_by_name = {column.name: slot for slot, column in self.slots.items()}
         self.key_slots = self.slots_of(config.keys)
         self.overwritten = self.slots_of(config.overwrite)
         candidates = self.slots if config.track is None else self.slots_of(config.track)
         skipped = {*self.key_slots, *self.overwritten, *self.slots_of(config.ignore)}
         self.tracked = [slot for slot in candidates if slot not in skipped]
         self.key = [f"{part}{position}" for position in range(len(self.key_slots)) for part in "kn"]
-        self.validity_slots = [f"v{position}" for position in range(len(self.validity.columns))]
+        self.managed_slots = {f"v{position}": column for position, column in enumerate(config.managed_columns)}
+        self.partition_slot = list(self.managed_slots)[-1]
 
     def slots_of(self, names: Iterable[str]) -> list[str]:
-        return [self._slot_by_name[name.lower()] for name in names]
+        return [self._slot_by_name[self.columns[name].name] for name in names]
 
     def names_of(self, slots: Iterable[str]) -> list[str]:
         return [self.slots[slot].name for slot in slots]
 
-    def same_key(self, left: str, right: str) -> str:
-        return " AND ".join(f"{left}.{column} = {right}.{column}" for column in self.key)
+    def same_key(self, left: str, right: str) -> Column:
+        """The condition that joins two frames with these aliases."""
+        return F.expr(" AND ".join(f"{left}.{column} = {right}.{column}" for column in self.key))
 
     def fingerprint(self, slots: Iterable[str]) -> str:
         return fingerprint((slot, self.slots[slot].dataType) for slot in slots)
@@ -62,6 +70,10 @@ class Layout:
         return self.tracked + self.overwritten
 
     @property
+    def is_open(self) -> str:
+        return f"until = {self.validity.open_until}"
+
+    @property
     def null_values(self) -> list[str]:
         return [f"CAST(NULL AS {sql.type_name(column.dataType)}) AS {slot}" for slot, column in self.slots.items()]
 
@@ -76,19 +88,29 @@ class Layout:
         return frame.selectExpr(*key, *(f"{value} AS {slot}" for slot, value in values.items()), *extra)
 
     def pack_versions(self, stored: DataFrame) -> DataFrame:
-        """As `pack`, with `since` and `until`, and the validity columns as they are stored."""
-        as_stored = (f"{c.quoted} AS {slot}" for c, slot in zip(self.validity.columns, self.validity_slots))
-        return self.pack(
-            stored, f"{self.validity.since_sql()} AS since", f"{self.validity.until_sql()} AS until", *as_stored
-        )
+        """As `pack`, for the table's own rows."""
+        since, until = f"{self.validity.since_sql()} AS since", f"{self.validity.until_sql()} AS until"
+        return self.pack(stored, since, until, *(f"{c.quoted} AS {slot}" for slot, c in self.managed_slots.items()))
+
+    def no_versions(self, spark: SparkSession) -> DataFrame:
+        nulls = (f"{column.null()} AS {column.quoted}" for column in self.managed_slots.values())
+        return self.pack_versions(spark.range(0).selectExpr(*nulls))
+
+    def as_stored(self, versions: DataFrame) -> DataFrame:
+        """The slots of new versions, and the managed slots that follow from their `since` and `until`."""
+        values = [
+            self.validity.start.encode("since"),
+            self.validity.end.encode(self.validity.end_sql("until")),
+            *(self.partitioning.value_sql("until") for _ in self.partitioning.own_columns),
+        ]
+        return versions.selectExpr(*self.slots, *(f"{v} AS {slot}" for v, slot in zip(values, self.managed_slots)))
 
     def unpack(self, frame: DataFrame, *extra: str) -> DataFrame:
+        """The data columns, in the user's names."""
         return frame.selectExpr(*(f"{slot} AS {sql.name(column.name)}" for slot, column in self.slots.items()), *extra)
 
     def unpack_versions(self, frame: DataFrame) -> DataFrame:
-        return self.unpack(
-            frame, *(f"{slot} AS {c.quoted}" for c, slot in zip(self.validity.columns, self.validity_slots))
-        )
+        return self.unpack(frame, *(f"{slot} AS {column.quoted}" for slot, column in self.managed_slots.items()))
 
     def unpack_keys(self, frame: DataFrame) -> DataFrame:
         return frame.selectExpr(*(f"{slot} AS {sql.name(self.slots[slot].name)}" for slot in self.key_slots))
@@ -96,6 +118,12 @@ class Layout:
     def sample_keys(self, frame: DataFrame) -> list[dict[str, Any]]:
         keys = frame.selectExpr(*self.key_slots).distinct().orderBy(*self.key_slots).take(SAMPLE_SIZE)
         return [dict(zip(self.names_of(self.key_slots), key)) for key in keys]
+
+
+def layout_of(columns: Schema, config: TableConfig) -> Layout:
+    """Refuses a configuration that names a column which is not among these."""
+    require_known_options(columns, config)
+    return Layout(columns, config)
 
 
 def declared_length(column: T.StructField) -> tuple[str, int] | None:

@@ -10,11 +10,12 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from zipper_spark.errors import ConfigError, SchemaError
+from zipper_spark.model.data_types import fits
+from zipper_spark.model.date_column import DateColumn
 from zipper_spark.model.dates import COMPACT, ISO
 from zipper_spark.model.names import suggestion
-from zipper_spark.model.schema import fits, require_distinct_names
+from zipper_spark.model.schema import Schema, require_distinct_names
 from zipper_spark.model.table_config import TableConfig
-from zipper_spark.model.validity import DateColumn
 from zipper_spark.spark import sql
 
 JoinColumns = Union[str, Sequence[str], Mapping[str, str], None]
@@ -25,9 +26,9 @@ def join_as_of(
 ) -> DataFrame:
     """A left join on the whole key. A key's versions never overlap, so at most one fits each fact."""
     require_distinct_names(facts.columns)
-    validity, keys = config.validity, {key.lower() for key in config.keys}
+    validity = config.validity
     pairs = [(_field(facts, fact), _field(stored, key)) for fact, key in _pairs(on, config).items()]
-    attributes = [name for name in stored.columns if name.lower() not in keys and not validity.is_validity_column(name)]
+    attributes = Schema(stored.schema).without([*config.keys, *(c.name for c in config.managed_columns)]).names
     versions = stored.selectExpr(
         *(f"{sql.name(key.name)} AS k{position}" for position, (_, key) in enumerate(pairs)),
         *(f"{sql.name(name)} AS c{position}" for position, name in enumerate(attributes)),
@@ -65,9 +66,8 @@ def _pairs(on: JoinColumns, config: TableConfig) -> dict[str, str]:
 
 
 def _field(frame: DataFrame, name: str) -> T.StructField:
-    for field in frame.schema:
-        if field.name.lower() == name.lower():
-            return field
+    if field := Schema(frame.schema).get(name):
+        return field
     raise SchemaError(f"There is no column {name!r} to join on. {suggestion(name, frame.columns)}")
 
 

@@ -5,39 +5,38 @@ from __future__ import annotations
 import datetime as dt
 
 from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
 
 from zipper_spark.core.layout import Layout
-from zipper_spark.model.validity import Validity
+from zipper_spark.model.table_config import TableConfig
 from zipper_spark.spark import sql
 
 
-def data_columns(stored: DataFrame, validity: Validity) -> list[str]:
-    return [sql.name(name) for name in stored.columns if not validity.is_validity_column(name)]
+def history(stored: DataFrame, config: TableConfig) -> DataFrame:
+    return stored.selectExpr(*_data_columns(stored, config), config.validity.start.quoted, config.validity.end.quoted)
 
 
-def history(stored: DataFrame, validity: Validity) -> DataFrame:
-    return stored.selectExpr(*data_columns(stored, validity), validity.start.quoted, validity.end.quoted)
+def current(stored: DataFrame, config: TableConfig) -> DataFrame:
+    return stored.where(config.partitioning.is_open()).selectExpr(*_data_columns(stored, config))
 
 
-def current(stored: DataFrame, validity: Validity) -> DataFrame:
-    return stored.where(validity.in_partitions([validity.open_label])).selectExpr(*data_columns(stored, validity))
-
-
-def as_of(stored: DataFrame, day: dt.date, validity: Validity) -> DataFrame:
-    return stored.where(validity.holds_on(day)).selectExpr(*data_columns(stored, validity))
+def as_of(stored: DataFrame, day: dt.date, config: TableConfig) -> DataFrame:
+    return stored.where(config.partitioning.holds_on(day)).selectExpr(*_data_columns(stored, config))
 
 
 def changes(stored: DataFrame, day: dt.date, layout: Layout) -> DataFrame:
     """The day's increment. A deleted key shows its last values."""
-    validity, start = layout.validity, layout.validity.start
-    starts_today = f"{start.quoted} = {start.literal(start.write(day))}"
-    started = layout.pack(stored.where(f"{validity.holds_on(day)} AND {starts_today}"))
-    ended = layout.pack(
-        stored.where(f"{validity.in_partitions([validity.label(day)])} AND {validity.since_sql()} < '{day}'")
-    )
-    change = sql.unused_name("change", layout.names_of(layout.slots))
-    replaced = ended.selectExpr(*layout.key, "true AS is_update")
-    arrivals = layout.unpack(
-        started.join(replaced, layout.key, "left"), f"if(is_update, 'update', 'insert') AS {change}"
-    )
-    return arrivals.union(layout.unpack(ended.join(started, layout.key, "left_anti"), "'delete'"))
+    starts_today = F.expr(layout.partitioning.holds_on(day)) & F.expr(layout.validity.starts_on(day))
+    started_earlier = F.expr(layout.validity.since_sql()) < day.isoformat()
+    ends_today = F.expr(layout.partitioning.is_replaced_on(day)) & started_earlier
+    started, ended = layout.pack(stored.where(starts_today)), layout.pack(stored.where(ends_today))
+
+    arrivals = started.join(ended.select(*layout.key, F.lit(True).alias("is_update")), on=layout.key, how="left")
+    departures = ended.join(started, on=layout.key, how="left_anti")
+    change = sql.unused_name("change", layout.columns.names)
+    inserts_and_updates = layout.unpack(arrivals, f"if(is_update, 'update', 'insert') AS {change}")
+    return inserts_and_updates.unionByName(layout.unpack(departures, f"'delete' AS {change}"))
+
+
+def _data_columns(stored: DataFrame, config: TableConfig) -> list[str]:
+    return [sql.name(name) for name in stored.columns if not config.is_managed(name)]

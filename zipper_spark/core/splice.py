@@ -1,4 +1,4 @@
-"""Replacing the states of some dates. A day, a rerun, a correction, a backfill and a rollback all end here.
+"""Replacing the states of some dates: a rerun, a correction, a backfill, a change batch or a rollback.
 
 Each version and each input row becomes *marks* on its key's timeline: "from this date the key has these values",
 or "from this date it is absent". Old marks inside a window are dropped, the old state is marked again where the
@@ -9,42 +9,39 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from pyspark.sql import DataFrame
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import Window as Over
 from pyspark.sql import functions as F
 
-from zipper_spark.core.layout import Layout
+from zipper_spark.core.layout import IS_SOUND, Layout
 from zipper_spark.model.calendar import Window
 
-IS_SOUND = "coalesce(since < until, false)"  # other rows, which only adopted tables have, are left as they are
 
-
-def is_inside(date: str, windows: Sequence[Window], or_at_end: bool = False) -> str:
-    """SQL: does the date lie in a window?"""
+def is_inside(date: str, windows: Sequence[Window], or_at_end: bool = False) -> Column:
+    """Does the column `date` lie in a window?"""
     before = "<=" if or_at_end else "<"
-    if len(windows) == 1:
-        return f"({date} >= '{windows[0].first}' AND {date} {before} '{windows[0].resume}')"
-    return f"exists({_literal(windows)}, w -> {date} >= w.first AND {date} {before} w.resume)"
+    if len(windows) == 1:  # without a lambda, Spark can compile it
+        return F.expr(f"{date} >= '{windows[0].first}' AND {date} {before} '{windows[0].resume}'")
+    return F.expr(f"exists({_as_array(windows)}, w -> {date} >= w.first AND {date} {before} w.resume)")
 
 
 def keys_changing_in(versions: DataFrame, windows: Sequence[Window], layout: Layout) -> DataFrame:
     """The keys with a version that starts or ends in a window."""
-    return versions.where(f"{is_inside('since', windows)} OR {is_inside('until', windows)}").selectExpr(*layout.key)
-
-
-def without_sound_versions_of(versions: DataFrame, keys: DataFrame, layout: Layout) -> DataFrame:
-    """The versions that a splice of these keys leaves alone."""
-    is_spliced = F.expr(f"{layout.same_key('a', 'b')} AND {IS_SOUND}")
-    return versions.alias("a").join(keys.alias("b"), is_spliced, "left_anti")
+    starts_inside, ends_inside = is_inside("since", windows), is_inside("until", windows)
+    return versions.where(starts_inside | ends_inside).select(*layout.key)
 
 
 def gather(versions: DataFrame, incoming: DataFrame | None, layout: Layout) -> DataFrame:
-    """Stored versions and input rows in one frame.
+    """Stored versions and input rows in one frame, told apart by `is_old`.
 
     An input row holds from its `day` to its `until`, or says that the key is not `present` from that day.
     """
-    columns = [*layout.key, *layout.slots]
-    old = versions.where(IS_SOUND).selectExpr(*columns, "since", "until", "true AS present", "true AS is_old")
-    return old.union(incoming.selectExpr(*columns, "day", "until", "present", "false")) if incoming else old
+    columns, yes, no = [*layout.key, *layout.slots], F.lit(True), F.lit(False)
+    old = versions.where(IS_SOUND).select(*columns, "since", "until", yes.alias("present"), yes.alias("is_old"))
+    if incoming is None:
+        return old
+    new = incoming.select(*columns, F.col("day").alias("since"), "until", "present", no.alias("is_old"))
+    return old.unionByName(new)
 
 
 def splice(gathered: DataFrame, windows: Sequence[Window], layout: Layout, whole_states: bool) -> DataFrame:
@@ -52,62 +49,62 @@ def splice(gathered: DataFrame, windows: Sequence[Window], layout: Layout, whole
 
     With `whole_states` the input is all that holds in the windows. Otherwise it amends the state before them.
     """
-    order = f"OVER (PARTITION BY {', '.join(layout.key)} ORDER BY at, present)"
+    timeline = Over.partitionBy(*layout.key).orderBy("at", "present")
+    at, next_at = F.col("at"), F.lead("at").over(timeline)
     marks = _marks(gathered, windows, layout, whole_states)
+
     # Of several marks on one date, the last stands: a version's start outranks its forerunner's end.
-    standing = marks.selectExpr("*", f"at <=> lead(at) {order} AS is_outranked").where("NOT is_outranked")
-    compared = standing.selectExpr("*", f"lag(state) {order} AS state_before")
+    standing = marks.withColumn("is_outranked", at.eqNullSafe(next_at)).where(~F.col("is_outranked"))
+
     # Neighbours outside the windows are not ours to merge: they may differ in a column that was tracked then.
-    is_boundary = f"NOT (state <=> state_before AND {is_inside('at', windows, or_at_end=True)})"
-    boundaries = _with_newest_overwrites(compared.selectExpr("*", f"{is_boundary} AS is_boundary"), layout, order)
-    spans = boundaries.where("is_boundary").selectExpr(
-        *layout.key,
-        *layout.slots,
-        "at AS since",
-        f"coalesce(lead(at) {order}, {layout.validity.open_until}) AS until",
-        "state_before IS NOT NULL AS is_update",
-        "present",
+    state, previous_state = F.col("state"), F.col("previous_state")
+    repeats_previous = state.eqNullSafe(previous_state) & is_inside("at", windows, or_at_end=True)
+    compared = standing.withColumn("previous_state", F.lag(state).over(timeline))
+    compared = _with_newest_overwrites(compared.withColumn("is_boundary", ~repeats_previous), layout)
+
+    until = F.coalesce(next_at, F.lit(layout.validity.open_end.isoformat()))
+    spans = compared.where("is_boundary").withColumn("until", until).where("present")
+    return spans.select(
+        *layout.key, *layout.slots, at.alias("since"), "until", previous_state.isNotNull().alias("is_update")
     )
-    return spans.where("present").drop("present")
 
 
 def _marks(gathered: DataFrame, windows: Sequence[Window], layout: Layout, whole_states: bool) -> DataFrame:
-    def mark(at: str, present: str, when: str = "true") -> str:
-        return f"named_struct('at', if({when}, {at}, NULL), 'present', {present})"
+    """The key, the slots, `at`, `present`, and `state`: the tracked values' fingerprint, or NULL if absent."""
+    since, until, is_old, absent = F.col("since"), F.col("until"), F.col("is_old"), F.lit(False)
 
-    own = [
-        mark("since", "present", f"NOT (is_old AND {is_inside('since', windows)})"),
-        mark("until", "false", f"NOT (is_old AND {is_inside('until', windows)})"),
-    ]
+    def mark(at: Column, present: Column, applies: Column) -> Column:
+        return F.struct(F.when(applies, at).alias("at"), present.alias("present"))
 
-    def at_edges(first: str, resume: str) -> list[str]:
-        touches = f"is_old AND since < {resume} AND until >= {first}"
-        return [mark(resume, f"until > {resume}", touches)] + ([mark(first, "false", touches)] if whole_states else [])
+    def marks_at_edges(first: Column, resume: Column) -> Column:
+        touches_window = is_old & (since < resume) & (until >= first)
+        resumed = mark(resume, until > resume, touches_window)
+        return F.array(resumed, mark(first, absent, touches_window)) if whole_states else F.array(resumed)
 
-    if len(windows) == 1:  # without a lambda, Spark can compile it
-        marks = f"array({', '.join(own + at_edges(*(repr(str(edge)) for edge in windows[0])))})"
-    else:
-        edges = f"flatten(transform({_literal(windows)}, w -> array({', '.join(at_edges('w.first', 'w.resume'))})))"
-        marks = f"concat(array({', '.join(own)}), {edges})"
-    return (
-        gathered.selectExpr(*layout.key, *layout.slots, f"inline({marks})")
-        .where(f"at < {layout.validity.open_until}")
-        .selectExpr("*", f"if(present, {layout.fingerprint(layout.tracked)}, NULL) AS state")
+    own = F.array(
+        mark(since, F.col("present"), ~(is_old & is_inside("since", windows))),
+        mark(until, absent, ~(is_old & is_inside("until", windows))),
     )
+    if len(windows) == 1:  # without a lambda, Spark can compile it
+        edges = marks_at_edges(F.lit(windows[0].first.isoformat()), F.lit(windows[0].resume.isoformat()))
+    else:
+        edges = F.flatten(F.transform(F.expr(_as_array(windows)), lambda w: marks_at_edges(w["first"], w["resume"])))
+    marks = gathered.select(*layout.key, *layout.slots, F.inline(F.concat(own, edges)))
+    is_dated = F.col("at") < layout.validity.open_end.isoformat()  # a mark that does not apply has no date
+    state = F.when(F.col("present"), F.expr(layout.fingerprint(layout.tracked)))
+    return marks.where(is_dated).withColumn("state", state)
 
 
-def _with_newest_overwrites(marks: DataFrame, layout: Layout, order: str) -> DataFrame:
+def _with_newest_overwrites(marks: DataFrame, layout: Layout) -> DataFrame:
+    """In the `overwrite` columns, each mark gets the last values of its version."""
     if not layout.overwritten:
         return marks
-    numbered = marks.selectExpr("*", f"sum(CAST(is_boundary AS int)) {order} AS version")
-    version = (
-        f"OVER (PARTITION BY {', '.join(layout.key)}, version ORDER BY at "
-        "ROWS BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING)"
-    )
-    return numbered.selectExpr(
-        *(f"last({c}) {version} AS {c}" if c in layout.overwritten else c for c in marks.columns)
-    )
+    timeline = Over.partitionBy(*layout.key).orderBy("at", "present")
+    numbered = marks.withColumn("version", F.sum(F.col("is_boundary").cast("int")).over(timeline))
+    version = Over.partitionBy(*layout.key, "version").orderBy("at")
+    whole_version = version.rowsBetween(Over.unboundedPreceding, Over.unboundedFollowing)
+    return numbered.withColumns({slot: F.last(slot).over(whole_version) for slot in layout.overwritten})
 
 
-def _literal(windows: Sequence[Window]) -> str:
+def _as_array(windows: Sequence[Window]) -> str:
     return "array(" + ", ".join(f"named_struct('first', '{w.first}', 'resume', '{w.resume}')" for w in windows) + ")"

@@ -11,28 +11,44 @@ from pyspark.sql import functions as F
 
 from zipper_spark.core.layout import Layout
 from zipper_spark.model.dates import ONE_DAY, DateRange
-from zipper_spark.planning.scale import Scale
 from zipper_spark.results import DayCounts
 
 
-def by_date(gathered: DataFrame, spliced: DataFrame, layout: Layout, scale: Scale) -> DataFrame:
-    """One row for each date on which an old or a new version starts or ends.
+def edges(gathered: DataFrame, spliced: DataFrame, layout: Layout) -> DataFrame:
+    """Two rows for each version, at the `date` of its start and of its end. `sign` is -1 for old ones, 1 for new."""
+    values = F.expr(layout.fingerprint(layout.slots)).alias("values")
+    old_sign = F.when(F.col("is_old"), -1).otherwise(0)  # input rows count for nothing, but their dates appear
+    old = gathered.select(values, "since", "until", old_sign.alias("sign"), F.lit(False).alias("is_update"))
+    new = spliced.select(values, "since", "until", F.lit(1).alias("sign"), "is_update")
+    both_ends = F.expr("stack(2, since, true, until, false) AS (date, is_start)")
+    return old.unionByName(new).select("values", "since", "sign", "is_update", both_ends)
 
-    A version that is both old and new cancels out of the two XOR sums, so they are non-zero only where
-    something really changed.
+
+def by_date(edges: DataFrame) -> DataFrame:
+    """One row for each date on which a version starts or ends.
+
+    A version that is both old and new cancels out of the two XOR sums, so they are non-zero only where something
+    really changed.
     """
-    row = f"{layout.fingerprint(layout.slots)} AS row"
-    before = gathered.selectExpr(row, "since", "until", "if(is_old, -1, 0) AS sign", "false AS is_update")
-    both = before.union(spliced.selectExpr(row, "since", "until", "1", "is_update"))
-    edges = scale.fit(both).selectExpr("*", "stack(2, since, true, until, false) AS (date, is_start)")
+    sign, is_start, is_end = F.col("sign"), F.col("is_start"), ~F.col("is_start")
+    is_new, is_old, is_version = sign == 1, sign == -1, sign != 0
     return edges.groupBy("date").agg(
-        F.expr("count_if(sign = 1 AND is_start) AS starts"),
-        F.expr("count_if(sign = 1 AND NOT is_start) AS ends"),
-        F.expr("count_if(is_update AND is_start) AS updates"),
-        F.expr("sum(if(is_start, 0, sign)) AS growth"),
-        F.expr("bit_xor(if(sign = 0 OR is_start, 0, xxhash64(row, since))) AS partition_sum"),
-        F.expr("bit_xor(if(sign = 0, 0, row)) AS state_sum"),
+        F.count_if(is_new & is_start).alias("starts"),
+        F.count_if(is_new & is_end).alias("ends"),
+        F.count_if(is_old & is_end).alias("old_ends"),
+        F.count_if(F.col("is_update") & is_start).alias("updates"),
+        F.bit_xor(F.when(is_version & is_end, F.xxhash64("values", "since")).otherwise(0)).alias("ends_difference"),
+        F.bit_xor(F.when(is_version, F.col("values")).otherwise(0)).alias("state_difference"),
     )
+
+
+@dataclass(frozen=True)
+class Turnover:
+    """Of the versions that share one `until`: how many a run removes, and how many it adds."""
+
+    removed: int
+    added: int
+    is_change: bool = True  # False if it adds just what it removes
 
 
 @dataclass(frozen=True)
@@ -43,12 +59,12 @@ class Tally:
     def of(cls, rows: Sequence[Row]) -> Tally:
         return cls({dt.date.fromisoformat(row["date"]): row for row in sorted(rows, key=lambda row: row["date"])})
 
-    def growth(self) -> dict[dt.date, int]:
-        """For each `until` whose versions changed: how many more there are now."""
-        return {date: row["growth"] for date, row in self.rows.items() if row["growth"] or row["partition_sum"]}
-
-    def new_versions(self, until: dt.date) -> int:
-        return int(self.rows[until]["ends"])
+    def turnover(self) -> dict[dt.date, Turnover]:
+        return {
+            until: Turnover(row["old_ends"], row["ends"], row["old_ends"] != row["ends"] or row["ends_difference"] != 0)
+            for until, row in self.rows.items()
+            if row["old_ends"] or row["ends"]
+        }
 
     def day_counts(self, duplicates: Mapping[dt.date, int], keys_before: int) -> list[DayCounts]:
         """The counts for the dates in `duplicates`, given the number of keys just before the first."""
@@ -65,7 +81,7 @@ class Tally:
         """The dates whose as-of answer differs."""
         ranges, difference, first = [], 0, None
         for date, row in self.rows.items():
-            difference ^= row["state_sum"]
+            difference ^= row["state_difference"]
             if difference and first is None:
                 first = date
             elif not difference and first is not None:

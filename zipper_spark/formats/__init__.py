@@ -1,14 +1,8 @@
-"""Where a history table lives: reading partitions, and committing partitions with a ledger entry."""
+"""The table formats. Other code finds one in the `registry`, and then uses it through `interface` alone."""
 
-from __future__ import annotations
+from zipper_spark.formats import registry
+from zipper_spark.formats.delta import DELTA
+from zipper_spark.formats.hive import HIVE
 
-from pyspark.sql import SparkSession
-
-from zipper_spark.config import TableConfig
-from zipper_spark.formats.delta.transaction import DeltaStore
-from zipper_spark.formats.hive.transaction import HiveStore
-from zipper_spark.formats.interface import Store
-
-
-def store_for(spark: SparkSession, config: TableConfig) -> Store:
-    return DeltaStore(spark, config) if config.format == "delta" else HiveStore(spark, config)
+registry.register(HIVE)
+registry.register(DELTA)

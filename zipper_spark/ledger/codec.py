@@ -104,7 +104,7 @@ def decode(written: str) -> Entry:
 
 def conventions_of(config: TableConfig) -> str:
     """A table's date conventions. Runs compare this text with the stored one, so its spelling must never change."""
-    columns = (f"{column.name.lower()} {column.type} {column.pattern.pattern}" for column in config.validity.columns)
+    columns = (f"{column.name.lower()} {column.type} {column.pattern.pattern}" for column in config.managed_columns)
     return ", ".join([*columns, config.validity.interval, f"open end {config.validity.open_end.isoformat()}"])
 
 

@@ -7,27 +7,30 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from pyspark.sql import types as T
-
 from zipper_spark.errors import ConfigError
 from zipper_spark.ledger import codec
 from zipper_spark.ledger.entry import Entry, Head, Partition, Settings
 from zipper_spark.model.calendar import Day
+from zipper_spark.model.schema import Schema
 from zipper_spark.model.table_config import TableConfig
-from zipper_spark.model.validity import Validity
 
 
 @dataclass(frozen=True)
 class State:
-    """From the last entry's head alone, or from all entries if `is_whole`."""
+    """From the last entry's head alone, or from all entries."""
 
-    columns: list[T.StructField] = field(default_factory=list)  # data columns; none if there is no table yet
+    columns: Schema = field(default_factory=Schema)  # data columns; none if there is no table yet
     last: Entry | None = None
     days: Mapping[dt.date, Day] = field(default_factory=dict)
     partitions: Mapping[str, Partition] = field(default_factory=dict)
-    is_whole: bool = True
-    is_finished: bool = True
-    adopted: frozenset[dt.date] = frozenset()  # the days that someone else loaded; known only if `is_whole`
+    is_finished: bool = True  # False if the last run has committed, and was stopped before its end
+    adopted: frozenset[dt.date] = frozenset()  # the days that someone else loaded; a head does not know them
+
+    @classmethod
+    def at(cls, last: Entry | None, is_finished: bool = True) -> State:
+        """From the entry's head."""
+        head = last.head if last else Head()
+        return cls(Schema(), last, head.days, head.partitions, is_finished)
 
     @property
     def seq(self) -> int:
@@ -40,10 +43,9 @@ class State:
     def rows(self, label: str) -> int:
         return self.partitions[label].rows if label in self.partitions else 0
 
-    def labels_from(self, day: dt.date, validity: Validity) -> list[str]:
-        """The partitions with versions that hold on the eve of `day` or later."""
-        untils = {label: validity.until(label) for label, partition in self.partitions.items() if partition.rows}
-        return sorted(label for label, until in untils.items() if until is not None and until >= day)
+    @property
+    def filled_labels(self) -> list[str]:
+        return sorted(label for label, partition in self.partitions.items() if partition.rows)
 
     def after(self, entries: Iterable[Entry]) -> State:
         days, partitions, adopted = dict(self.days), dict(self.partitions), set(self.adopted)
@@ -64,7 +66,10 @@ class State:
         """The entry, with the head that follows from it."""
         after = self.after([entry])
         dates = sorted(after.days)[-2:]
-        labels = [config.validity.open_label, *map(config.validity.label, dates[-1:])]
+        partitioning = config.partitioning
+        labels = [partitioning.open_label]
+        if dates:
+            labels += [partitioning.label(dates[-1]), *partitioning.to_read(dates[-1], after.filled_labels)]
         head = replace(
             self.head,
             days={date: after.days[date] for date in dates},

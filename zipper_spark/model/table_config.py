@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from zipper_spark.model.date_column import DateColumn
 from zipper_spark.model.dates import COMPACT, DatePattern
+from zipper_spark.model.partitioning import Partitioning
 from zipper_spark.model.validity import Validity
 
 
@@ -54,7 +56,20 @@ class TableConfig:
     publish: str = ""  # empty means repoint; adoption wants it spelled out
     grace_hours: float = 24
     deletion_vectors: bool = False
+    partition_column: DateColumn | None = None  # validity.partition, if it is not the end column
 
     @property
     def ledger(self) -> str:
         return f"{self.table}__runs"
+
+    @property
+    def partitioning(self) -> Partitioning:
+        return Partitioning(self.validity, self.partition_column or self.validity.end)
+
+    @property
+    def managed_columns(self) -> list[DateColumn]:
+        """The columns that the job fills in, after the data columns. The partition column is the last."""
+        return [self.validity.start, self.validity.end, *self.partitioning.own_columns]
+
+    def is_managed(self, name: str) -> bool:
+        return any(column.name.lower() == name.lower() for column in self.managed_columns)

@@ -6,10 +6,11 @@ import re
 
 from pyspark.errors import AnalysisException
 
-from zipper_spark.errors import ConcurrentRunError, SourceError, TableStateError, ZipperError
-from zipper_spark.formats.interface import Store
+from zipper_spark.errors import ConcurrentRunError, SourceError, ZipperError
+from zipper_spark.formats import refusals
+from zipper_spark.formats.interface import StoredTable
 from zipper_spark.spark import jvm
-from zipper_spark.spark.files import from_uri, is_below
+from zipper_spark.spark.files import from_uri
 
 _UNREADABLE = re.compile(
     r"FAILED_READ_FILE|CANNOT_READ_FILE_FOOTER|FileNotFoundException|Encountered error while reading file|"
@@ -19,24 +20,17 @@ _UNREADABLE = re.compile(
 )
 
 
-def as_refusal(error: Exception, store: Store) -> ZipperError | None:
-    """None if the failure is unexpected."""
-    if isinstance(error, ZipperError) and not isinstance(error, TableStateError):
-        return error
+def as_refusal(error: Exception, table: StoredTable) -> ZipperError | None:
+    """For an error that is not ours. None if it is unexpected."""
     message = str(error)
     java_trace = getattr(error, "_stackTrace", None) or getattr(error, "stackTrace", "")
     if "XSDB6" in f"{message}{java_trace}":  # Derby's code for a database that is open elsewhere
         return ConcurrentRunError("Another process is using the embedded metastore. Retry when it has finished.")
-    # A rival's commit can look like a foreign write, or take files away from under us.
-    if _has_moved(store):
-        return store.lost_race()
-    if isinstance(error, ZipperError):
-        return error
     if not _UNREADABLE.search(message):
         return _bad_value(error)
     files = [from_uri(uri.rstrip(".")) for uri in re.findall(r"\b\w+:/[^\s,;]+", message.split("\n\tat ")[0])]
-    if store.exists() and any(is_below(file, store.description.location) for file in files):
-        return store.foreign_write(f"a data file is missing or damaged ({files[0]})")
+    if any(map(table.holds_file, files)):
+        return refusals.foreign_write(table.config, f"a data file is missing or damaged ({files[0]})")
     if "Unescaped quote" in message:
         cause = 'a quote inside a quoted value is not doubled. If the file writes it as \\", set source.options.escape'
     else:
@@ -54,10 +48,3 @@ def _bad_value(error: Exception) -> SourceError | None:
         if state.startswith(("22", "P0001")) and not is_about_the_plan:  # a data exception, or raise_error
             return SourceError(f"Spark cannot compute a value of the input: {cause}. Nothing was changed.")
     return None
-
-
-def _has_moved(store: Store) -> bool:
-    try:
-        return store.has_moved()
-    except Exception:  # the first failure is the one to report
-        return False

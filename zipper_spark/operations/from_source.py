@@ -18,7 +18,7 @@ def run_date(load: Load, day: dt.date) -> RunResult:
     _check_older_date(load, day)
     if not _without_kept_snapshots(load, [day]):
         return _nothing_loaded(load)
-    delivery = sources.read_day(load.store.spark, load.config, day)
+    delivery = sources.read_day(load.spark, load.config, day)
     return load.run([*_missed_batches(load, day, skipped=()), delivery], keeps_snapshots=load.changes is not None)
 
 
@@ -29,7 +29,7 @@ def run_range(load: Load, first: dt.date, last: dt.date, skipped: Collection[dt.
     wanted = _without_kept_snapshots(load, asked)
     if asked and not wanted:
         return _nothing_loaded(load)
-    deliveries = sources.read_days(load.store.spark, load.config, wanted) if wanted else []
+    deliveries = sources.read_days(load.spark, load.config, wanted) if wanted else []
     missing = as_ranges(set(wanted) - _dates_of(deliveries))
     if not deliveries:
         raise SourceError(f"The source has no date from {first} to {last}. Check it, and source.date_format.")
@@ -45,20 +45,20 @@ def run_range(load: Load, first: dt.date, last: dt.date, skipped: Collection[dt.
 def note_gap_before(load: Load, day: dt.date) -> None:
     """For a batch whose forerunners cannot be looked for."""
     if gap := _gap_before(load, day):
-        load.store.notes.append(
+        load.notes.append(
             f"No batch was loaded for {describe(as_ranges(gap))}. If there are any, replay from {gap[0]}."
         )
 
 
 def _check_older_date(load: Load, day: dt.date) -> None:
-    source, last = sources.source_of(load.config), max(load.state.days, default=day)
+    source, last = sources.source_of(load.config), load.last_date or day
     if day < last and source.live:
         raise SourceError(
             f"The source is `live`, so it shows the present and not {day}, which is before the last loaded date, "
             f"{last}. Nothing was changed. To correct {day}, load it from a source that has that day."
         )
     if day < last and not sources.is_dated(source):
-        load.store.notes.append(
+        load.notes.append(
             f"The source has no dates, so what it holds now was loaded for {day}, which is before the last loaded "
             f"date, {last}. If it shows only the present, set `source.live: true` to have this refused."
         )
@@ -66,12 +66,12 @@ def _check_older_date(load: Load, day: dt.date) -> None:
 
 def _without_kept_snapshots(load: Load, dates: Sequence[dt.date]) -> list[dt.date]:
     """A snapshot among the batches is there to mend what the log missed, so a replay of the log leaves it."""
-    if load.changes is None or load.force or not dates or all(day < dates[0] for day in load.state.days):
+    if load.changes is None or load.force or not dates or (load.last_date or dt.date.min) < dates[0]:
         return list(dates)
-    load.unfold()
-    snapshots = {date for date, day in load.state.days.items() if not day.partial} - load.state.adopted
+    whole = load.transaction.whole_state
+    snapshots = {date for date, day in whole.days.items() if not day.partial} - whole.adopted
     if kept := snapshots.intersection(dates):
-        load.store.notes.append(
+        load.notes.append(
             f"The snapshot of {describe(as_ranges(kept))} stays, and the log is not read for it. "
             "--force replaces it with that date's batch."
         )
@@ -84,19 +84,19 @@ def _missed_batches(load: Load, day: dt.date, skipped: Collection[dt.date]) -> l
         note_gap_before(load, day)
         return []
     gap = [date for date in _gap_before(load, day) if date not in skipped]
-    deliveries = sources.look_for_days(load.store.spark, load.config, gap)
+    deliveries = sources.look_for_days(load.spark, load.config, gap)
     found = _dates_of(deliveries)
     if found:
-        load.store.notes.append(f"The batch of {describe(as_ranges(found))} was not loaded yet, and is taken in first.")
+        load.notes.append(f"The batch of {describe(as_ranges(found))} was not loaded yet, and is taken in first.")
     if lacking := [date for date in gap if date not in found]:
-        load.store.notes.append(
+        load.notes.append(
             f"The source has no batch for {describe(as_ranges(lacking))}. If one comes later, replay from its date."
         )
     return deliveries
 
 
 def _gap_before(load: Load, day: dt.date) -> list[dt.date]:
-    last = max(load.state.days, default=day)
+    last = load.last_date or day
     if not load.is_partial or day <= last:
         return []
     require_backfill_range(last, day)
@@ -108,4 +108,4 @@ def _dates_of(deliveries: Sequence[Delivery]) -> set[dt.date]:
 
 
 def _nothing_loaded(load: Load) -> RunResult:
-    return RunResult(load.config.table, load.operation, notes=list(load.store.notes), dry_run=load.dry_run)
+    return RunResult(load.config.table, load.operation, notes=list(load.notes), dry_run=load.dry_run)

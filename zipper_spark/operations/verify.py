@@ -9,10 +9,13 @@ from pyspark.sql import DataFrame
 from zipper_spark.core import checks, differences, queries
 from zipper_spark.core.layout import SAMPLE_SIZE, Layout
 from zipper_spark.errors import ConfigError, SchemaError, TableStateError
-from zipper_spark.formats.interface import Store
-from zipper_spark.model import schema
+from zipper_spark.formats import registry
+from zipper_spark.formats.interface import StoredTable
+from zipper_spark.ledger.state import State
 from zipper_spark.model.calendar import Calendar
+from zipper_spark.model.data_types import fits
 from zipper_spark.model.names import require_table_name
+from zipper_spark.model.schema import Schema
 from zipper_spark.model.table_config import ChangesConfig
 from zipper_spark.planning.intake import DateRefusedError, deduplicated, take_in
 from zipper_spark.planning.scale import Scale
@@ -25,71 +28,81 @@ def check_versions(stored: DataFrame, layout: Layout) -> list[Finding]:
     return _findings(checks.faulty_versions(layout.pack_versions(stored), layout), layout)
 
 
-def partition_rows(store: Store) -> dict[str, int]:
-    labels = store.stored().selectExpr(f"{store.validity.label_sql()} AS label")
+def partition_rows(table: StoredTable) -> dict[str, int]:
+    labels = table.rows().selectExpr(f"{table.config.partitioning.label_sql()} AS label")
     return {row["label"]: row["count"] for row in labels.groupBy("label").count().collect()}
 
 
-def check_ledger(store: Store, layout: Layout) -> list[Finding]:
-    if store.ledger.position() is None:
+def check_ledger(table: StoredTable, layout: Layout) -> list[Finding]:
+    if table.ledger.position() is None:
         message = "Tables with no ledger to check row counts against (`adopt` starts one)"
         return [Finding("no_ledger", 1, message, is_fault=False)]
-    state = store.unfold(store.open(heal=False, strict=False))
-    if not state.is_finished and store.config.format == "hive":
-        return [Finding("unfinished_run", 1, "Runs that committed and were then stopped (the next run finishes them)")]
-    findings, rows = [], partition_rows(store)
+    with table.begin(heal=False, strict=False) as transaction:
+        state = transaction.whole_state
+        if not state.is_finished and not registry.named(table.config.format).commit_is_visible:
+            message = "Runs that committed and were then stopped (the next run finishes them)"
+            return [Finding("unfinished_run", 1, message)]
+        return _check_row_counts(table, state, layout) or _check_files(table)
+
+
+def _check_row_counts(table: StoredTable, state: State, layout: Layout) -> list[Finding]:
+    rows = partition_rows(table)
     wrong = sorted(label for label in {*rows, *state.partitions} if rows.get(label, 0) != state.rows(label))
-    if wrong:
-        shown = wrong[:SAMPLE_SIZE]
-        details = ", ".join(f"{label} has {rows.get(label, 0):,}, not {state.rows(label):,}" for label in shown)
-        there = store.stored().where(store.validity.in_partitions(shown))
-        message = f"Partitions whose rows disagree with the ledger ({details})"
-        findings.append(Finding("row_count", len(wrong), message, layout.sample_keys(layout.pack(there))))
-    else:
-        try:
-            state = store.unfold(store.open(heal=False))
-            if labels := sorted(state.partitions):
-                store.read(state, labels)
-        except TableStateError as error:
-            findings.append(Finding("foreign_write", 1, f"{error} Writes noticed"))
-    return findings
+    if not wrong:
+        return []
+    shown = wrong[:SAMPLE_SIZE]
+    details = ", ".join(f"{label} has {rows.get(label, 0):,}, not {state.rows(label):,}" for label in shown)
+    there = table.rows().where(layout.partitioning.is_in(shown))
+    message = f"Partitions whose rows disagree with the ledger ({details})"
+    return [Finding("row_count", len(wrong), message, layout.sample_keys(layout.pack(there)))]
 
 
-def check_source(store: Store, delivery: Delivery, day: dt.date, changes: ChangesConfig | None) -> list[Finding]:
+def _check_files(table: StoredTable) -> list[Finding]:
+    """What a run that read every partition would notice."""
     try:
-        given = take_in(store.spark, [delivery], store.data_columns(), Calendar({}, [day]), store.config, changes)
+        with table.begin(heal=False) as transaction:
+            if labels := sorted(transaction.whole_state.partitions):
+                transaction.read(labels)
+    except TableStateError as error:
+        return [Finding("foreign_write", 1, f"{error} Writes noticed")]
+    return []
+
+
+def check_source(table: StoredTable, delivery: Delivery, day: dt.date, changes: ChangesConfig | None) -> list[Finding]:
+    try:
+        given = take_in(table.spark, [delivery], table.data_columns(), Calendar({}, [day]), table.config, changes)
     except DateRefusedError as refused:
         raise refused.refusal from None
-    given = deduplicated(given, store.config, Scale())
+    given = deduplicated(given, table.config, Scale())
     if day in given.conflicts:
         raise given.conflicts[day]
-    state = given.layout.pack(queries.as_of(store.stored(), day, store.validity))
+    state = given.layout.pack(queries.as_of(table.rows(), day, table.config))
     return _findings(checks.source_differences(state, given.rows, given.layout, given.is_partial), given.layout)
 
 
-def differing_versions(store: Store, layout: Layout, other: str, since: dt.date | None) -> DataFrame:
+def differing_versions(table: StoredTable, layout: Layout, other: str, since: dt.date | None) -> DataFrame:
     """In the working form, with the `kind` of each."""
-    if not store.spark.catalog.tableExists(sql.table_name(require_table_name(other, "The other table"))):
+    if not table.spark.catalog.tableExists(sql.table_name(require_table_name(other, "The other table"))):
         raise ConfigError(f"There is no table {other} to compare with.")
-    store.spark.catalog.refreshTable(sql.table_name(other))
-    theirs, validity = store.spark.table(sql.table_name(other)), store.validity
-    types = {field.name.lower(): field.dataType for field in theirs.schema}
+    table.spark.catalog.refreshTable(sql.table_name(other))
+    theirs = table.spark.table(sql.table_name(other))
+    their_columns = Schema(theirs.schema)
     compared = [layout.slots[slot] for slot in layout.key_slots + layout.tracked]
-    compared += [validity.start.field, validity.end.field]
+    compared += [layout.validity.start.field, layout.validity.end.field]
     for column in compared:
-        if column.name.lower() not in types or not schema.fits(types[column.name.lower()], column.dataType):
+        if not their_columns.has(column.name) or not fits(their_columns[column.name].dataType, column.dataType):
             raise SchemaError(
                 f"{other} has no column {column.name!r} of type {column.dataType.simpleString()}. "
                 "Compare with a view of it that has this table's names and types."
             )
     kept = (sql.name(column.name) for column in compared)
-    copy = [f"CAST(NULL AS {column.type}) AS {column.quoted}" for column in validity.columns[2:]]
-    differing = differences.between_tables(store.fresh(), theirs.selectExpr(*kept, *copy), since, layout)
+    copy = [f"{column.null()} AS {column.quoted}" for column in layout.partitioning.own_columns]
+    differing = differences.between_tables(table.fresh_rows(), theirs.selectExpr(*kept, *copy), since, layout)
     return differing.selectExpr("*", "if(surplus > 0, 'only_in_ours', 'only_in_theirs') AS kind")
 
 
-def check_other_table(store: Store, layout: Layout, other: str, since: dt.date | None) -> list[Finding]:
-    return _findings(differing_versions(store, layout, other, since).selectExpr(*layout.key_slots, "kind"), layout)
+def check_other_table(table: StoredTable, layout: Layout, other: str, since: dt.date | None) -> list[Finding]:
+    return _findings(differing_versions(table, layout, other, since).selectExpr(*layout.key_slots, "kind"), layout)
 
 
 def _findings(faults: DataFrame, layout: Layout) -> list[Finding]:

@@ -12,11 +12,12 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from zipper_spark.core import duplicates, events
-from zipper_spark.core.layout import Layout
+from zipper_spark.core.layout import Layout, layout_of
 from zipper_spark.core.ordering import OrderColumn, Ordering
 from zipper_spark.errors import DuplicateKeyError, GuardError, OutOfOrderError, SchemaError, SourceError, ZipperError
-from zipper_spark.model import schema
+from zipper_spark.model import column_rules
 from zipper_spark.model.calendar import Calendar, Day
+from zipper_spark.model.schema import Schema, require_distinct_names
 from zipper_spark.model.table_config import ChangesConfig, TableConfig
 from zipper_spark.planning.scale import Scale
 from zipper_spark.results import describe_keys
@@ -43,8 +44,13 @@ class Input:
     def is_partial(self) -> bool:
         return next(iter(self.days.values())).partial
 
+    @property
+    def duplicates_by_date(self) -> dict[dt.date, int]:
+        """For each of its dates, in order."""
+        return {day: self.duplicates.get(day, 0) for day in self.days}
+
     def checkpointed(self, scale: Scale) -> Input:
-        return self if self.is_checkpointed else replace(self, rows=scale.keep(self.rows), is_checkpointed=True)
+        return self if self.is_checkpointed else replace(self, rows=scale.checkpoint(self.rows), is_checkpointed=True)
 
 
 class DateRefusedError(Exception):
@@ -57,7 +63,7 @@ class DateRefusedError(Exception):
 def take_in(
     spark: SparkSession,
     deliveries: Sequence[Delivery],
-    columns: schema.Columns,
+    columns: Schema,
     calendar: Calendar,
     config: TableConfig,
     changes: ChangesConfig | None,
@@ -72,15 +78,14 @@ def take_in(
         expected, fields = calendar.expected_columns(day, days), given_on.get(day)
         try:
             calendar.require_in_order(day, partial)
-            columns = columns if fields is None else schema.extend(columns, fields, expected, config, day)
+            columns = columns if fields is None else column_rules.extend(columns, fields, expected, config, day)
             _require_keys(absent.get(day, frozenset()), expected, config, day)
         except (OutOfOrderError, SchemaError) as refusal:
             raise DateRefusedError(day, refusal) from None
-        days[day] = Day(expected if fields is None else schema.lower_names(fields) - absent.get(day, set()), partial)
+        days[day] = Day(expected if fields is None else fields.lower_names - absent.get(day, set()), partial)
     if not columns:
         raise GuardError(f"The input for {calendar.dates[0]} is empty, and has no columns to create the table from.")
-    schema.require_known_options(columns, config)
-    layout = Layout(columns, config)
+    layout = layout_of(columns, config)
     order_by: dict[tuple[int, str], OrderColumn] = {}
     packed = [_pack(d.rows, d, layout, config, changes, order_by) for d in deliveries if d.rows is not None]
     if not packed:
@@ -99,7 +104,7 @@ def deduplicated(given: Input, config: TableConfig, scale: Scale) -> Input:
     layout, rows, others = given.layout, given.rows, None
     conflicts: dict[str, ZipperError] = dict(events.faults(rows, layout)) if given.is_events else {}
     if not given.is_events:  # a snapshot repeats few of its keys, and the others need not be shuffled
-        repeats = scale.keep(duplicates.repeats(rows, layout))
+        repeats = scale.checkpoint(duplicates.repeats(rows, layout))
         count = repeats.count()
         if not count:
             return replace(given, is_unique=True)
@@ -108,7 +113,7 @@ def deduplicated(given: Input, config: TableConfig, scale: Scale) -> Input:
     ordering = Ordering.of(given.rows, given.order_by)
     for day, (column, values) in ordering.undecidable(rows, layout.key).items():
         conflicts.setdefault(day, _unsortable(day, column, values))
-    winners = scale.keep(duplicates.winners(rows.selectExpr("*", f"{ordering.rank()} AS rank"), layout))
+    winners = scale.checkpoint(duplicates.winners(rows.selectExpr("*", f"{ordering.rank()} AS rank"), layout))
     per_day = winners.groupBy("day").agg(F.expr("sum(copies - 1)"), F.expr("count_if(is_tied)")).collect()
     tied = sorted((day, keys) for day, _, keys in per_day if keys)
     if tied:
@@ -147,7 +152,7 @@ def _conflict(winners: DataFrame, tied: list[tuple[str, int]], given: Input, con
     )
 
 
-def _with_typed_folders(delivery: Delivery, columns: schema.Columns) -> Delivery:
+def _with_typed_folders(delivery: Delivery, columns: Schema) -> Delivery:
     if delivery.rows is None or not delivery.folder_columns:
         return delivery
     return replace(delivery, rows=as_table_types(delivery.rows, delivery.folder_columns, columns))
@@ -161,16 +166,14 @@ def _require_keys(absent: frozenset[str], expected: frozenset[str], config: Tabl
         raise SchemaError(f"No record of the input for {day} has the key {lacking[0]!r}. Nothing was changed.")
 
 
-def _stored_columns(
-    delivery: Delivery, config: TableConfig, changes: ChangesConfig | None
-) -> list[T.StructField] | None:
+def _stored_columns(delivery: Delivery, config: TableConfig, changes: ChangesConfig | None) -> Schema | None:
     if delivery.rows is None:
         return None
-    schema.require_distinct_names(delivery.rows.columns)
+    require_distinct_names(delivery.rows.columns)
     steering = events.EventColumns.find(delivery.rows.columns, changes).names if changes else []
     keys = {key.lower() for key in config.keys}
     unstored = {delivery.date_column, *(name for name in steering if name.lower() not in keys)}
-    return [column for column in delivery.rows.schema if column.name not in unstored]
+    return Schema(delivery.rows.schema).without(unstored)
 
 
 def _pack(
@@ -183,7 +186,7 @@ def _pack(
 ) -> DataFrame:
     """Adds the events' ordering columns to `order_by`: one for each position and type, since days may differ."""
     day = f"'{delivery.dates[0]}'" if len(delivery.dates) == 1 else sql.name(delivery.date_column)
-    stored = {column.name for column in _stored_columns(delivery, config, changes) or []}
+    stored = (_stored_columns(delivery, config, changes) or Schema()).names
     if changes is None:
         return layout.pack(rows, f"{day} AS day", "true AS present", only=stored)
     steering = events.EventColumns.find(rows.columns, changes)

@@ -38,7 +38,7 @@ class Scale:
     def fit(self, frame: DataFrame) -> DataFrame:
         return frame.coalesce(1) if self.is_small else frame
 
-    def keep(self, frame: DataFrame) -> DataFrame:
+    def checkpoint(self, frame: DataFrame) -> DataFrame:
         """Compute the frame once, on first use. Later plans start from the result."""
         return self.fit(self.fit(frame).localCheckpoint(eager=False))
 

@@ -21,14 +21,14 @@ class Digest(NamedTuple):
 
 
 def digest_of_fingerprints(fingerprints: DataFrame, layout: Layout) -> Digest:
-    """Takes the key, `day` and `print`."""
+    """Takes the key, `day` and `fingerprint`."""
     identity = ", ".join([*layout.key, "day"])
     sums = fingerprints.selectExpr(
-        "count(*)", f"bit_xor(xxhash64({identity}))", f"bit_xor(xxhash64({identity}, print))"
+        "count(*)", f"bit_xor(xxhash64({identity}))", f"bit_xor(xxhash64({identity}, fingerprint))"
     )
     return Digest(*sums.collect()[0])
 
 
 def digest_of_rows(rows: DataFrame, layout: Layout) -> Digest:
-    fingerprints = rows.selectExpr(*layout.key, "day", f"{layout.fingerprint(layout.compared)} AS print")
+    fingerprints = rows.selectExpr(*layout.key, "day", f"{layout.fingerprint(layout.compared)} AS fingerprint")
     return digest_of_fingerprints(fingerprints, layout)

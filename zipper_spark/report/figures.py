@@ -12,8 +12,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from zipper_spark.core.display import as_text
-from zipper_spark.core.layout import Layout
-from zipper_spark.core.splice import IS_SOUND
+from zipper_spark.core.layout import IS_SOUND, Layout
 from zipper_spark.model.dates import to_date
 from zipper_spark.results import DayCounts
 
@@ -46,12 +45,16 @@ class Space:
 
 def activity(versions: DataFrame, loaded: Iterable[dt.date], layout: Layout) -> Activity:
     """An update is a version that starts where its key's previous one ends."""
-    prints = ", ".join(layout.fingerprint([slot]) for slot in layout.tracked) or "0"
-    narrow = versions.where(IS_SOUND).selectExpr(*layout.key, "since", "until", f"array({prints}) AS prints")
+    fingerprints = ", ".join(layout.fingerprint([slot]) for slot in layout.tracked) or "0"
+    narrow = versions.where(IS_SOUND).selectExpr(
+        *layout.key, "since", "until", f"array({fingerprints}) AS fingerprints"
+    )
     order = f"OVER (PARTITION BY {', '.join(layout.key)} ORDER BY since)"
-    compared = narrow.selectExpr("*", f"if(since = lag(until) {order}, lag(prints) {order}, NULL) AS before")
+    compared = narrow.selectExpr("*", f"if(since = lag(until) {order}, lag(fingerprints) {order}, NULL) AS before")
     edges = compared.selectExpr("*", "stack(2, since, true, until, false) AS (date, is_start)")
-    per_column = ", ".join(f"count_if(is_start AND prints[{n}] != before[{n}])" for n in range(len(layout.tracked)))
+    per_column = ", ".join(
+        f"count_if(is_start AND fingerprints[{n}] != before[{n}])" for n in range(len(layout.tracked))
+    )
     by_date = edges.where(f"date < {layout.validity.open_until}").groupBy("date")
     rows = by_date.agg(
         F.expr("array(count_if(is_start), count_if(NOT is_start), count_if(is_start AND before IS NOT NULL))"),
@@ -67,7 +70,7 @@ def activity(versions: DataFrame, loaded: Iterable[dt.date], layout: Layout) -> 
 
 
 def space(stored: DataFrame, layout: Layout) -> Space:
-    label = f"{layout.validity.partition.quoted} AS label"
+    label = f"{layout.partitioning.column.quoted} AS label"
     blocks = stored.selectExpr(label, "input_file_name()", "input_file_block_start()", "input_file_block_length() AS n")
     sizes = blocks.groupBy(*blocks.columns).count().groupBy("label").agg(F.sum("count"), F.sum("n")).collect()
     rows, size = max(((rows, size) for _, rows, size in sizes), default=(1, 0))

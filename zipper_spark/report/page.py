@@ -9,16 +9,16 @@ from rich.filesize import decimal
 
 from zipper_spark.core.chosen_keys import ChosenKeys, key_frame
 from zipper_spark.core.layout import Layout
-from zipper_spark.formats.interface import Store
+from zipper_spark.formats.interface import Transaction
 from zipper_spark.model.dates import ONE_DAY
 from zipper_spark.operations.status import status
 from zipper_spark.report import figures
 
 
-def render(store: Store, layout: Layout, keys: ChosenKeys | None) -> str:
-    stored, loaded = store.fresh(), store.unfold(store.open(heal=False, strict=False)).days
+def render(transaction: Transaction, layout: Layout, keys: ChosenKeys | None) -> str:
+    stored, loaded = transaction.table.fresh_rows(), transaction.whole_state.days
     versions = layout.pack_versions(stored)
-    chosen = None if keys is None else key_frame(store.spark, keys, layout)
+    chosen = None if keys is None else key_frame(transaction.spark, keys, layout)
     timelines = [] if chosen is None else figures.timelines(versions, chosen, layout)
     activity, space = figures.activity(versions, loaded, layout), figures.space(stored, layout)
     snapshot_rows = sum(day.keys_after for day in activity.days)
@@ -26,7 +26,7 @@ def render(store: Store, layout: Layout, keys: ChosenKeys | None) -> str:
     environment.filters.update(number="{:,}".format, size=lambda size: decimal(int(size)))
     template = (pkgutil.get_data(__name__, "page.html") or b"").decode()
     return environment.from_string(template).render(
-        status=status(store),
+        status=status(transaction),
         days=activity.days,
         columns=activity.updates_by_column,
         space=space,

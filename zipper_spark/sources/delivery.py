@@ -12,7 +12,7 @@ from pyspark.sql import types as T
 from zipper_spark.errors import ConfigError, SourceError
 from zipper_spark.model.dates import COMPACT, ISO, DatePattern
 from zipper_spark.model.names import suggestion
-from zipper_spark.model.schema import require_distinct_names
+from zipper_spark.model.schema import Schema, require_distinct_names
 from zipper_spark.spark import sql
 
 
@@ -32,15 +32,14 @@ class Delivery:
 
 def find_column(frame: DataFrame, wanted: str) -> T.StructField:
     require_distinct_names(frame.columns)
-    for field in frame.schema:
-        if field.name.lower() == wanted.lower():
-            return field
+    if field := Schema(frame.schema).get(wanted):
+        return field
     raise SourceError(f"The source has no date column {wanted!r}. {suggestion(wanted, frame.columns)}")
 
 
 def without_column(frame: DataFrame, unwanted: str) -> DataFrame:
     require_distinct_names(frame.columns)
-    kept = [sql.name(name) for name in frame.columns if name.lower() != unwanted.lower()]
+    kept = [sql.name(name) for name in Schema(frame.schema).without([unwanted]).names]
     return frame if len(kept) == len(frame.columns) else frame.selectExpr(*kept)
 
 

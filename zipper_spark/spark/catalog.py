@@ -29,13 +29,6 @@ class Description:
         return self.details.get("Provider", "view").lower()
 
     @property
-    def file_format(self) -> str:
-        if self.provider != "hive":
-            return self.provider
-        serde = self.details.get("Serde Library", "").lower()
-        return next((name for name in ("parquet", "orc") if name in serde), serde)
-
-    @property
     def properties(self) -> dict[str, str]:
         """Those of the table and of its storage, by their names in lower case."""
         listed = (self.details.get(section, "[]")[1:-1] for section in ("Storage Properties", "Table Properties"))

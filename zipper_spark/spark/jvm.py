@@ -1,4 +1,4 @@
-"""Every call into the JVM. Spark Connect has none, so each caller has a way without it."""
+"""Every call into the JVM. Spark Connect has none: callers ask `is_available`, then take another way or refuse."""
 
 from __future__ import annotations
 
@@ -132,7 +132,7 @@ class FileSystem:
                 yield f"{location}/{name}", 0, child.getModificationTime() / 1000
 
 
-class Partitions:
+class Metastore:
     """A table's partitions in the metastore. Unlike SQL, this can move many of them in one transaction."""
 
     def __init__(self, spark: SparkSession, database: str, table: str, column: str) -> None:

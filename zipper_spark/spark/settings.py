@@ -13,9 +13,6 @@ RUN_SETTINGS = {
     # A lost or broken file must fail the run, not read as deleted keys.
     "spark.sql.files.ignoreMissingFiles": "false",
     "spark.sql.files.ignoreCorruptFiles": "false",
-    # Hive's serde cannot read the decimals of Spark's default Parquet layout.
-    "spark.sql.parquet.writeLegacyFormat": "true",
-    "spark.sql.parquet.outputTimestampType": "INT96",
     # Spark 3 refuses to write dates such as 0001-01-01 otherwise.
     "spark.sql.parquet.datetimeRebaseModeInWrite": "CORRECTED",
     "spark.sql.parquet.int96RebaseModeInWrite": "CORRECTED",
@@ -27,6 +24,8 @@ RUN_SETTINGS = {
     "spark.sql.timestampType": "TIMESTAMP_LTZ",
     # The changed set and the deleted set must come from one read of the input.
     "spark.sql.exchange.reuse": "true",
+    # Lets the join on key and fingerprint use the shuffle by key, in place of a second one.
+    "spark.sql.requireAllClusterKeysForCoPartition": "false",
     # Without it, Spark 4 refuses CSV files in GBK or Windows-1252.
     "spark.sql.legacy.javaCharsets": "true",
     # Sizes closed partitions, and swaps a sort for a hash join once the sides are known to fit.
@@ -39,8 +38,8 @@ RUN_SETTINGS = {
 }
 
 _lock = threading.Lock()
-_borrowers: Counter[int] = Counter()
-_undo: dict[int, ExitStack] = {}
+_borrowers: Counter[tuple[int, str]] = Counter()  # by session and setting
+_undo: dict[tuple[int, str], ExitStack] = {}
 
 
 @contextmanager
@@ -59,18 +58,26 @@ def temporarily(spark: SparkSession, settings: Mapping[str, str]) -> Iterator[No
 
 
 @contextmanager
-def run_settings(spark: SparkSession) -> Iterator[None]:
-    """Threads may share a session: the first one in sets, and the last one out restores."""
-    session = id(spark)
+def run_settings(spark: SparkSession, more: Mapping[str, str] | None = None) -> Iterator[None]:
+    """Threads may share a session: the first one that needs a setting sets it, and the last one out restores it."""
+    with ExitStack() as borrowed:
+        for key, value in {**RUN_SETTINGS, **(more or {})}.items():
+            borrowed.enter_context(_borrowed(spark, key, value))
+        yield
+
+
+@contextmanager
+def _borrowed(spark: SparkSession, key: str, value: str) -> Iterator[None]:
+    loan = id(spark), key
     with _lock:
-        if not _borrowers[session]:
-            _undo[session] = ExitStack()
-            _undo[session].enter_context(temporarily(spark, RUN_SETTINGS))
-        _borrowers[session] += 1
+        if not _borrowers[loan]:
+            _undo[loan] = ExitStack()
+            _undo[loan].enter_context(temporarily(spark, {key: value}))
+        _borrowers[loan] += 1
     try:
         yield
     finally:
         with _lock:
-            _borrowers[session] -= 1
-            if not _borrowers[session]:
-                _undo.pop(session).close()
+            _borrowers[loan] -= 1
+            if not _borrowers[loan]:
+                _undo.pop(loan).close()

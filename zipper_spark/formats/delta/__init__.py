@@ -1,1 +1,13 @@
 """Delta Lake tables."""
+
+from zipper_spark.formats.delta.table import DeltaTable
+from zipper_spark.formats.interface import TableFormat
+
+DELTA = TableFormat(
+    name="delta",
+    open_table=DeltaTable,
+    provider="delta",
+    own_options={"deletion_vectors": True},
+    needs_delta_jars=True,
+    commit_is_visible=True,
+)

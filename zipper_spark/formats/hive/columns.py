@@ -5,13 +5,15 @@ from __future__ import annotations
 import logging
 import re
 import uuid
+from collections.abc import Iterable
 
 from pyspark.errors import AnalysisException
 from pyspark.sql import types as T
 
 from zipper_spark.errors import SchemaError
-from zipper_spark.formats.hive.partitions import HiveTable
-from zipper_spark.model.schema import Columns, lower_names, nested_names, nested_types
+from zipper_spark.formats.hive.partitions import Partitions
+from zipper_spark.model.data_types import nested_names, nested_types
+from zipper_spark.model.schema import Schema
 from zipper_spark.spark import catalog, sql
 
 log = logging.getLogger(__name__)
@@ -34,16 +36,15 @@ def require_storable_names(column: T.StructField, file_format: str) -> None:
         raise SchemaError(f"ORC loses the column {column.name!r}, for the backquote in a name. Rename it.")
 
 
-def add_columns(hive: HiveTable, columns: Columns, table: str = "") -> None:
+def add_columns(hive: Partitions, columns: Iterable[T.StructField], table: str = "") -> None:
     """Those that the table lacks. `table` names a stand-in for it."""
     table = table or hive.table
     hive.spark.catalog.refreshTable(table)
-    present = lower_names(hive.spark.table(table).schema.fields)
-    if missing := [column for column in columns if column.name.lower() not in present]:
+    if missing := Schema(columns).without(hive.spark.table(table).columns):
         hive.spark.sql(f"ALTER TABLE {table} ADD COLUMNS ({sql.column_definitions(missing, LONGEST_COMMENT)})")
 
 
-def rejection(hive: HiveTable, columns: Columns) -> str:
+def rejection(hive: Partitions, columns: Iterable[T.StructField]) -> str:
     """Why the metastore would not add the columns, found on an empty copy of the table. Empty if it would."""
     spark, trial = hive.spark, f"{sql.name(hive.database)}.zipper_trial_{uuid.uuid4().hex}"
     try:  # with a location the copy is external, so dropping it deletes nothing
@@ -53,7 +54,7 @@ def rejection(hive: HiveTable, columns: Columns) -> str:
         return ""
     try:
         add_columns(hive, columns, trial)
-        altered = lower_names(columns) - lower_names(spark.table(trial).schema.fields)
+        altered = Schema(columns).without(spark.table(trial).columns).lower_names
         return f"it would change the name {min(altered)!r}" if altered else ""
     except AnalysisException as error:
         return catalog.cause_of(error)

@@ -11,7 +11,7 @@ import re
 from collections.abc import Sequence
 from functools import cached_property
 
-from zipper_spark.formats.hive.partitions import HiveTable, digest
+from zipper_spark.formats.hive.partitions import Partitions, digest
 from zipper_spark.ledger.entry import Entry, Partition
 from zipper_spark.ledger.log import Ledger
 from zipper_spark.ledger.state import State
@@ -39,7 +39,7 @@ def mark_of(run: str) -> str:
 
 
 class Deleter:
-    def __init__(self, hive: HiveTable, ledger: Ledger, recent: Sequence[Entry], stale_before: float = 0) -> None:
+    def __init__(self, hive: Partitions, ledger: Ledger, recent: Sequence[Entry], stale_before: float = 0) -> None:
         """`recent` are the ledger's last entries, at least one.
 
         A run with a higher seq may still be writing, unless all its files are older than `stale_before`.

@@ -6,7 +6,7 @@ from pyspark.sql import SparkSession
 from pyspark.sql import types as T
 
 from zipper_spark.core.limits import Limit
-from zipper_spark.model.schema import nested_types
+from zipper_spark.model.data_types import nested_types
 from zipper_spark.spark import sql
 
 _CODECS_OF_HIVE_3 = ("NONE", "ZLIB", "SNAPPY", "LZO", "LZ4")

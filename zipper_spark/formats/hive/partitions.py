@@ -5,10 +5,11 @@ from __future__ import annotations
 import hashlib
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
 
 from pyspark.sql import SparkSession
 
-from zipper_spark.model.validity import Validity
+from zipper_spark.model.partitioning import Partitioning
 from zipper_spark.spark import catalog, jvm, sql
 from zipper_spark.spark.files import File, files_for, from_uri, no_glob, plain_location
 
@@ -21,9 +22,19 @@ def files_digest(directory: str, files: Iterable[File]) -> str:
     return digest(f"{file.path[len(directory) :]} {file.size}" for file in files if file.size)
 
 
-class HiveTable:
-    def __init__(self, spark: SparkSession, table: str, description: catalog.Description, validity: Validity) -> None:
-        self.spark, self.table, self.description, self.validity = spark, table, description, validity
+def file_format_of(description: catalog.Description) -> str:
+    if description.provider != "hive":
+        return description.provider
+    serde = description.details.get("Serde Library", "").lower()
+    return next((name for name in ("parquet", "orc") if name in serde), serde)
+
+
+class Partitions:
+    def __init__(
+        self, spark: SparkSession, table: str, description: catalog.Description, partitioning: Partitioning
+    ) -> None:
+        self.spark, self.table, self.description, self.partitioning = spark, table, description, partitioning
+        self.file_format = file_format_of(description)
         self.root = description.location
         self.own_root = f"{self.root}/_zipper"
         self.notes = f"{self.own_root}/notes"
@@ -34,7 +45,12 @@ class HiveTable:
         self.files = files_for(spark)
         self._metastore = None
         if jvm.is_available(spark):
-            self._metastore = jvm.Partitions(spark, self.database, description.details["Table"], self.column)
+            self._metastore = jvm.Metastore(spark, self.database, description.details["Table"], self.column)
+
+    @cached_property
+    def known_labels(self) -> set[str]:
+        """As `labels` at the first call, and those that `point` has added since."""
+        return self.labels()
 
     def labels(self) -> set[str]:
         return {values[0] for values in catalog.partition_values(self.spark, self.table)}
@@ -80,8 +96,9 @@ class HiveTable:
             return {label: plain_location(found) for label, found in self._metastore.locations(labels).items()}
         return {label: self._location_by_sql(label) for label in labels}
 
-    def point(self, locations: Mapping[str, str], existing: set[str]) -> None:
+    def point(self, locations: Mapping[str, str]) -> None:
         """Make the partitions point at these directories. It is safe to repeat."""
+        existing = self.known_labels
         if self._metastore:
             # New partitions start out vacant, so that readers see all of the switch or none of it.
             self._add({label: self.vacant for label in locations if label not in existing})
@@ -90,10 +107,11 @@ class HiveTable:
                 self._metastore.drop_table_statistics()
         else:
             # The open partition goes last: meanwhile a changed key shows twice, rather than not at all.
-            for label in sorted(locations, key=lambda label: label == self.validity.open_label):
+            for label in sorted(locations, key=lambda label: label == self.partitioning.open_label):
                 if label not in existing:
                     self._add({label: locations[label]})
                 self._set_location(label, locations[label])
+        existing.update(locations)
         self.spark.catalog.refreshTable(self.table)
 
     def _add(self, locations: Mapping[str, str]) -> None:

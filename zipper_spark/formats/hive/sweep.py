@@ -9,13 +9,13 @@ from __future__ import annotations
 import time
 
 from zipper_spark.formats.hive.delete import Deleter, mark_of, owner_mark, seq_of
-from zipper_spark.formats.hive.partitions import HiveTable
+from zipper_spark.formats.hive.partitions import Partitions
 from zipper_spark.ledger.entry import Entry
 from zipper_spark.ledger.log import Ledger
 from zipper_spark.spark.files import is_below
 
 
-def sweep(hive: HiveTable, ledger: Ledger, last: Entry, grace_seconds: float) -> list[str]:
+def sweep(hive: Partitions, ledger: Ledger, last: Entry, grace_seconds: float) -> list[str]:
     """`last` is published. Returns a note for each directory that is left in doubt."""
     deadline = time.time() - grace_seconds
     old = {note.path.split("/")[-2] for note in hive.files.below(hive.notes) if note.modified <= deadline}

@@ -1,0 +1,64 @@
+"""The two steps after a run's files are written: recording it in the ledger, and showing it to readers."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from zipper_spark.errors import ConfigError
+from zipper_spark.formats import refusals
+from zipper_spark.formats.catalog_table import retried
+from zipper_spark.formats.hive import columns
+from zipper_spark.formats.hive.delete import Deleter, owner_mark
+from zipper_spark.formats.hive.partitions import Partitions
+from zipper_spark.formats.hive.sweep import remove_orphan
+from zipper_spark.ledger.entry import Entry
+from zipper_spark.ledger.log import Ledger
+from zipper_spark.ledger.state import State
+from zipper_spark.model.table_config import TableConfig
+from zipper_spark.spark.files import HadoopFiles
+
+
+def marked(entry: Entry, ledger: Ledger) -> Entry:
+    """With a run id that shows whose directories the run writes."""
+    return replace(entry, run_id=f"{entry.run_id}_{owner_mark(ledger)}")
+
+
+def record(hive: Partitions, ledger: Ledger, config: TableConfig, entry: Entry) -> None:
+    """The commit. The loser of a race removes what it wrote."""
+    if not ledger.append(entry, entry.name):
+        remove_orphan(Deleter(hive, ledger, [ledger.entry(entry.seq)]), entry.name)
+        raise refusals.lost_race(config)
+
+
+def publish(hive: Partitions, ledger: Ledger, config: TableConfig, entry: Entry) -> None:
+    """Safe to repeat, and to run beside a rival that finishes the same entry."""
+    if entry.added_columns:
+        retried(lambda: columns.add_columns(hive, entry.added_columns))
+    if entry.partitions:
+        _copy_into_place(hive, ledger, config, entry)
+        retried(lambda: _point(hive, ledger, entry))
+        hive.leave_note(entry.name)  # the grace period starts now
+    retried(lambda: ledger.mark_done(entry.seq))
+
+
+def _copy_into_place(hive: Partitions, ledger: Ledger, config: TableConfig, entry: Entry) -> None:
+    deleter = Deleter(hive, ledger, [entry])
+    for label, partition in entry.partitions.items():
+        if partition.staged and hive.digest_of(partition.location) != partition.files:
+            if not isinstance(hive.files, HadoopFiles):
+                raise ConfigError("Spark Connect cannot finish a run with `publish: overwrite`. Use spark-submit.")
+            if deleter.delete(partition.location, successor=partition):
+                hive.files.system.copy(partition.staged, partition.location)
+            elif ledger.last_seq() == entry.seq:
+                cause = f"the staged files of partition {label} are missing ({partition.staged})"
+                raise refusals.foreign_write(config, cause)
+
+
+def _point(hive: Partitions, ledger: Ledger, entry: Entry) -> None:
+    locations, seq = {label: partition.location for label, partition in entry.partitions.items()}, entry.seq
+    while locations:
+        hive.point(locations)
+        # If we were paused, a later run has published meanwhile, and we have just undone that.
+        later = ledger.entries(seq + 1, ledger.last_seq())
+        locations = {label: partition.location for label, partition in State().after(later).partitions.items()}
+        seq += len(later)

@@ -1,0 +1,69 @@
+"""Writing a run's partitions into a directory of its own, where no reader looks yet."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Mapping
+
+from pyspark.sql import DataFrame, DataFrameWriter
+
+from zipper_spark.formats.hive import orc
+from zipper_spark.formats.hive.partitions import Partitions, files_digest
+from zipper_spark.ledger.entry import Partition
+from zipper_spark.model.schema import Schema
+from zipper_spark.planning.write import Write
+from zipper_spark.spark import sql
+from zipper_spark.spark.files import PRIVATE_DIRECTORY, HadoopFiles
+
+# From this size the open partition repays a job of its own, whose writer need not look at each row's partition.
+DIRECT_WRITE_ROWS = 300_000
+
+
+def stage(hive: Partitions, run: str, write: Write, table_columns: Schema) -> dict[str, Partition]:
+    hive.leave_note(run)
+    directory, sizes = f"{hive.own_root}/{run}", write.partitions
+    write_files(hive, write.rows(), directory, sizes, table_columns)
+    written = defaultdict(list)
+    for file in hive.files.below(directory):
+        written[file.path.rpartition("/")[0]].append(file)
+    places = {label: f"{directory}/{hive.directory_name(label)}" for label in sizes}
+    if written.keys() != set(places.values()):
+        raise RuntimeError(f"The files in {directory} are not the partitions that were planned")
+    return {label: Partition(sizes[label], at, files_digest(at, written[at])) for label, at in places.items()}
+
+
+def write_files(
+    hive: Partitions, rows: DataFrame, directory: str, sizes: Mapping[str, int], table_columns: Schema
+) -> None:
+    column, open_label = hive.partitioning.column, hive.partitioning.open_label
+    # Some readers match columns by position, so the files follow the table's order.
+    names = table_columns.extended(rows.schema).without([column.name]).names
+    places = {label: f"{directory}/{hive.directory_name(label)}" for label in sizes}
+    options = _writer_options(hive)
+
+    def writer(part: DataFrame, *more: str) -> DataFrameWriter:
+        files = part.selectExpr(*map(sql.name, names), *more).write.options(**options)
+        return files.format(hive.file_format).mode("append")
+
+    filled, others = {label for label, size in sizes.items() if size}, rows
+    if open_label in filled and sizes[open_label] >= DIRECT_WRITE_ROWS:
+        is_in_open_partition = f"{column.quoted} <=> {column.literal(open_label)}"
+        writer(rows.where(is_in_open_partition)).save(places[open_label])
+        filled, others = filled - {open_label}, rows.where(f"NOT {is_in_open_partition}")
+    if filled:
+        writer(others, f"{column.quoted} AS {sql.name(hive.column)}").partitionBy(hive.column).save(directory)
+    # An emptied partition gets a file with no rows: some readers fail on a directory without one.
+    emptied = [places[label] for label, size in sizes.items() if not size]
+    for place in emptied:
+        if place != emptied[0] and isinstance(hive.files, HadoopFiles):
+            hive.files.system.copy(emptied[0], place)
+        else:
+            writer(rows.limit(0)).save(place)
+
+
+def _writer_options(hive: Partitions) -> dict[str, str]:
+    """The table's own codec, block sizes and the like, which only INSERT would apply by itself."""
+    own = (f"{hive.file_format}.", "compression")
+    options = {name: value for name, value in hive.description.properties.items() if name.startswith(own)}
+    default = {"orc.compress": orc.readable_codec(hive.spark)} if hive.file_format == "orc" else {}
+    return {**default, **options, **PRIVATE_DIRECTORY}

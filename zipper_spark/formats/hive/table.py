@@ -1,0 +1,111 @@
+"""A Hive table: what it can take, creating it, and finding its last run."""
+
+from __future__ import annotations
+
+import logging
+from functools import cached_property
+
+from zipper_spark.core.layout import Layout
+from zipper_spark.core.limits import Limit
+from zipper_spark.errors import ConfigError, SchemaError, TableStateError
+from zipper_spark.formats import refusals
+from zipper_spark.formats.catalog_table import CatalogTable
+from zipper_spark.formats.hive import columns, orc, recovery
+from zipper_spark.formats.hive.partitions import Partitions, file_format_of
+from zipper_spark.formats.hive.transaction import HiveTransaction
+from zipper_spark.ledger.log import Position
+from zipper_spark.ledger.state import State
+from zipper_spark.model.schema import Schema
+from zipper_spark.spark import jvm, sql
+
+log = logging.getLogger(__name__)
+
+
+class HiveTable(CatalogTable):
+    storage_clause = "STORED AS PARQUET"
+
+    @cached_property
+    def partitions(self) -> Partitions:
+        return Partitions(self.spark, self.quoted_name, self.description, self.config.partitioning)
+
+    @property
+    def file_format(self) -> str:
+        return file_format_of(self.description) if self.exists() else self.config.stored_as
+
+    def refresh(self) -> None:
+        if not self.exists():
+            raise refusals.no_table(self.config)
+        self.spark.catalog.refreshTable(self.quoted_name)
+
+    def require_supported(self) -> None:
+        super().require_supported()
+        obstacles = {
+            "transactional": self.description.is_set("transactional"),
+            "bucketed": "Num Buckets" in self.description.details,
+            "neither Parquet nor ORC": self.file_format not in ("parquet", "orc"),
+        }
+        for obstacle, applies in obstacles.items():
+            if applies:
+                raise TableStateError(
+                    f"{self.config.table} is {obstacle}, so its files cannot be replaced safely. "
+                    f"To migrate, {self.migration()}"
+                )
+
+    def require_storable(self, added: Schema) -> None:
+        for column in added:
+            columns.require_storable_names(column, self.file_format)
+            if self.exists() and self.description.provider == "hive" and not columns.suits_serde(column):
+                raise SchemaError(
+                    f"Hive cannot add the column {column.name!r} of type {column.dataType.simpleString()}. "
+                    "Cast it, or rename its nested fields, in source.query."
+                )
+        if added and self.exists() and (cause := columns.rejection(self.partitions, added)):
+            raise SchemaError(
+                f"The metastore cannot add {', '.join(map(repr, added.names))} to {self.config.table}: "
+                f"{cause}. Nothing was changed. Rename or cast the column in source.query."
+            )
+
+    def require_adoptable(self) -> None:
+        if not self.config.publish:
+            raise ConfigError(
+                "Adopting a Hive table needs `publish:` in the configuration. Use `repoint` if every reader goes "
+                "through the metastore, and `overwrite` if any reads the table's directory."
+            )
+
+    def require_erasable(self) -> None:
+        if not jvm.is_available(self.spark):
+            raise ConfigError("`forget` must find hidden files, which Spark Connect cannot do. Use spark-submit.")
+
+    def value_limits(self, layout: Layout) -> list[Limit]:
+        slots = layout.slots.items() if self.file_format == "orc" else []
+        return super().value_limits(layout) + [limit for slot, column in slots if (limit := orc.limit(slot, column))]
+
+    def definition(self, fields: Schema) -> str:
+        stored_as, partition = self.config.stored_as, self.config.partitioning.column
+        codec = f", 'orc.compress' = '{orc.readable_codec(self.spark)}'" if stored_as == "orc" else ""
+        properties = f"TBLPROPERTIES ('discover.partitions' = 'false'{codec})"  # a timed MSCK would revive directories
+        in_files = sql.column_definitions(fields.without([partition.name]), columns.LONGEST_COMMENT)
+        in_paths = sql.column_list([partition.field])
+        if self.spark.conf.get("spark.sql.catalogImplementation") == "hive" and all(map(columns.suits_serde, fields)):
+            return f"({in_files}) PARTITIONED BY ({in_paths}) STORED AS {stored_as} {properties}"
+        log.warning("Only Spark will read %s: the session has no Hive support, or Hive lacks a type", self.config.table)
+        return f"({in_files}, {in_paths}) USING {stored_as} PARTITIONED BY ({partition.quoted}) {properties}"
+
+    def transaction(self, state: State, may_heal: bool = False) -> HiveTransaction:
+        return HiveTransaction(self, state, may_heal)
+
+    def recover(self, position: Position, heal: bool, strict: bool) -> HiveTransaction:
+        if self.description.provider != "hive":  # Spark caches the columns of its own tables
+            self.refresh()
+        if not position.seq:
+            if strict and self.partitions.known_labels:
+                raise refusals.not_adopted(self.config)
+            return self.transaction(self.state_at(None))
+        last, note = self.ledger.entry(position.seq), ""
+        if heal and not position.is_done:
+            last, note = recovery.finish_or_undo(self.partitions, self.ledger, self.config, last, strict)
+        transaction = self.transaction(self.state_at(last, is_finished=heal or position.is_done), may_heal=heal)
+        transaction.notes += [note] if note else []
+        if strict and transaction.state.is_finished:
+            transaction.require_same_partitions()
+        return transaction

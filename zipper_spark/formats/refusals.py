@@ -1,0 +1,37 @@
+"""The refusals that all formats share."""
+
+from __future__ import annotations
+
+from zipper_spark.errors import ConcurrentRunError, TableStateError
+from zipper_spark.model.table_config import TableConfig
+
+
+def lost_race(config: TableConfig) -> ConcurrentRunError:
+    return ConcurrentRunError(f"Another run committed to {config.table} first. Nothing was changed: retry.")
+
+
+def no_table(config: TableConfig) -> TableStateError:
+    return TableStateError(f"{config.table} does not exist yet. Load a first date to create it.")
+
+
+def table_is_gone(config: TableConfig) -> TableStateError:
+    return TableStateError(
+        f"{config.table} is gone, but its ledger remains. Restore the table, or start afresh with "
+        f"`DROP TABLE {config.ledger}`."
+    )
+
+
+def not_adopted(config: TableConfig) -> TableStateError:
+    return TableStateError(
+        f"{config.table} exists, but has no ledger of runs. To take it over in place, run "
+        "`zipper-spark adopt CONFIG --last-date D`, where D is the last date that was loaded into it. "
+        f"`zipper-spark init {config.table}` works out its `validity`."
+    )
+
+
+def foreign_write(config: TableConfig, cause: str) -> TableStateError:
+    return TableStateError(
+        f"{config.table} is not as the last run left it: {cause}. Stop whatever else writes to it, and "
+        "see what changed with `zipper-spark verify CONFIG`. Then restore it, or accept it as it stands with "
+        "`zipper-spark adopt CONFIG --last-date D`."
+    )

@@ -1,0 +1,77 @@
+"""Fitting an input's columns to the table's."""
+
+from __future__ import annotations
+
+import datetime as dt
+
+from pyspark.sql import types as T
+
+from zipper_spark.errors import ConfigError, SchemaError
+from zipper_spark.model.data_types import fits, nested_types
+from zipper_spark.model.names import suggestion
+from zipper_spark.model.schema import Schema
+from zipper_spark.model.table_config import TableConfig
+
+
+def extend(columns: Schema, given: Schema, expected: frozenset[str], config: TableConfig, day: dt.date) -> Schema:
+    """The table's columns once it has taken `given`. `expected` are the names that the input may not lack."""
+    for name in given.names:
+        if config.is_managed(name):
+            raise SchemaError(
+                f"The input for {day} has a column {name!r}, which is the name of a validity column. "
+                "Rename it in source.query, or choose other names under `validity`."
+            )
+    for key in config.keys:
+        if not given.has(key):
+            raise SchemaError(f"The input for {day} lacks the key column {key!r}. {suggestion(key, given.names)}")
+    lacking = sorted(name for name in expected if not given.has(name))
+    if lacking and config.missing_columns == "error":
+        raise SchemaError(
+            f"The input for {day} lacks columns that the previous loaded date had: "
+            f"{', '.join(lacking)}. Restore them, or set `missing_columns: fill` to load NULLs."
+        )
+    added = []
+    for column in given:
+        known = columns.get(column.name)
+        if known is None:
+            _require_storable(column, config)
+            comment = {name: value for name, value in column.metadata.items() if name == "comment"}
+            added.append(T.StructField(column.name, column.dataType, metadata=comment))
+        elif not fits(column.dataType, known.dataType):
+            raise SchemaError(
+                f"Column {known.name!r} is {known.dataType.simpleString()} in the table, but "
+                f"{column.dataType.simpleString()} in the input for {day}. Cast it in source.query, or copy the "
+                "table with the wider type and `adopt` the copy."
+            )
+    return columns.extended(added)
+
+
+def require_known_options(columns: Schema, config: TableConfig) -> None:
+    """A typing slip in a column option must not turn tracking off."""
+    for option in ("keys", "track", "ignore", "overwrite", "latest_by"):
+        for name in getattr(config, option) or ():
+            if not columns.has(name):
+                raise ConfigError(
+                    f"`{option}` names {name!r}, which neither the input nor the table has. "
+                    + suggestion(name, columns.names)
+                )
+
+
+def _require_storable(column: T.StructField, config: TableConfig) -> None:
+    kinds = {inner.typeName() for inner in nested_types(column.dataType)}
+    if "void" in kinds:
+        raise SchemaError(f"The new column {column.name!r} has no type, only NULLs. Cast it in source.query.")
+    if any("interval" in kind for kind in kinds):
+        raise SchemaError(
+            f"The new column {column.name!r} holds an interval, which neither Hive nor Delta stores. "
+            "Cast it to a number or a string in source.query."
+        )
+    for struct in nested_types(column.dataType):
+        if isinstance(struct, T.StructType) and len(Schema(struct).lower_names) < max(1, len(struct.fields)):
+            raise SchemaError(
+                f"The new column {column.name!r} holds {struct.simpleString()[:200]}. A struct needs at least one "
+                "field, and names that differ in more than letter case. Rebuild it in source.query."
+            )
+    is_compared = column.name.lower() in {name.lower() for name in config.keys + config.latest_by}
+    if is_compared and kinds & {"map", "variant"}:
+        raise SchemaError(f"Column {column.name!r} holds a map or variant, so it cannot be in `keys` or `latest_by`.")

@@ -1,0 +1,68 @@
+"""The last step of every operation that writes: commit its ChangeSet, unless it is a dry run, and say what happened."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+
+from zipper_spark.formats.interface import Transaction
+from zipper_spark.ledger.entry import Entry, Partition
+from zipper_spark.model.dates import as_ranges
+from zipper_spark.planning import write as writes
+from zipper_spark.planning.change_set import ChangeSet
+from zipper_spark.planning.stored_versions import StoredVersions
+from zipper_spark.results import RunResult
+
+log = logging.getLogger(__name__)
+
+
+def commit(
+    transaction: Transaction,
+    entry: Entry,
+    changes: ChangeSet,
+    stored: StoredVersions,
+    dry_run: bool,
+    erases: bool = False,
+) -> RunResult:
+    """`entry` has the operation and its dates. All that it says of rows comes from `changes`."""
+    write = writes.plan(changes, stored)
+    entry = replace(
+        entry,
+        counts=changes.counts,
+        partitions={label: Partition(rows) for label, rows in write.partitions.items()} if write else {},
+        added_columns=changes.added_columns,
+        erased_keys=changes.erased_keys,
+        erased_versions=changes.erased_versions,
+    )
+    notes: list[str] = []
+    if write and not dry_run:
+        log.info("Writing %d partition(s) of %s", len(entry.partitions), transaction.config.table)
+    if erases and not dry_run:
+        notes = transaction.erase(entry, write)
+    elif not dry_run:
+        transaction.commit(entry, write)
+    return replace(result_of(transaction, entry, dry_run, notes), changed_dates=list(changes.changed_dates))
+
+
+def result_of(transaction: Transaction, entry: Entry, dry_run: bool, notes: Sequence[str] = ()) -> RunResult:
+    inserted, updated, deleted, unchanged, duplicates = entry.totals
+    return RunResult(
+        transaction.config.table,
+        entry.operation,
+        dates=as_ranges(entry.loaded),
+        inserted=inserted,
+        updated=updated,
+        deleted=deleted,
+        unchanged=unchanged,
+        duplicates=duplicates,
+        days=list(entry.counts),
+        partitions={label: partition.rows for label, partition in sorted(entry.partitions.items())},
+        added_columns=[column.name for column in entry.added_columns],
+        erased_keys=entry.erased_keys,
+        erased_versions=entry.erased_versions,
+        notes=list(dict.fromkeys([*notes, *transaction.notes])),
+        forced=entry.forced,
+        dry_run=dry_run,
+        seq=None if dry_run else entry.seq,
+    )

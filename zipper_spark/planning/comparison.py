@@ -1,0 +1,76 @@
+"""Running the daily comparison so that each side is read once and shuffled once.
+
+tests/planning/test_plan.py counts the scans and the shuffles.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from zipper_spark.core import sets
+from zipper_spark.core.layout import Layout
+from zipper_spark.planning.intake import Input
+from zipper_spark.planning.scale import Scale
+from zipper_spark.planning.stored_versions import StoredVersions
+
+
+@dataclass(frozen=True)
+class KeySets:
+    """Several sets of keys, computed in one job."""
+
+    rows: DataFrame  # each with the `kind` of its set
+    sizes: Mapping[str, int]
+
+    @property
+    def total(self) -> int:
+        return sum(self.sizes.values())
+
+    def size(self, kind: str) -> int:
+        return self.sizes.get(kind, 0)
+
+    def of_kind(self, kind: str) -> DataFrame:
+        return self.rows.where(f"kind = '{kind}'")
+
+
+def daily_sets(given: Input, stored: StoredVersions) -> dict[str, DataFrame]:
+    """The changed set and, where they can have members, the deleted set and the repeated keys."""
+    layout, scale = stored.layout, stored.scale
+    snapshot, previous = sets.fingerprints(given.rows, layout), sets.fingerprints(stored.previous_state(), layout)
+    if not scale.is_small:
+        snapshot, previous = _shuffled_once(snapshot, layout), _shuffled_once(previous, layout)
+    found = {"changed": sets.changed_set(snapshot, scale.joinable(previous), layout)}
+    if not given.is_partial:
+        found["deleted"] = sets.deleted_set(scale.joinable(snapshot), previous, layout)
+    if not given.is_unique:
+        found["repeated"] = sets.repeated_keys(snapshot, layout)
+    return found
+
+
+def together(key_sets: Mapping[str, DataFrame]) -> DataFrame:
+    """In one plan, where the sets can share their shuffles."""
+    rows, *others = (keys.selectExpr("*", f"'{kind}' AS kind") for kind, keys in key_sets.items())
+    for other in others:
+        rows = rows.unionByName(other, allowMissingColumns=True)
+    return rows
+
+
+def compute(key_sets: Mapping[str, DataFrame], scale: Scale) -> KeySets:
+    rows = scale.checkpoint(together(key_sets))
+    sizes = rows.selectExpr(*(f"count_if(kind = '{kind}')" for kind in key_sets)).collect()[0]
+    return KeySets(rows, dict(zip(key_sets, sizes)))
+
+
+def _shuffled_once(fingerprints: DataFrame, layout: Layout) -> DataFrame:
+    """By key, in a shuffle that all the sets share.
+
+    Spark shares a shuffle only among plans that are the same beneath it. Left alone, it would drop the fingerprint
+    from the sets that do not need it, and move joins beneath the shuffle. A filter that keeps every row stops both:
+    it names the fingerprint, and Spark moves nothing past a value that it takes for random.
+    """
+    partitions = int(fingerprints.sparkSession.conf.get("spark.sql.shuffle.partitions") or 1)
+    keeps_every_row = (F.spark_partition_id() >= 0) | (F.col("fingerprint") == 0)
+    return fingerprints.repartition(partitions, *layout.key).where(keeps_every_row)

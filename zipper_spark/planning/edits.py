@@ -1,0 +1,100 @@
+"""The ways to a ChangeSet: a new day, a splice, and erasing keys. Each runs the jobs that count its versions."""
+
+from __future__ import annotations
+
+import datetime as dt
+from collections.abc import Mapping, Sequence
+
+from pyspark.sql import DataFrame
+
+from zipper_spark.core import new_day, splice, tally
+from zipper_spark.core.tally import Tally, Turnover
+from zipper_spark.model.calendar import Window
+from zipper_spark.model.dates import DateRange
+from zipper_spark.planning.change_set import ChangeSet
+from zipper_spark.planning.stored_versions import StoredVersions
+from zipper_spark.results import DayCounts
+
+Duplicates = Mapping[dt.date, int]  # the dates that are loaded, each with its number of surplus input rows
+
+
+def no_change(stored: StoredVersions, duplicates: Duplicates) -> ChangeSet:
+    keys = stored.count_previous_keys()
+    counts = [DayCounts(day, unchanged=keys, duplicates=surplus) for day, surplus in duplicates.items()]
+    return ChangeSet(stored.layout, counts=counts)
+
+
+def is_new_day(stored: StoredVersions) -> bool:
+    """A change to an `overwrite` column alone opens no version, which takes the splice."""
+    return stored.is_previous_state and not stored.layout.overwritten
+
+
+def by_new_day(
+    stored: StoredVersions, changed_rows: DataFrame, keys: DataFrame, deleted: int, duplicates: Duplicates
+) -> ChangeSet:
+    """`keys` are those of the changed set and of the deleted set, whose size is `deleted`."""
+    layout, day = stored.layout, stored.first
+    opening, closing = new_day.opened(changed_rows, day, layout), new_day.closed(stored.rows, keys, day, layout)
+    added = stored.scale.checkpoint(opening.unionByName(closing))
+    opened, closed = added.selectExpr(f"count_if({layout.is_open})", f"count_if(NOT {layout.is_open})").collect()[0]
+
+    columns, updated = [*layout.key, *layout.slots], closed - deleted
+    as_they_were = "since", f"{layout.validity.open_until} AS until"
+    return ChangeSet(
+        layout,
+        removed=added.where(f"NOT {layout.is_open}").selectExpr(*columns, *as_they_were),
+        added=added,
+        keys=keys,
+        turnover={layout.validity.open_end: Turnover(closed, opened), day: Turnover(0, closed, is_change=closed > 0)},
+        input_rows=added.where(layout.is_open).selectExpr(*columns, "since AS day", "until", "true AS present"),
+        counts=[DayCounts(day, opened - updated, updated, deleted, stored.count - closed, duplicates[day])],
+        changed_dates=[DateRange(day, None)],
+    )
+
+
+def by_splice(
+    stored: StoredVersions,
+    incoming: DataFrame | None,
+    windows: Sequence[Window],
+    keys: DataFrame | None,
+    duplicates: Duplicates,
+) -> ChangeSet:
+    """New versions for these keys. Without `keys`, for all: `incoming` is then all that holds in the windows."""
+    layout, scale = stored.layout, stored.scale
+    old = stored.rows if keys is None else stored.rows.join(keys, on=layout.key, how="left_semi")
+    gathered = scale.checkpoint(splice.gather(old, incoming, layout))
+    spliced = scale.checkpoint(splice.splice(gathered, windows, layout, whole_states=keys is None))
+    counted = Tally.of(tally.by_date(scale.fit(tally.edges(gathered, spliced, layout))).collect())
+    return ChangeSet(
+        layout,
+        removed=gathered.where("is_old"),
+        added=spliced,
+        keys=keys,
+        spares_unsound=True,
+        turnover=counted.turnover(),
+        input_rows=gathered.where("NOT is_old").withColumnRenamed("since", "day"),
+        counts=counted.day_counts(duplicates, stored.count_previous_keys()) if duplicates else [],
+        changed_dates=counted.changed_dates(layout.validity.open_end),
+    )
+
+
+def by_dropping_dates(stored: StoredVersions) -> ChangeSet:
+    """From `stored.first` on: a splice with no input."""
+    windows = [Window(stored.first, stored.layout.validity.open_end)]
+    keys = stored.scale.checkpoint(splice.keys_changing_in(stored.rows, windows, stored.layout))
+    return by_splice(stored, None, windows, stored.scale.joinable(keys, keys.count()), duplicates={})
+
+
+def by_erasing(stored: StoredVersions, keys: DataFrame) -> ChangeSet:
+    """Every version of the keys goes, sound or not."""
+    layout = stored.layout
+    found = stored.rows.join(keys, on=layout.key, how="left_semi")
+    removed = stored.scale.checkpoint(found.select(*layout.key, *layout.managed_slots))
+    return ChangeSet(
+        layout,
+        removed=removed,
+        keys=keys,
+        turnover=None,
+        erased_keys=removed.select(*layout.key).distinct().count(),
+        erased_versions=removed.count(),
+    )
