@@ -6,6 +6,7 @@ from click.testing import CliRunner
 
 from tests.support.processes import ROOT, call
 from zipper_spark.cli import cli
+from zipper_spark.cli.demo_data import customer_snapshots
 from zipper_spark.spark.locks import lock_file
 
 
@@ -92,3 +93,14 @@ def test_without_java_the_message_says_what_to_install(tmp_path):
         in call(sys.executable, "-m", "zipper_spark", "demo", cwd=ROOT, JAVA_HOME=tmp_path, expect=2).stderr
     )
     assert "Install Java 17" in call("make", "demo", cwd=ROOT, JAVA_HOME=tmp_path, expect=2).stderr
+
+
+@pytest.mark.ci
+def test_demos_larger_table_has_something_to_report(new_hive_table, spark):
+    table = new_hive_table()
+    result = table.backfill(customer_snapshots(spark))
+
+    assert list(map(str, table.status().missing_dates)) == ["2024-01-17"]
+    assert len(result.days) == 41 and result.deleted > 50 and result.inserted > 1_100
+    changed = table.diff("2024-01-01", "2024-02-11").select("column").dropna().distinct()
+    assert {row.column for row in changed.collect()} == {"city", "phone", "credit_limit", "tier"}

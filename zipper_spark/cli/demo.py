@@ -1,4 +1,4 @@
-"""A few days in the life of a small invented table."""
+"""A few days in the life of a tiny invented table, and six weeks of a larger one."""
 
 from __future__ import annotations
 
@@ -11,8 +11,10 @@ import click
 from pyspark.sql import DataFrame, SparkSession
 
 from zipper_spark.cli import output
+from zipper_spark.cli.demo_data import MISSING_DAY, customer_snapshots
 from zipper_spark.cli.group import FORMAT, Job, command
 from zipper_spark.cli.rows import print_rows
+from zipper_spark.model.table_config import TableConfig
 from zipper_spark.spark import session, sql
 from zipper_spark.table import ZipperTable
 
@@ -31,21 +33,28 @@ _STORY: list[tuple[str, str, Rows]] = [
 
 
 @command("demo")
-@click.option("--format", "table_format", type=FORMAT, default="hive")
-@click.option("--report", type=click.Path(dir_okay=False, path_type=Path), help="Also write the table's report here.")
+@click.option("--format", "table_format", type=FORMAT, default=TableConfig.format)
+@click.option("--report", type=click.Path(dir_okay=False, path_type=Path), help="Also write a report here.")
 def demo(job: Job, table_format: str, report: Path | None) -> None:
-    """Load a few days of an invented table, then correct them."""
+    """Load a few days of an invented table, correct them, and backfill a larger one."""
     with ExitStack() as cleanup:
         if job.warehouse is None and not session.is_submitted():
             job.warehouse = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="zipper-demo-")))
         spark = job.spark_for(table_format)
-        name = f"zipper_demo_{uuid.uuid4().hex[:6]}"
-        table = ZipperTable.from_config(spark, {"table": name, "keys": ["id"], "format": table_format})
-        for created in (table.config.table, table.config.ledger):
-            cleanup.callback(spark.sql, f"DROP TABLE IF EXISTS {created}")
-        _tell(table)
+
+        def new_table(name: str) -> ZipperTable:
+            config = {"table": f"{name}_{uuid.uuid4().hex[:6]}", "keys": ["id"], "format": table_format}
+            table = ZipperTable.from_config(spark, config)
+            for created in (table.config.table, table.config.ledger):
+                cleanup.callback(spark.sql, f"DROP TABLE IF EXISTS {created}")
+            return table
+
+        _tell(new_table("zipper_demo"))
+        customers = new_table("zipper_demo_customers")
+        click.secho(f"\n== Six weeks of a larger table in one backfill; {MISSING_DAY} is missing ==\n", bold=True)
+        output.print_result(customers.backfill(customer_snapshots(spark)))
         if report:
-            output.write_file(report, table.report([{"id": 2}, {"id": 3}]))
+            output.write_file(report, customers.report([{"id": 7}]))
 
 
 def _tell(table: ZipperTable) -> None:
