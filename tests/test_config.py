@@ -54,7 +54,6 @@ def test_file_saved_on_windows(load, encoding):
         (BASE + "format: iceberg", "hive, delta"),
         (BASE + "format: delta\nstored_as: orc", "`stored_as: orc` is for `format: hive`"),
         (BASE + "deletion_vectors: true", "is for `format: delta`"),
-        (BASE + "partition_column: dt", "Unknown key"),
         (BASE + "max_deleted: 50", "from 0 to 1"),
         (BASE + "track: [a]\nignore: [b]", "not both"),
         (BASE + "ignore: [ID]", "is a key"),

@@ -11,7 +11,7 @@ from zipper_spark.config.section import Section
 from zipper_spark.config.yaml_file import read_yaml
 from zipper_spark.errors import ConfigError
 from zipper_spark.formats import registry
-from zipper_spark.model.date_column import TYPES, DateColumn, date_column
+from zipper_spark.model.date_column import TYPES, date_column
 from zipper_spark.model.dates import COMPACT, DatePattern, to_date
 from zipper_spark.model.names import require_table_name
 from zipper_spark.model.table_config import ChangesConfig, SourceConfig, TableConfig
@@ -54,14 +54,12 @@ def _table(values: Any) -> TableConfig:
     for required in ("table", "keys"):
         if not section.names(required):
             raise ConfigError(f"`{required}` is required.")
-    validity, partition_column = _validity(section.values.get("validity"))
     config = TableConfig(
         table=require_table_name(section.text("table"), "table"),
         keys=section.names("keys"),
         format=section.choice("format", registry.names(), TableConfig.format),
         source=_source(section.values["source"]) if section.has("source") else None,
-        validity=validity,
-        partition_column=partition_column,
+        validity=_validity(section.values.get("validity")),
         track=section.names("track") if section.has("track") else None,
         ignore=section.names("ignore"),
         overwrite=section.names("overwrite"),
@@ -145,7 +143,7 @@ def _reader_options(values: Any) -> dict[str, str]:
     return options
 
 
-def _validity(values: Any) -> tuple[Validity, DateColumn | None]:
+def _validity(values: Any) -> Validity:
     section = Section(values, "validity", _VALIDITY_KEYS)
     type_ = section.choice("type", list(TYPES))
     pattern = DatePattern(section.text("format", COMPACT.pattern))
@@ -161,8 +159,7 @@ def _validity(values: Any) -> tuple[Validity, DateColumn | None]:
         raise ConfigError("validity.start must differ from validity.end and validity.partition.")
     written_end = section.text("open_end", str(Validity.open_end))
     open_end = pattern.read(written_end) or to_date(written_end)
-    validity = Validity(start, end, open_end, section.choice("interval", ["closed", "half_open"]))
-    return validity, None if partition == end else partition
+    return Validity(start, end, partition, open_end, section.choice("interval", ["closed", "half_open"]))
 
 
 def _changes(values: Any) -> ChangesConfig:

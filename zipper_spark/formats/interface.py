@@ -122,6 +122,11 @@ class StoredTable(ABC):
                 )
         return stored.without(column.name for column in self.config.managed_columns)
 
+    def state_at(self, last: Entry | None, is_finished: bool = True) -> State:
+        """A run that is not finished may have columns that the table lacks so far."""
+        unpublished = last.added_columns if last and not is_finished else ()
+        return replace(State.at(last, is_finished), columns=self.data_columns().extended(unpublished))
+
     def _open(
         self, exists: bool, position: Position | None, heal: bool, strict: bool, needs_ledger: bool
     ) -> Transaction:
@@ -137,11 +142,6 @@ class StoredTable(ABC):
         transaction = self.recover(position, heal, strict)
         transaction.state.require_same_identity(self.config)
         return transaction
-
-    def state_at(self, last: Entry | None, is_finished: bool = True) -> State:
-        """A run that is not finished may have columns that the table lacks so far."""
-        unpublished = last.added_columns if last and not is_finished else ()
-        return replace(State.at(last, is_finished), columns=self.data_columns().extended(unpublished))
 
     @contextmanager
     def _blaming_rivals(self, is_overtaken: Callable[[], bool]) -> Iterator[None]:

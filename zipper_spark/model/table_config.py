@@ -56,7 +56,6 @@ class TableConfig:
     publish: str = ""  # empty means repoint; adoption wants it spelled out
     grace_hours: float = 24
     deletion_vectors: bool = False
-    partition_column: DateColumn | None = None  # validity.partition, if it is not the end column
 
     @property
     def ledger(self) -> str:
@@ -64,7 +63,7 @@ class TableConfig:
 
     @property
     def partitioning(self) -> Partitioning:
-        return Partitioning(self.validity, self.partition_column or self.validity.end)
+        return Partitioning(self.validity, self.validity.partition)
 
     @property
     def managed_columns(self) -> list[DateColumn]:

@@ -21,6 +21,7 @@ _SDATE, _EDATE = DateColumn("sdate"), DateColumn("edate")
 class Validity:
     start: DateColumn = _SDATE
     end: DateColumn = _EDATE
+    partition: DateColumn = _EDATE  # the key validity.partition, which only `TableConfig.partitioning` reads
     open_end: dt.date = dt.date(9999, 12, 31)
     interval: str = "closed"
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import cached_property
+
 from pyspark.sql import DataFrame, Row
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
@@ -24,8 +26,11 @@ class CsvRows:
     def __init__(self, records: Records, source: SourceConfig, declared: T.StructType) -> None:
         self.records, self.source = records, source
         self.types = {field.name.lower(): field.dataType for field in declared}
-        self.spelling = spelling_of(records.spark, source.options, binary="text")
         self.null_word = _NO_WORD if source.empty_strings else source.options.get("nullvalue", "")
+
+    @cached_property
+    def spelling(self) -> strict.Spelling:
+        return spelling_of(self.records.spark, self.source.options, binary="text")
 
     def read(self, header: Header, paths: list[str], notes: list[str]) -> tuple[DataFrame, list[str]]:
         """The values as v0, v1, ... with their `file`, and the values of `file`. It adds to `notes`."""
@@ -35,7 +40,7 @@ class CsvRows:
         if mixed := csv_line_ends.mixed_files(self.records, header, findings):
             records, _ = self._below(header, list(map(from_uri, mixed)), linesep="\n")
             again = self._typed(csv_line_ends.without_carriage_returns(records, header.cells, self.null_word), header)
-            rows = rows.where(~F.col("file").isin(mixed)).union(again)
+            rows = rows.where(~F.col("file").isin(mixed)).unionByName(again)
             findings = [found for found in findings if found["file"] not in mixed] + _findings(again)
         for found in sorted(findings, key=lambda found: found["file"]):
             self._judge(found, header, notes)

@@ -5,12 +5,14 @@ from __future__ import annotations
 import datetime as dt
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import cached_property
 
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from zipper_spark.core import strict
+from zipper_spark.core.strict import Spelling
 from zipper_spark.errors import SourceError
 from zipper_spark.model.table_config import SourceConfig
 from zipper_spark.sources import json_values
@@ -33,9 +35,15 @@ class JsonReader:
     def __init__(self, spark: SparkSession, source: SourceConfig) -> None:
         self.spark, self.options, self.is_declared = spark, source.options, bool(source.schema)
         self.encoding = self.options.get("encoding") or self.options.get("charset", "")
-        self.spelling = spelling_of(spark, self.options, "base64", self.is_declared)
+
+    @cached_property
+    def spelling(self) -> Spelling:
+        return spelling_of(self.spark, self.options, "base64", self.is_declared)
+
+    @cached_property
+    def values(self) -> json_values.Values:
         # As Spark's own reader has it. Other spacing would open a new version of every row.
-        self.values = json_values.Values(self.spelling, not spark.version.startswith("3.") and not self.encoding)
+        return json_values.Values(self.spelling, not self.spark.version.startswith("3.") and not self.encoding)
 
     def read(self, files: Sequence[DataFile], schema: T.StructType, folders: T.StructType) -> Delivery:
         documents = self._documents([no_glob(file.path) for file in files])

@@ -113,7 +113,7 @@ def _query_each_day(
     for frames in by_columns.values():
         column = sql.unused_name("day", next(iter(frames.values())).columns)
         tagged = (frame.selectExpr("*", f"'{day}' AS {column}") for day, frame in frames.items())
-        rows, found = reduce(lambda a, b: a.union(b), tagged), list(frames)
+        rows, found = reduce(lambda a, b: a.unionByName(b), tagged), list(frames)
         if lacking is Lacking.NOT_FOUND_OR_EMPTY and not source.date_column:
             found = sorted(dates_in(rows, rows.schema[column], ISO).values())
         if found:
