@@ -38,7 +38,7 @@ class GuardError(ZipperError):
 
 
 class OutOfOrderError(ZipperError):
-    """The date lies beneath a change batch, or is a change batch behind a later date."""
+    """The next loaded date is a change batch, or this is a change batch and a later date is loaded."""
 
     exit_code = 3
 

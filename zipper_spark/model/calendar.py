@@ -61,7 +61,7 @@ class Calendar:
         if partial:
             cause = f"A batch builds on the day before, so {day} cannot be loaded behind {following}."
         else:
-            cause = f"{day} cannot be loaded directly beneath the batch of {following}, which was built on its past."
+            cause = f"{day} cannot be loaded: the next loaded date, {following}, is a batch that builds on it."
         if partial and (self.keeps_snapshots or all(self.loaded[date].partial for date in later)):
             last = max(later[-1], self.dates[-1])
             fix = f"Replay the batches: `zipper-spark backfill CONFIG --from {self.dates[0]} --to {last}`."
