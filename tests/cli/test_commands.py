@@ -6,7 +6,7 @@ from click.testing import CliRunner
 
 from tests.support.processes import ROOT, call
 from zipper_spark.cli import cli
-from zipper_spark.cli.demo_data import customer_snapshots
+from zipper_spark.cli.demo_data import BUSY_CUSTOMER, customer_snapshots
 from zipper_spark.spark.locks import lock_file
 
 
@@ -104,3 +104,4 @@ def test_demos_larger_table_has_something_to_report(new_hive_table, spark):
     assert len(result.days) == 41 and result.deleted > 50 and result.inserted > 1_100
     changed = table.diff("2024-01-01", "2024-02-11").select("column").dropna().distinct()
     assert {row.column for row in changed.collect()} == {"city", "phone", "credit_limit", "tier"}
+    assert table.history().where(f"id = {BUSY_CUSTOMER}").count() == 4

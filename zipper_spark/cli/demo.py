@@ -11,7 +11,7 @@ import click
 from pyspark.sql import DataFrame, SparkSession
 
 from zipper_spark.cli import output
-from zipper_spark.cli.demo_data import MISSING_DAY, customer_snapshots
+from zipper_spark.cli.demo_data import BUSY_CUSTOMER, MISSING_DAY, customer_snapshots
 from zipper_spark.cli.group import FORMAT, Job, command
 from zipper_spark.cli.rows import print_rows
 from zipper_spark.model.table_config import TableConfig
@@ -54,7 +54,7 @@ def demo(job: Job, table_format: str, report: Path | None) -> None:
         click.secho(f"\n== Six weeks of a larger table in one backfill; {MISSING_DAY} is missing ==\n", bold=True)
         output.print_result(customers.backfill(customer_snapshots(spark)))
         if report:
-            output.write_file(report, customers.report([{"id": 7}]))
+            output.write_file(report, customers.report([{"id": BUSY_CUSTOMER}]))
 
 
 def _tell(table: ZipperTable) -> None:

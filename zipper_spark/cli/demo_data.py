@@ -6,6 +6,7 @@ from pyspark.sql import DataFrame, SparkSession
 
 FIRST_DAY, MISSING_DAY, DAYS = "2024-01-01", "2024-01-17", 42  # the first is a Monday
 CUSTOMERS = 1_200
+BUSY_CUSTOMER = 119  # has four versions
 
 
 def customer_snapshots(spark: SparkSession) -> DataFrame:
