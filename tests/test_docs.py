@@ -67,3 +67,33 @@ def test_python_examples(spark, monkeypatch):
     for block in blocks("docs/python.md", "python"):
         exec(block, names)
     assert names["table"].history().count() == 2
+
+
+@pytest.mark.usefixtures("no_customer_history")
+def test_first_week(zipper, tmp_path):
+    """Each file that the page shows is saved, and each command must print the lines beneath it."""
+    page, commands = (ROOT / "docs/first-week.md").read_text("utf-8"), 0
+    (tmp_path / "drops").mkdir()
+    for file, block in re.findall(r"(?:`([\w/.]+)`:\n\n```(?:csv|yaml)|```console)\n(.*?)```", page, re.DOTALL):
+        if file:
+            (tmp_path / file).write_text(block, "utf-8")
+            continue
+        for step in block.split("$ zipper-spark ")[1:]:
+            line, *shown = step.splitlines()
+            printed = zipper(line, expect=3 if "Error:" in step else 0)
+            words = " ".join((printed.out + printed.err).split())
+            assert [text for text in shown if " ".join(text.split()) not in words] == [], words
+            commands += 1
+    assert commands > 10
+
+
+def test_links_lead_to_files_and_headings():
+    broken = []
+    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]:
+        for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+            target = page.parent / path if path else page
+            headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE) if anchor else []
+            anchors = {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+            if not target.exists() or (anchor and anchor not in anchors):
+                broken.append(f"{page.name}: {path}#{anchor}")
+    assert broken == []
