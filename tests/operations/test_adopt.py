@@ -68,7 +68,8 @@ def test_init_adopt_load_and_correct(style, publish, spark, zipper, tmp_path):
     assert_equals_model(table, reference, STYLES[style].validity)
     assert table.verify(warnings=True) == []
     after = catalog.describe(spark, old.name)
-    assert (after.location, after.file_format) == (before.location, before.file_format)
+    assert (after.location, after.provider) == (before.location, before.provider)
+    assert after.details.get("Serde Library") == before.details.get("Serde Library")
     assert after.details["Comment"] == "Customers" and "team=crm" in after.details["Table Properties"]
     if publish == "overwrite":
         by_path = spark.read.parquet(str(tmp_path / "table")).where("edate = 99991231")
