@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import datetime as dt
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 
 from pyspark.sql import DataFrame, SparkSession
@@ -44,9 +44,11 @@ class ZipperTable:
         self.spark, self.config = spark, config
 
     @classmethod
-    def from_config(cls, spark: SparkSession, config: ConfigLike) -> ZipperTable:
-        """`config` is a mapping, or the path of a YAML file."""
-        return cls(spark, load_config(config))
+    def from_config(
+        cls, spark: SparkSession, config: ConfigLike, variables: Mapping[str, str] | None = None
+    ) -> ZipperTable:
+        """`config` is a mapping, or the path of a YAML file. `variables` replace the values in its `vars`."""
+        return cls(spark, load_config(config, variables))
 
     def load(self, df: DataFrame, date: DateLike, force: bool = False, dry_run: bool = False) -> RunResult:
         """Set the state of one date, new or old, from its snapshot."""

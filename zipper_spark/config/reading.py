@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any, Union
 
+from zipper_spark.config.document import Document, read_document
 from zipper_spark.config.section import Section
-from zipper_spark.config.yaml_file import read_yaml
+from zipper_spark.config.variables import declared, require_declared, substituted
 from zipper_spark.errors import ConfigError
 from zipper_spark.formats import registry
 from zipper_spark.model.date_column import TYPES, date_column
@@ -24,6 +24,7 @@ _TABLE_KEYS = [
     *("track", "ignore", "overwrite", "latest_by"),
     *("missing_keys", "missing_columns", "max_deleted", "max_deleted_min_keys"),
     *("location", "stored_as", "publish", "grace_hours", "deletion_vectors"),
+    *("extends", "vars"),  # gone by now, but a mistyped key may be meant for one of them
 ]
 _SOURCE_KEYS = [
     *("table", "query", "path", "date_column", "date_format", "live"),
@@ -37,16 +38,22 @@ _VALIDITY_KEYS = [
 ConfigLike = Union[TableConfig, Mapping[str, Any], str, "os.PathLike[str]"]
 
 
-def load_config(config: ConfigLike) -> TableConfig:
+def load_config(config: ConfigLike, variables: Mapping[str, str] | None = None) -> TableConfig:
+    """`variables` replace the values that the configuration's `vars` declares."""
     if isinstance(config, TableConfig):
+        require_declared(variables or {}, names=())
         return config
-    if not isinstance(config, (str, os.PathLike)):
-        return _table(config)
-    values = read_yaml(Path(config))
-    try:
-        return _table(values)
-    except ConfigError as error:
-        raise ConfigError(f"{config}: {error}") from None
+    return from_document(read_document(config), variables or {})
+
+
+def from_document(document: Document, variables: Mapping[str, str]) -> TableConfig:
+    require_declared(variables, declared(document))
+    return checked(substituted(document, variables))
+
+
+def checked(document: Document) -> TableConfig:
+    with document.blamed():
+        return _table(document.values)
 
 
 def _table(values: Any) -> TableConfig:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from zipper_spark.errors import ConfigError
 
 MAX_BYTES = 1_000_000
 MAX_DEPTH = 20
+MAX_VALUES = 500_000
 _NULL_WORDS = ("", "~", "null", "Null", "NULL")
 
 
@@ -47,8 +49,38 @@ def read_yaml(path: Path) -> Any:
     if len(content) > MAX_BYTES:
         raise ConfigError(f"{path} is over the limit of {MAX_BYTES:,} bytes for a configuration. Is it the right file?")
     try:
-        return yaml.load(content, _TextLoader)
+        values = yaml.load(content, _TextLoader)
+        _require_bounded(values)
     except yaml.reader.ReaderError as error:
         raise ConfigError(f"{path} is not UTF-8 text (see byte {error.position}). Save it as UTF-8.") from None
     except yaml.YAMLError as error:
         raise ConfigError(f"{path} is not valid YAML: {error}") from None
+    return values
+
+
+def _require_bounded(values: Any) -> None:
+    """With aliases, a small file can stand for a very large or deep one."""
+    level, count = [values], 0
+    for _ in range(MAX_DEPTH):
+        nested = [item.values() if isinstance(item, dict) else item for item in level if isinstance(item, (dict, list))]
+        count += sum(map(len, nested))
+        if count > MAX_VALUES:
+            raise yaml.YAMLError(f"with its aliases it has more than {MAX_VALUES:,} values")
+        level = [item for items in nested for item in items]
+    if level:
+        raise yaml.YAMLError(f"with its aliases it is nested more than {MAX_DEPTH} levels deep")
+
+
+class _TextDumper(yaml.SafeDumper):
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+
+_TextDumper.add_representer(
+    NullWord, lambda dumper, null: dumper.represent_scalar("tag:yaml.org,2002:null", null.written)
+)
+
+
+def as_yaml(values: Mapping[str, Any]) -> str:
+    """Text from which `read_yaml` gives the same values."""
+    return yaml.dump(values, Dumper=_TextDumper, allow_unicode=True, sort_keys=False)

@@ -1,0 +1,68 @@
+"""A configuration as its files give it: merged with those that it `extends`, and not yet checked."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from zipper_spark.config.section import Section
+from zipper_spark.config.yaml_file import read_yaml
+from zipper_spark.errors import ConfigError
+
+Locate = Callable[[str], str]  # from a file's path as it was written to where the file is
+
+
+@dataclass(frozen=True)
+class Document:
+    values: Mapping[str, Any]  # without `extends`
+    origin: str = ""  # its files, for messages
+
+    @contextmanager
+    def blamed(self) -> Iterator[None]:
+        """Mistakes that are found in this block name the files."""
+        try:
+            yield
+        except ConfigError as error:
+            raise ConfigError(f"{self.origin}: {error}" if self.origin else str(error)) from None
+
+
+def read_document(config: Mapping[str, Any] | str | os.PathLike[str], locate: Locate = str) -> Document:
+    """A relative `extends` starts at its own file's folder or, in a mapping, at the working directory."""
+    files: list[str] = []
+    layers: list[Section] = []
+    if isinstance(config, (str, os.PathLike)):
+        files.append(locate(os.fspath(config)))
+        config = read_yaml(Path(files[0]))
+    while True:
+        with Document({}, files[-1] if files else "").blamed():
+            layers.append(Section(config, "", None))
+            base = layers[-1].text("extends")
+            if not base:
+                break
+            path = locate(os.path.join(os.path.dirname(files[-1]) if files else "", base))
+            if os.path.realpath(path) in map(os.path.realpath, files):
+                raise ConfigError(f"`extends` goes round in a circle: {' -> '.join([*files, path])}.")
+            config = read_yaml(Path(path))
+        files.append(path)
+
+    values: dict[str, Any] = {}
+    for layer in reversed(layers):
+        values = _merged(values, layer.values)
+    values.pop("extends", None)
+    return Document(values, _origin(files))
+
+
+def _merged(base: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any]:
+    merged = dict(base)
+    for key, value in own.items():
+        are_mappings = isinstance(value, Mapping) and isinstance(base.get(key), Mapping)
+        merged[key] = _merged(base[key], value) if are_mappings else value
+    return merged
+
+
+def _origin(files: Sequence[str]) -> str:
+    return f"{files[0]} (with {', '.join(files[1:])})" if len(files) > 1 else "".join(files)
