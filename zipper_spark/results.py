@@ -86,6 +86,11 @@ class Status:
     unfinished_run: int | None = None  # the seq of a run that committed and was stopped before its end
     recent_runs: list[dict[str, Any]] = field(default_factory=list)
 
+    def has_loaded(self, date: dt.date) -> bool:
+        if self.first_date is None or self.last_date is None or not self.first_date <= date <= self.last_date:
+            return False
+        return not any(gap.first <= date <= (gap.last or date) for gap in self.missing_dates)
+
 
 def describe_keys(keys: list[dict[str, Any]]) -> str:
     def show(value: Any) -> str:

@@ -8,6 +8,7 @@ from pathlib import Path
 import pyspark
 import pytest
 
+from tests.support.drops import put
 from tests.support.frames import assert_rows
 from tests.support.processes import ROOT, cached_environment, call, free_port, server, virtual_environment
 from zipper_spark.spark import delta_jars
@@ -143,3 +144,14 @@ def test_airflow_loads_three_days_and_corrects_the_middle_one(bare, dist_zip, cl
     expected = [["1", "a", "20240101", "20240102"], ["1", "b", "20240103", "99991231"]]
     assert_rows(spark.table("airflow.t"), expected, "id string, status string, sdate string, edate string")
     assert spark.table("airflow.t__runs").count() == 4
+
+
+@pytest.mark.slow
+def test_extended_file_comes_by_files(bare, dist_zip, cluster_defaults, spark, tmp_path):
+    shared = {"vars": {"dw": "dev"}, "keys": ["id"], "source": {"query": "SELECT 1 AS id"}}
+    own = {"extends": "../_defaults.yaml", "table": "${dw}.t"}
+    put(tmp_path, {"conf/_defaults.yaml": json.dumps(shared), "conf/sales/t.yaml": json.dumps(own)})
+    submit = [bare / "spark-submit", "--files", "conf/_defaults.yaml,conf/sales/t.yaml", "--py-files", dist_zip, JOB]
+    run = ["run", "t.yaml", "--date", "20240101", "--var", "dw=shipped"]
+    call(*submit, *run, cwd=tmp_path, PATH=on_path(bare), SPARK_CONF_DIR=cluster_defaults)
+    assert_rows(spark.table("shipped.t"), [[1, "20240101", "99991231"]], "id int, sdate string, edate string")

@@ -6,8 +6,9 @@ import datetime as dt
 import functools
 import logging
 import os
+import shlex
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,11 +17,11 @@ from pyspark import SparkFiles
 from pyspark.sql import SparkSession
 
 from zipper_spark.cli import output
-from zipper_spark.config import load_config
+from zipper_spark.config.document import read_document
+from zipper_spark.config.reading import from_document
 from zipper_spark.errors import ConfigError, ZipperError
 from zipper_spark.formats import registry
 from zipper_spark.model.dates import to_date
-from zipper_spark.model.table_config import TableConfig
 from zipper_spark.spark import session
 from zipper_spark.table import ZipperTable
 from zipper_spark.version import VERSION
@@ -47,13 +48,16 @@ _warehouse_option = click.option(
     type=click.Path(file_okay=False, path_type=Path),
     help="Local mode: the folder for tables and metastore.  [default: $ZIPPER_WAREHOUSE, or ./warehouse]",
 )
+_var_option = click.option(
+    "--var", "assignments", metavar="NAME=VALUE", multiple=True, help="Replaces a value in `vars`. May be repeated."
+)
 
 
 class Job:
     """One invocation. Spark starts on first need, so that a mistake in the arguments is reported at once."""
 
-    def __init__(self, warehouse: Path | None) -> None:
-        self.warehouse = warehouse
+    def __init__(self, warehouse: Path | None, variables: Mapping[str, str]) -> None:
+        self.warehouse, self.variables = warehouse, variables
         self._spark: SparkSession | None = None
 
     def spark(self, delta: bool = False) -> SparkSession:
@@ -72,29 +76,33 @@ class Job:
         """A session that can read and write tables of these formats."""
         return self.spark(delta=any(registry.named(name).needs_delta_jars for name in formats))
 
-    def config(self, path: str) -> TableConfig:
+    def locate(self, path: str) -> str:
         if session.is_submitted() and not os.path.exists(path):  # it may have come by --files
             self.spark()
             shipped = SparkFiles.get(os.path.basename(path))
             path = shipped if os.path.exists(shipped) else path
-        return load_config(path)
+        return path
 
     def table(self, path: str) -> ZipperTable:
-        config = self.config(path)
+        config = from_document(read_document(path, self.locate), self.variables)
         return ZipperTable(self.spark_for(config.format), config)
+
+    def arguments_for(self, path: str) -> str:
+        """With which another command reaches the same table."""
+        options = [word for name, value in self.variables.items() for word in ("--var", f"{name}={value}")]
+        return shlex.join([path, *options, *(["--warehouse", str(self.warehouse)] if self.warehouse else [])])
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(VERSION)
 @_warehouse_option
-@click.pass_context
-def cli(context: click.Context, warehouse: Path | None) -> None:
+@_var_option
+def cli(warehouse: Path | None, assignments: Sequence[str]) -> None:
     """Keep history in zipper tables (SCD type 2) on Hive and Delta Lake.
 
     Exit codes: 0 done, 1 unexpected, 2 usage or configuration, 3 input refused, 4 lost to a concurrent run
-    (retry), 5 the table has faults.
+    (retry), 5 the table has faults, 6 the table is behind (status --expect).
     """
-    context.obj = warehouse
 
 
 def command(name: str) -> Callable[[Callable[..., None]], click.Command]:
@@ -102,20 +110,34 @@ def command(name: str) -> Callable[[Callable[..., None]], click.Command]:
 
     def register(function: Callable[..., None]) -> click.Command:
         @functools.wraps(function)
-        def invoke(warehouse: Path | None, **arguments: Any) -> None:
+        def invoke(warehouse: Path | None, assignments: Sequence[str], **arguments: Any) -> None:
             as_json = arguments.get("as_json", False)
             _set_up_logging(as_json)
+            before = click.get_current_context().find_root().params  # the options before the command's name
+            job = Job(warehouse or before["warehouse"], _variables([*before["assignments"], *assignments]))
             try:
-                function(Job(warehouse or click.get_current_context().obj), **arguments)
+                function(job, **arguments)
             except ZipperError as error:
-                output.refusal(error, as_json)
+                config = job.arguments_for(arguments["config"]) if "config" in arguments else "CONFIG"
+                output.refusal(error, as_json, config=config)
                 if as_json:
-                    output.print_json(output.refusal_values(error))
+                    output.print_json(output.refusal_values(error, config))
                 sys.exit(error.exit_code)
 
-        return cli.command(name)(_warehouse_option(invoke))
+        return cli.command(name)(_warehouse_option(_var_option(invoke)))
 
     return register
+
+
+def _variables(assignments: Sequence[str]) -> dict[str, str]:
+    variables: dict[str, str] = {}
+    for assignment in assignments:
+        name, _, value = assignment.partition("=")
+        if not value:  # as when a shell variable is not set: `--var dw=$DW`
+            raise click.UsageError(f"--var {assignment} has no value. Write it as NAME=VALUE.")
+        if variables.setdefault(name, value) != value:
+            raise click.UsageError(f"--var gives {name} two values: {variables[name]!r} and {value!r}.")
+    return variables
 
 
 def _set_up_logging(as_json: bool) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import json
+import re
 from pathlib import Path
 from typing import Any
 
@@ -49,14 +50,24 @@ def result_values(result: RunResult) -> dict[str, Any]:
     return {"status": "done", "exit_code": 0, **plain(result)}
 
 
-def refusal_values(error: Exception) -> dict[str, Any]:
+def refusal_values(error: Exception, config: str) -> dict[str, Any]:
     code = getattr(error, "exit_code", 1)
-    return {"status": "failed", "exit_code": code, "error": type(error).__name__, "message": str(error)}
+    return {"status": "failed", "exit_code": code, "error": type(error).__name__, "message": _message(error, config)}
 
 
-def refusal(error: Exception, as_json: bool, subject: str = "") -> None:
+def refusal(error: Exception, as_json: bool, subject: str = "", config: str = "CONFIG") -> None:
     if may_use_stderr(as_json):
-        click.echo(f"{subject}{type(error).__name__}: {error}", err=True)
+        click.echo(f"{subject}{type(error).__name__}: {_message(error, config)}", err=True)
+
+
+def _message(error: Exception, config: str) -> str:
+    """The commands that a message suggests get the real arguments, so that they can be pasted."""
+    return re.sub(r"(`zipper-spark \w+) CONFIG\b", lambda found: f"{found[1]} {config}", str(error))
+
+
+def describe_counts(result: RunResult) -> str:
+    shown = [count for count in COUNTS if count != "duplicates" or result.duplicates]
+    return ", ".join(f"{getattr(result, count):,} {count}" for count in shown)
 
 
 def print_result(result: RunResult, as_json: bool = False) -> None:
@@ -68,8 +79,7 @@ def print_result(result: RunResult, as_json: bool = False) -> None:
     title += f" ({len(result.days):,} dates)" if len(result.days) > 1 else ""
     lines = []
     if result.days:
-        shown = [count for count in COUNTS if count != "duplicates" or result.duplicates]
-        lines.append(", ".join(f"{getattr(result, count):,} {count}" for count in shown))
+        lines.append(describe_counts(result))
     if result.added_columns:
         lines.append(f"New columns: {', '.join(result.added_columns)}")
     if result.partitions:
@@ -86,20 +96,23 @@ def print_result(result: RunResult, as_json: bool = False) -> None:
         click.echo(f"  {line}")
 
 
-def print_findings(table: str, findings: list[Finding], as_json: bool, **more: Any) -> None:
+def findings_values(findings: list[Finding]) -> dict[str, Any]:
     faults, warnings = ([f for f in findings if f.is_fault == wanted] for wanted in (True, False))
-    if as_json:
-        print_json({"table": table, "sound": not faults, "faults": faults, "warnings": warnings, **more})
-        return
-    click.echo(f"{table}: {f'{len(faults)} kind(s) of fault' if faults else 'sound'}")
-    for finding in faults + warnings:
+    return {"sound": not faults, "faults": faults, "warnings": warnings}
+
+
+def verdict(findings: list[Finding]) -> str:
+    faults = sum(finding.is_fault for finding in findings)
+    return f"{faults} kind(s) of fault" if faults else "sound"
+
+
+def print_findings(table: str, findings: list[Finding]) -> None:
+    click.echo(f"{table}: {verdict(findings)}")
+    for finding in sorted(findings, key=lambda finding: not finding.is_fault):
         click.echo(f"  {'FAULT' if finding.is_fault else 'warning'} {finding.kind}: {finding}")
 
 
-def print_status(status: Status, as_json: bool) -> None:
-    if as_json:
-        print_json(status)
-        return
+def print_status(status: Status) -> None:
     click.echo(f"{status.table} ({status.format})")
     if status.loaded_days:
         click.echo(f"  Loaded: {status.loaded_days:,} date(s), from {status.first_date} to {status.last_date}")

@@ -19,3 +19,9 @@ def require_table_name(name: str, key: str) -> str:
     if not re.fullmatch(r"\w+(\.\w+){0,2}", name, re.ASCII):
         raise ConfigError(f"{key} is {name!r}, but must be like dw.customer_history: letters, digits and _.")
     return name
+
+
+def canonical_table_name(name: str) -> str:
+    """The same for all spellings of one table, in a session whose catalog and database are the default ones."""
+    left_out = ["spark_catalog", "default"][: 2 - name.count(".")]
+    return ".".join([*left_out, name.lower()])
