@@ -55,6 +55,8 @@ def test_file_saved_on_windows(load, encoding):
         (BASE + "format: delta\nstored_as: orc", "`stored_as: orc` is for `format: hive`"),
         (BASE + "deletion_vectors: true", "is for `format: delta`"),
         (BASE + "max_deleted: 50", "from 0 to 1"),
+        (BASE + "max_updated: 80", "from 0 to 1"),
+        (BASE + "max_gap_days: 0", "every new date"),
         (BASE + "track: [a]\nignore: [b]", "not both"),
         (BASE + "ignore: [ID]", "is a key"),
         (BASE + "validity: {format: YYYYMMDD}", "not a date format"),

@@ -32,7 +32,7 @@ class DuplicateKeyError(ZipperError):
 
 
 class GuardError(ZipperError):
-    """A snapshot is empty, or deletes too many keys."""
+    """A snapshot is empty or changes too many keys, or a date lies too far ahead."""
 
     exit_code = 3
 

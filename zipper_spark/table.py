@@ -57,11 +57,11 @@ class ZipperTable:
             note_gap_before(load, delivery.dates[0])
             return load.run([delivery])
 
-    def load_changes(self, df: DataFrame, date: DateLike, dry_run: bool = False) -> RunResult:
+    def load_changes(self, df: DataFrame, date: DateLike, dry_run: bool = False, force: bool = False) -> RunResult:
         """Apply a day's events to the previous loaded date's state."""
         delivery = self._delivery(df, date)
         changes = self.config.changes or ChangesConfig()
-        with self._operation() as table, loading(table, "load_changes", changes, False, dry_run) as load:
+        with self._operation() as table, loading(table, "load_changes", changes, force, dry_run) as load:
             note_gap_before(load, delivery.dates[0])
             return load.run([delivery])
 
@@ -86,12 +86,12 @@ class ZipperTable:
                 note_gap_before(load, wanted[0])
                 return load.run([dated(df, field, spellings, wanted)])
 
-    def run(self, date: DateLike, force: bool = False, dry_run: bool = False) -> RunResult:
-        """Load one date from the configured source."""
+    def run(self, date: DateLike, force: bool = False, dry_run: bool = False, catch_up: bool = False) -> RunResult:
+        """Load one date from the configured source. `catch_up` adds the missed dates since the last loaded one."""
         day, changes = self._date(date), self.config.changes
         operation = "load_changes" if changes else "load"
         with self._operation() as table, loading(table, operation, changes, force, dry_run) as load:
-            return run_date(load, day)
+            return run_date(load, day, catch_up)
 
     def run_backfill(
         self, first: DateLike, last: DateLike, skip: Iterable[DateLike] = (), force: bool = False, dry_run: bool = False

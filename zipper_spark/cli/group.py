@@ -42,7 +42,7 @@ FORMAT = click.Choice(registry.names())
 config_argument = click.argument("config")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result, or the refusal, as JSON.")
 dry_run_option = click.option("--dry-run", is_flag=True, help="Check and count, but change nothing.")
-force_option = click.option("--force", is_flag=True, help="Accept an empty snapshot, or one that deletes many keys.")
+force_option = click.option("--force", is_flag=True, help="Accept what a guard refuses, such as an empty snapshot.")
 _warehouse_option = click.option(
     "--warehouse",
     type=click.Path(file_okay=False, path_type=Path),

@@ -22,12 +22,15 @@ from zipper_spark.table import ZipperTable
 @command("run")
 @configs_argument
 @click.option("--date", type=DATE, required=True, help="The business date: new, already loaded, or older.")
+@click.option("--catch-up", is_flag=True, help="Also load the source's dates between the last loaded one and --date.")
 @force_option
 @dry_run_option
 @json_option
-def run(job: Job, configs: Sequence[str], date: dt.date, force: bool, dry_run: bool, as_json: bool) -> None:
+def run(
+    job: Job, configs: Sequence[str], date: dt.date, catch_up: bool, force: bool, dry_run: bool, as_json: bool
+) -> None:
     """Load one date into each table. One failure does not stop the rest."""
-    _load_each(Fleet(job, configs), date, lambda table: table.run(date, force, dry_run), as_json, date=date)
+    _load_each(Fleet(job, configs), date, lambda table: table.run(date, force, dry_run, catch_up), as_json, date=date)
 
 
 @command("backfill")

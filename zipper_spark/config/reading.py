@@ -22,7 +22,7 @@ _EXTENSIONS = {**{name: name for name in FILE_FORMATS}, "tsv": "csv", "jsonl": "
 _TABLE_KEYS = [
     *("table", "keys", "format", "source", "validity", "changes"),
     *("track", "ignore", "overwrite", "latest_by"),
-    *("missing_keys", "missing_columns", "max_deleted", "max_deleted_min_keys"),
+    *("missing_keys", "missing_columns", "max_deleted", "max_deleted_min_keys", "max_updated", "max_gap_days"),
     *("location", "stored_as", "publish", "grace_hours", "deletion_vectors"),
     *("extends", "vars"),  # gone by now, but a mistyped key may be meant for one of them
 ]
@@ -81,6 +81,8 @@ def _table(values: Any) -> TableConfig:
         publish=section.choice("publish", ["repoint", "overwrite"], default=""),
         grace_hours=section.number("grace_hours", TableConfig.grace_hours),
         deletion_vectors=section.flag("deletion_vectors"),
+        max_updated=section.number("max_updated", 1, most=1) if section.has("max_updated") else None,
+        max_gap_days=int(section.number("max_gap_days", 0, whole=True)) if section.has("max_gap_days") else None,
     )
     _require_consistent(config)
     return config
@@ -96,6 +98,8 @@ def _require_consistent(config: TableConfig) -> None:
     for key in config.keys:
         if config.is_managed(key):
             raise ConfigError(f"{key!r} is a validity column, so it cannot be a key.")
+    if config.max_gap_days == 0:
+        raise ConfigError("max_gap_days is 0, which would refuse every new date. 1 allows only the next day.")
     registry.require_own_options(config)
 
 

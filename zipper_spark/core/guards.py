@@ -1,8 +1,9 @@
-"""Refusing snapshots that look like a broken export."""
+"""Refusing input that looks like a broken export, or like a mistyped date."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import datetime as dt
+from collections.abc import Iterable, Sequence
 
 from zipper_spark.errors import GuardError
 from zipper_spark.model.table_config import TableConfig
@@ -12,12 +13,29 @@ from zipper_spark.results import DayCounts
 def suspicion(day: DayCounts, config: TableConfig) -> str | None:
     if day.keys_after == 0:
         return "is empty"
-    if day.keys_before >= config.max_deleted_min_keys and day.deleted > config.max_deleted * day.keys_before:
-        return (
-            f"deletes {day.deleted:,} of {day.keys_before:,} keys ({day.deleted / day.keys_before:.0%}; "
-            f"max_deleted is {config.max_deleted:g})"
-        )
+    if deletes_too_many(day, config):
+        return f"deletes {_excess(day.deleted, day, 'max_deleted', config.max_deleted)}"
+    if config.max_updated is not None and _is_over(day.updated, config.max_updated, day, config):
+        return f"updates {_excess(day.updated, day, 'max_updated', config.max_updated)}"
     return None
+
+
+def deletes_too_many(day: DayCounts, config: TableConfig) -> bool:
+    return _is_over(day.deleted, config.max_deleted, day, config)
+
+
+def require_no_long_gap(last: dt.date | None, dates: Iterable[dt.date], config: TableConfig) -> None:
+    """Each date after the `last` loaded one is measured from the date before it, as if they were loaded in turn."""
+    if config.max_gap_days is None:
+        return
+    in_turn = sorted(dates) if last is None else [last, *sorted(day for day in dates if day > last)]
+    for before, day in zip(in_turn, in_turn[1:]):
+        if (gap := (day - before).days) > config.max_gap_days:
+            raise GuardError(
+                f"{day} comes {gap:,} days after {before}, the date before it, and max_gap_days is "
+                f"{config.max_gap_days}. Nothing was changed. Correct the date, load the dates between or, if it is "
+                "right, pass --force."
+            )
 
 
 def refusal(suspects: Sequence[DayCounts], config: TableConfig, is_backfill: bool, samples: str = "") -> GuardError:
@@ -27,3 +45,11 @@ def refusal(suspects: Sequence[DayCounts], config: TableConfig, is_backfill: boo
     return GuardError(
         f"{causes}{samples} Nothing was changed. Fix the source{way_round} or, if it is right, pass --force."
     )
+
+
+def _is_over(keys: int, share: float, day: DayCounts, config: TableConfig) -> bool:
+    return day.keys_before >= config.max_deleted_min_keys and keys > share * day.keys_before
+
+
+def _excess(keys: int, day: DayCounts, option: str, share: float) -> str:
+    return f"{keys:,} of {day.keys_before:,} keys ({keys / day.keys_before:.0%}; {option} is {share:g})"

@@ -56,6 +56,8 @@ class TableConfig:
     publish: str = ""  # empty means repoint; adoption wants it spelled out
     grace_hours: float = 24
     deletion_vectors: bool = False
+    max_updated: float | None = None
+    max_gap_days: int | None = None
 
     @property
     def ledger(self) -> str:

@@ -14,12 +14,14 @@ from zipper_spark.results import RunResult
 from zipper_spark.sources.delivery import Delivery
 
 
-def run_date(load: Load, day: dt.date) -> RunResult:
+def run_date(load: Load, day: dt.date, catch_up: bool) -> RunResult:
     _check_older_date(load, day)
     if not _without_kept_snapshots(load, [day]):
         return _nothing_loaded(load)
     delivery = sources.read_day(load.spark, load.config, day)
-    return load.run([*_missed_batches(load, day, skipped=()), delivery], keeps_snapshots=load.changes is not None)
+    is_catching_up = catch_up and not load.is_partial  # batches catch up in any case
+    missed = _missed_snapshots(load, day) if is_catching_up else _missed_batches(load, day, skipped=())
+    return load.run([*missed, delivery], keeps_snapshots=load.changes is not None)
 
 
 def run_range(load: Load, first: dt.date, last: dt.date, skipped: Collection[dt.date]) -> RunResult:
@@ -44,7 +46,7 @@ def run_range(load: Load, first: dt.date, last: dt.date, skipped: Collection[dt.
 
 def note_gap_before(load: Load, day: dt.date) -> None:
     """For a batch whose forerunners cannot be looked for."""
-    if gap := _gap_before(load, day):
+    if load.is_partial and (gap := _gap_before(load, day)):
         load.notes.append(
             f"No batch was loaded for {describe(as_ranges(gap))}. If there are any, replay from {gap[0]}."
         )
@@ -80,6 +82,8 @@ def _without_kept_snapshots(load: Load, dates: Sequence[dt.date]) -> list[dt.dat
 
 def _missed_batches(load: Load, day: dt.date, skipped: Collection[dt.date]) -> list[Delivery]:
     """Each batch builds on the one before, so those of missed nights are taken in first."""
+    if not load.is_partial:
+        return []
     if not sources.is_dated(sources.source_of(load.config)):
         note_gap_before(load, day)
         return []
@@ -95,9 +99,21 @@ def _missed_batches(load: Load, day: dt.date, skipped: Collection[dt.date]) -> l
     return deliveries
 
 
+def _missed_snapshots(load: Load, day: dt.date) -> list[Delivery]:
+    gap, is_dated = _gap_before(load, day), sources.is_dated(sources.source_of(load.config))
+    deliveries = sources.look_for_days(load.spark, load.config, gap) if is_dated else []
+    found = _dates_of(deliveries)
+    if found:
+        load.notes.append(f"Caught up on {describe(as_ranges(found))}.")
+    if lacking := [date for date in gap if date not in found]:
+        cause = "has no snapshot for them" if is_dated else "has no dates"
+        load.notes.append(f"These dates stay unloaded, because the source {cause}: {describe(as_ranges(lacking))}.")
+    return deliveries
+
+
 def _gap_before(load: Load, day: dt.date) -> list[dt.date]:
     last = load.last_date or day
-    if not load.is_partial or day <= last:
+    if day <= last:
         return []
     require_backfill_range(last, day)
     return list(days_between(last + ONE_DAY, day - ONE_DAY))

@@ -28,7 +28,7 @@ def require_plausible(
     if not suspects:
         return
     samples = ""
-    if len(counts) == 1 and suspects[0].keys_after:
+    if len(counts) == 1 and suspects[0].keys_after and guards.deletes_too_many(suspects[0], config):
         deleted = stored.previous_state().join(given.rows, on=given.layout.key, how="left_anti")
         samples = f" For example: {describe_keys(given.layout.sample_keys(deleted))}."
     raise guards.refusal(suspects, config, is_backfill, samples)

@@ -9,6 +9,7 @@ from dataclasses import replace
 
 from pyspark.sql import functions as F
 
+from zipper_spark.core.guards import require_no_long_gap
 from zipper_spark.core.limits import require_within
 from zipper_spark.formats.interface import StoredTable, Transaction
 from zipper_spark.ledger.entry import Entry
@@ -56,6 +57,8 @@ class Load:
 
     def run(self, deliveries: Sequence[Delivery], keeps_snapshots: bool = False) -> RunResult:
         dates = [self.config.validity.business_date(day) for delivery in deliveries for day in delivery.dates]
+        if not self.force:
+            require_no_long_gap(self.last_date, dates, self.config)
         is_behind = self.last_date is not None and min(dates) < self.last_date
         state = self.transaction.whole_state if is_behind else self.transaction.state
         calendar = Calendar(state.days, dates, keeps_snapshots)
