@@ -27,10 +27,9 @@ def validate(job: Job, configs: Sequence[str], show: bool, as_json: bool) -> Non
         if member.path in rivals:
             notes.append(f"{paths_of(rivals[member.path])} describe one table, so one `run` cannot take them together.")
         shown = {"yaml": as_yaml(member.document.values)} if show else {}
-        if not as_json:
+        if not as_json and (show or notes or not fleet.is_many):  # otherwise the summary says it all
             for line in [f"{member.path}: valid", *(f"  {note}" for note in notes)]:
-                if show or notes or not fleet.is_many:
-                    click.echo(f"# {line}" if show else line)
+                click.echo(f"# {line}" if show else line)
             click.echo(shown.get("yaml", ""), nl=False)
         return Outcome({"status": "done", "notes": notes, **shown}, "valid")
 

@@ -21,13 +21,14 @@ class Document:
     values: Mapping[str, Any]  # without `extends`
     origin: str = ""  # its files, for messages
 
-    @contextmanager
-    def blamed(self) -> Iterator[None]:
-        """Mistakes that are found in this block name the files."""
-        try:
-            yield
-        except ConfigError as error:
-            raise ConfigError(f"{self.origin}: {error}" if self.origin else str(error)) from None
+
+@contextmanager
+def blaming(origin: str) -> Iterator[None]:
+    """Mistakes that are found in this block name the files, if there are any."""
+    try:
+        yield
+    except ConfigError as error:
+        raise ConfigError(f"{origin}: {error}" if origin else str(error)) from None
 
 
 def read_document(config: Mapping[str, Any] | str | os.PathLike[str], locate: Locate = str) -> Document:
@@ -38,12 +39,13 @@ def read_document(config: Mapping[str, Any] | str | os.PathLike[str], locate: Lo
         files.append(locate(os.fspath(config)))
         config = read_yaml(Path(files[0]))
     while True:
-        with Document({}, files[-1] if files else "").blamed():
+        file = files[-1] if files else ""
+        with blaming(file):
             layers.append(Section(config, "", None))
             base = layers[-1].text("extends")
             if not base:
                 break
-            path = locate(os.path.join(os.path.dirname(files[-1]) if files else "", base))
+            path = locate(os.path.join(os.path.dirname(file), base))
             if os.path.realpath(path) in map(os.path.realpath, files):
                 raise ConfigError(f"`extends` goes round in a circle: {' -> '.join([*files, path])}.")
             config = read_yaml(Path(path))

@@ -6,7 +6,7 @@ import os
 from collections.abc import Mapping
 from typing import Any, Union
 
-from zipper_spark.config.document import Document, read_document
+from zipper_spark.config.document import Document, blaming, read_document
 from zipper_spark.config.section import Section
 from zipper_spark.config.variables import declared, require_declared, substituted
 from zipper_spark.errors import ConfigError
@@ -52,7 +52,7 @@ def from_document(document: Document, variables: Mapping[str, str]) -> TableConf
 
 
 def checked(document: Document) -> TableConfig:
-    with document.blamed():
+    with blaming(document.origin):
         return _table(document.values)
 
 

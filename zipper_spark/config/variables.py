@@ -6,7 +6,7 @@ import re
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
-from zipper_spark.config.document import Document
+from zipper_spark.config.document import Document, blaming
 from zipper_spark.config.section import Section
 from zipper_spark.errors import ConfigError
 from zipper_spark.model.names import suggestion
@@ -30,7 +30,7 @@ def require_declared(given: Iterable[str], names: Collection[str]) -> None:
 def substituted(document: Document, given: Mapping[str, str]) -> Document:
     """Without `vars`. A name that is not declared stays as it is written, so Spark's own ${…} survives."""
     section = _section(document)
-    with document.blamed():
+    with blaming(document.origin):
         texts = {name: str(given[name]) if name in given else _default(section, name) for name in section.values}
 
     def replace_in(text: str) -> str:
@@ -48,7 +48,7 @@ def substituted(document: Document, given: Mapping[str, str]) -> Document:
 
 
 def _section(document: Document) -> Section:
-    with document.blamed():
+    with blaming(document.origin):
         section = Section(document.values.get("vars"), "vars", None)
         for name in section.values:
             if not re.fullmatch(_NAME, str(name)):
