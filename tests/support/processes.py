@@ -16,13 +16,15 @@ TEST_JVM = (
 )
 SHORT_LIVED_JVM = f"{TEST_JVM} -XX:TieredStopAtLevel=1"  # one run does not repay the optimising compiler
 ROOT = Path(__file__).parents[2]
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "zipper-spark-tests"
+_OFFLINE = {"SPARK_LOCAL_IP": "127.0.0.1", "AWS_EC2_METADATA_DISABLED": "true"}
 _INHERITED = ("PYSPARK_", "SPARK_", "PYTHONPATH", "VIRTUAL_ENV")
 
 
 def clean_environment(**more):
     """Without what this process's own Spark session has set."""
     kept = {name: value for name, value in os.environ.items() if not name.startswith(_INHERITED)}
-    return {**kept, "SPARK_LOCAL_IP": "127.0.0.1", **{name: str(value) for name, value in more.items()}}
+    return {**kept, **_OFFLINE, **{name: str(value) for name, value in more.items()}}
 
 
 def call(*command, cwd=None, expect=0, **variables):
@@ -42,8 +44,7 @@ def virtual_environment(folder, *requirements, python=sys.executable):
 
 
 def cached_environment(name, *requirements, **options):
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "zipper-spark-tests"
-    return virtual_environment(cache / name, *requirements, **options)
+    return virtual_environment(CACHE / name, *requirements, **options)
 
 
 def free_port():

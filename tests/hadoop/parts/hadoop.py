@@ -1,0 +1,70 @@
+"""HDFS and YARN, each with one node."""
+
+import contextlib
+import os
+import shutil
+from pathlib import Path
+
+from tests.hadoop.parts.downloads import HADOOP_VERSION, SPARK_JARS, class_path, jars
+from tests.hadoop.parts.java import java_process, write_site
+from tests.support.processes import free_port
+
+_FROM_SPARK = ["hadoop-client-*", "slf4j-api*", "log4j-*", "jcl-over*", "snappy-java*", "jakarta.xml.bind*"]
+_YARN_PORTS = {
+    "resourcemanager": ["address", "scheduler.address", "resource-tracker.address", "admin.address", "webapp.address"],
+    "nodemanager": ["address", "localizer.address", "webapp.address"],
+}
+
+
+def _servers_class_path():
+    servers = class_path(jars(f"org.apache.hadoop:hadoop-client-minicluster:{HADOOP_VERSION}"))
+    return os.pathsep.join([servers, *(str(jar) for pattern in _FROM_SPARK for jar in SPARK_JARS.glob(pattern))])
+
+
+@contextlib.contextmanager
+def hdfs(folder):
+    """Gives its clients' settings."""
+    port = free_port()
+    with java_process(folder, _servers_class_path()) as java:
+        conf = java.org.apache.hadoop.conf.Configuration()
+        conf.set("hdfs.minidfs.basedir", str(folder / "data"))
+        java.org.apache.hadoop.hdfs.MiniDFSCluster.Builder(conf).nameNodePort(port).build().waitActive()
+        yield {"fs.defaultFS": f"hdfs://127.0.0.1:{port}", "dfs.replication": "1"}
+
+
+@contextlib.contextmanager
+def yarn(folder, file_system):
+    """Gives its HADOOP_CONF_DIR. The containers' output is below logs/ there."""
+    write_site(folder / "core-site.xml", file_system)
+    write_site(folder / "yarn-site.xml", _yarn_settings(folder))
+    queues = {"root.queues": "default", "root.default.capacity": 100, "maximum-am-resource-percent": 1}
+    write_site(folder / "capacity-scheduler.xml", {f"yarn.scheduler.capacity.{k}": v for k, v in queues.items()})
+    certificates = class_path(jars("org.bouncycastle:bcpkix-jdk18on:1.82", without=()))
+    opened = "--add-opens=java.base/java.lang=ALL-UNNAMED"
+    with java_process(folder, f"{certificates}:{_servers_class_path()}", opened) as java:
+        classes = java.org.apache.hadoop.yarn
+        for daemon in (classes.server.resourcemanager.ResourceManager, classes.server.nodemanager.NodeManager):
+            service = daemon()
+            service.init(classes.conf.YarnConfiguration())
+            service.start()
+        yield folder
+
+
+def _yarn_settings(folder):
+    java_home = os.environ.get("JAVA_HOME") or Path(shutil.which("java")).resolve().parents[1]
+    settings = {
+        "nodemanager.local-dirs": folder / "local",
+        "nodemanager.log-dirs": folder / "logs",
+        "nodemanager.resource.memory-mb": 8192,
+        "nodemanager.admin-env": f"JAVA_HOME={java_home},SPARK_LOCAL_IP=127.0.0.1",
+        "nodemanager.vmem-check-enabled": "false",
+        "nodemanager.pmem-check-enabled": "false",
+        "nodemanager.container-monitor.enabled": "false",
+        "nodemanager.disk-health-checker.enable": "false",
+        "resourcemanager.nodemanagers.heartbeat-interval-ms": 200,
+        "scheduler.minimum-allocation-mb": 128,
+    }
+    for daemon, addresses in _YARN_PORTS.items():
+        settings.update({f"{daemon}.hostname": "127.0.0.1", f"{daemon}.bind-host": "127.0.0.1"})
+        settings.update({f"{daemon}.{address}": f"127.0.0.1:{free_port()}" for address in addresses})
+    return {f"yarn.{key}": value for key, value in settings.items()}

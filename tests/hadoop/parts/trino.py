@@ -1,0 +1,94 @@
+"""Trino 476, with the catalogs `hive` and `delta`."""
+
+import contextlib
+import http.client
+import json
+import time
+from urllib.parse import urlsplit
+
+from tests.hadoop.parts.downloads import jars, java_home
+from tests.support.processes import call, free_port, server
+
+_OPTIONS = [
+    *("-Xmx2g", "-XX:TieredStopAtLevel=1", "-Djdk.attach.allowAttachSelf=true", "--add-modules=jdk.incubator.vector"),
+    *("--enable-native-access=ALL-UNNAMED", "--sun-misc-unsafe-memory-access=allow", "-Duser.timezone=UTC"),
+]
+
+
+class TrinoError(Exception):
+    pass
+
+
+class Client:
+    def __init__(self, port):
+        self.port = port
+
+    def run(self, statement):
+        page, rows = self._request("POST", "/v1/statement", statement.encode()), []
+        while "nextUri" in page:
+            page = self._request("GET", urlsplit(page["nextUri"]).path)
+            rows += page.get("data", [])
+        if "error" in page:
+            raise TrinoError(page["error"]["message"])
+        return rows
+
+    def wait_until_ready(self):
+        """It listens long before it has a node to run a query on."""
+        deadline = time.monotonic() + 300
+        while True:
+            try:
+                return self.run("SELECT * FROM system.runtime.nodes")
+            except (TrinoError, ValueError):
+                assert time.monotonic() < deadline
+                time.sleep(1)
+
+    def _request(self, method, path, body=None):
+        with contextlib.closing(http.client.HTTPConnection("127.0.0.1", self.port)) as connection:
+            connection.request(method, path, body, {"X-Trino-User": "tests", "X-Trino-Catalog": "hive"})
+            return json.load(connection.getresponse())
+
+
+@contextlib.contextmanager
+def trino(folder, metastore_uri):
+    home, port = _installed(), free_port()
+    (folder / "plugin").mkdir()
+    for plugin in ("hive", "delta-lake"):  # each further one would slow its start
+        (folder / "plugin" / plugin).symlink_to(home / "plugin" / plugin)
+    own = {
+        "coordinator": "true",
+        "node.environment": "test",
+        "node.bind-ip": "127.0.0.1",
+        "node.internal-address": "127.0.0.1",
+        "http-server.http.port": port,
+        "http-server.log.enabled": "false",
+        "discovery.uri": f"http://127.0.0.1:{port}",
+        "web-ui.enabled": "false",
+        "tracing.enabled": "false",
+    }
+    catalog = {"hive.metastore.uri": metastore_uri, "fs.hadoop.enabled": "true"}
+    hive = {
+        "connector.name": "hive",
+        "hive.delta-lake-catalog-name": "delta",
+        "hive.timestamp-precision": "MICROSECONDS",
+    }
+    _write_properties(folder / "etc/config.properties", own)
+    _write_properties(folder / "etc/catalog/hive.properties", {**catalog, **hive})
+    _write_properties(folder / "etc/catalog/delta.properties", {**catalog, "connector.name": "delta_lake"})
+    java = [java_home(25) / "bin/java", *_OPTIONS, "-Dconfig=etc/config.properties", "-cp", f"{home}/lib/*"]
+    with server(*java, "io.trino.server.TrinoServer", port=port, log=folder / "log"):
+        client = Client(port)
+        client.wait_until_ready()
+        yield client
+
+
+def _installed():
+    folder = jars("io.trino:trino-server:476:tar.gz")
+    if not (folder / "unpacked").exists():
+        call("tar", "xf", "trino-server-476.tar.gz", cwd=folder)
+        (folder / "unpacked").touch()
+    return folder / "trino-server-476"
+
+
+def _write_properties(path, settings):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text("".join(f"{key}={value}\n" for key, value in settings.items()))
