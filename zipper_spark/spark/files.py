@@ -30,6 +30,10 @@ def from_uri(uri: str) -> str:
     return plain_location(unquote(uri))
 
 
+def name_of(location: str) -> str:
+    return location.rpartition("/")[2]
+
+
 def no_glob(location: str) -> str:
     """Spark's readers take every path for a pattern."""
     return re.sub(r"[\\*?\[\]{}]", r"\\\g<0>", location)

@@ -112,6 +112,19 @@ class FileSystem:
     def copy(self, source: str, target: str) -> None:
         self._util.copy(*self._open(source), *self._open(target), False, True, self._conf)
 
+    def make_directory(self, location: str) -> None:
+        system, path = self._open(location)
+        system.mkdirs(path)
+
+    def move(self, source: str, target: str) -> None:
+        """Most file systems report no failure, so the caller must look at the result. A rival may have moved it."""
+        system, path = self._open(source)
+        try:
+            system.rename(path, self._path(target))
+        except Py4JJavaError:
+            if system.exists(path):
+                raise
+
     def delete(self, location: str) -> None:
         system, path = self._open(location)
         system.delete(path, True)

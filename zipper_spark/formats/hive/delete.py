@@ -11,12 +11,13 @@ import re
 from collections.abc import Sequence
 from functools import cached_property
 
+from zipper_spark.errors import ConfigError
 from zipper_spark.formats.hive.partitions import Partitions, digest
 from zipper_spark.ledger.entry import Entry, Partition
 from zipper_spark.ledger.log import Ledger
 from zipper_spark.ledger.state import State
 from zipper_spark.spark import catalog
-from zipper_spark.spark.files import is_below, overlap
+from zipper_spark.spark.files import HadoopFiles, is_below, name_of, overlap
 
 _RUN_NAME = re.compile(r"(?P<seq>[0-9]+)-[0-9a-f]{32}(_(?P<mark>[0-9a-f]+))?")
 
@@ -47,15 +48,33 @@ class Deleter:
         self.hive, self.ledger, self.recent, self.stale_before = hive, ledger, recent, stale_before
         self.left: dict[str, str] = {}  # the dead directories that are in doubt, each with the reason
 
-    def delete(self, place: str, successor: Partition | None = None) -> bool:
-        """Returns whether it was deleted. A `successor` is about to be copied to its place."""
-        if successor:
-            may_go = self._is_replaced_by(place, successor)
-        else:
-            may_go = self.is_dead(place) and not self._note_doubt(place)
+    def delete(self, place: str) -> bool:
+        """Returns whether it was deleted."""
+        may_go = self.is_dead(place) and not self._note_doubt(place)
         if may_go:
             self.hive.files.delete(place)
         return may_go
+
+    def clear_for(self, successor: Partition) -> bool:
+        """Deletes what is in the successor's plain directory, but for its own files. False if they must not move in.
+
+        That the directory is ours was checked before the commit. It is listed before the proof is made, so a run that
+        is paused here deletes nothing that has arrived meanwhile.
+        """
+        hive, last = self.hive, self.recent[-1]
+        if not isinstance(hive.files, HadoopFiles):
+            raise ConfigError("Spark Connect cannot finish a run with `publish: overwrite`. Use spark-submit.")
+        hive.files.system.make_directory(successor.location)
+        present = hive.files.system.children(successor.location)
+        sizes = {name_of(file.path): file.size for file in hive.files.below(successor.location)}
+        own = hive.files_of(successor)
+        if own is None or successor not in last.partitions.values() or self.ledger.last_seq() != last.seq:
+            return False
+        arrived = {name_of(file.path) for file in own if sizes.get(name_of(file.path)) == file.size}
+        for path in present:
+            if name_of(path).removeprefix(".").removesuffix(".crc") not in arrived:
+                hive.files.delete(path)
+        return True
 
     def is_dead(self, place: str) -> bool:
         return not any(overlap(place, live) for live in self.live) and not self._may_be_writing(self._run_of(place))
@@ -98,13 +117,6 @@ class Deleter:
         if reason and self.hive.holds_data(place):
             self.left[place] = reason
         return bool(reason)
-
-    def _is_replaced_by(self, place: str, successor: Partition) -> bool:
-        """That the place is ours was checked before the commit. A run that was overtaken must leave it alone."""
-        last = self.recent[-1]
-        is_committed = successor.location == place and successor in last.partitions.values()
-        is_whole = self.hive.digest_of(successor.staged) == successor.files
-        return is_committed and is_whole and self.ledger.last_seq() == last.seq
 
     def _run_of(self, place: str) -> str:
         """The run that the directory is named after, if any."""

@@ -9,6 +9,7 @@ from functools import cached_property
 
 from pyspark.sql import SparkSession
 
+from zipper_spark.ledger.entry import Partition
 from zipper_spark.model.partitioning import Partitioning
 from zipper_spark.spark import catalog, jvm, sql
 from zipper_spark.spark.files import File, files_for, from_uri, no_glob, plain_location
@@ -70,6 +71,15 @@ class Partitions:
     def digest_of(self, directory: str) -> str:
         return files_digest(directory, self.files.below(directory))
 
+    def files_of(self, partition: Partition) -> list[File] | None:
+        """Where its files are now, even while they move out of `staged`. None if some are missing or changed."""
+        found: dict[str, File] = {}
+        for directory in filter(None, (partition.staged, partition.location)):  # this order misses no moving file
+            found.update({file.path[len(directory) :]: file for file in self.files.below(directory) if file.size})
+            if digest(f"{name} {file.size}" for name, file in found.items()) == partition.files:
+                return list(found.values())
+        return None
+
     def holds_data(self, directory: str) -> bool:
         """Hidden folders count, since a killed job leaves its rows in them."""
         for file in self.files.glob(no_glob(directory), with_hidden=True):
@@ -98,7 +108,9 @@ class Partitions:
 
     def point(self, locations: Mapping[str, str]) -> None:
         """Make the partitions point at these directories. It is safe to repeat."""
-        existing = self.known_labels
+        existing, open_label = self.known_labels, self.partitioning.open_label
+        # Where they switch one by one, as on Glue, a changed key then shows twice for a moment, rather than not at all.
+        locations = dict(sorted(locations.items(), key=lambda item: item[0] == open_label))
         if self._metastore:
             # New partitions start out vacant, so that readers see all of the switch or none of it.
             self._add({label: self.vacant for label in locations if label not in existing})
@@ -106,13 +118,18 @@ class Partitions:
             if "Statistics" in self.description.details:
                 self._metastore.drop_table_statistics()
         else:
-            # The open partition goes last: meanwhile a changed key shows twice, rather than not at all.
-            for label in sorted(locations, key=lambda label: label == self.partitioning.open_label):
+            for label in locations:
                 if label not in existing:
                     self._add({label: locations[label]})
                 self._set_location(label, locations[label])
         existing.update(locations)
         self.spark.catalog.refreshTable(self.table)
+
+    def turn_off_discovery(self) -> bool:
+        """Returns whether it was on. Hive 4 does not look below `_zipper`, and drops the partitions that it misses."""
+        if is_on := self.description.is_set("discover.partitions"):
+            self.spark.sql(f"ALTER TABLE {self.table} SET TBLPROPERTIES ('discover.partitions' = 'false')")
+        return is_on
 
     def _add(self, locations: Mapping[str, str]) -> None:
         if locations:

@@ -4,18 +4,17 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from zipper_spark.errors import ConfigError
 from zipper_spark.formats import refusals
 from zipper_spark.formats.catalog_table import retried
 from zipper_spark.formats.hive import columns
 from zipper_spark.formats.hive.delete import Deleter, owner_mark
+from zipper_spark.formats.hive.overwrite import move_into_place
 from zipper_spark.formats.hive.partitions import Partitions
 from zipper_spark.formats.hive.sweep import remove_orphan
 from zipper_spark.ledger.entry import Entry
 from zipper_spark.ledger.log import Ledger
 from zipper_spark.ledger.state import State
 from zipper_spark.model.table_config import TableConfig
-from zipper_spark.spark.files import HadoopFiles
 
 
 def marked(entry: Entry, ledger: Ledger) -> Entry:
@@ -35,23 +34,10 @@ def publish(hive: Partitions, ledger: Ledger, config: TableConfig, entry: Entry)
     if entry.added_columns:
         retried(lambda: columns.add_columns(hive, entry.added_columns))
     if entry.partitions:
-        _copy_into_place(hive, ledger, config, entry)
+        move_into_place(Deleter(hive, ledger, [entry]), config, entry)
         retried(lambda: _point(hive, ledger, entry))
         hive.leave_note(entry.name)  # the grace period starts now
     retried(lambda: ledger.mark_done(entry.seq))
-
-
-def _copy_into_place(hive: Partitions, ledger: Ledger, config: TableConfig, entry: Entry) -> None:
-    deleter = Deleter(hive, ledger, [entry])
-    for label, partition in entry.partitions.items():
-        if partition.staged and hive.digest_of(partition.location) != partition.files:
-            if not isinstance(hive.files, HadoopFiles):
-                raise ConfigError("Spark Connect cannot finish a run with `publish: overwrite`. Use spark-submit.")
-            if deleter.delete(partition.location, successor=partition):
-                hive.files.system.copy(partition.staged, partition.location)
-            elif ledger.last_seq() == entry.seq:
-                cause = f"the staged files of partition {label} are missing ({partition.staged})"
-                raise refusals.foreign_write(config, cause)
 
 
 def _point(hive: Partitions, ledger: Ledger, entry: Entry) -> None:

@@ -48,8 +48,7 @@ def _obstacle(hive: Partitions, stopped: Entry) -> str:
     """Why the run cannot be finished. Empty if it can."""
     written = stopped.partitions if stopped.operation != "adopt" else {}
     for label, partition in written.items():
-        places = filter(None, (partition.staged, partition.location))
-        if all(hive.digest_of(place) != partition.files for place in places):
+        if hive.files_of(partition) is None:
             return f"its files for partition {label} are missing or changed"
     if stopped.added_columns and (cause := columns.rejection(hive, stopped.added_columns)):
         return f"the metastore rejects its new columns ({cause})"

@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from zipper_spark.formats.hive.table import HiveTable
 
 log = logging.getLogger(__name__)
+_LABELS_SHOWN = 10
 
 
 class HiveTransaction(Transaction):
@@ -52,10 +53,10 @@ class HiveTransaction(Transaction):
         column = partitioning.column
         in_files = self._table_columns.without([column.name]).extended(self.state.columns)
         reader = self.spark.read.format(self.hive.file_format).option("recursiveFileLookup", True)
-        rows = reader.schema(sql.column_list(in_files)).load([no_glob(place) for place in places.values()])
+        rows = reader.schema(sql.column_list(in_files)).load([no_glob(place) for place in places])
         if len(labels) == 1:
             return rows.selectExpr("*", f"{partitioning.literal(labels[0])} AS {column.quoted}")
-        labelled = tagged_by_file(rows, {place: label for label, place in places.items()}, column.name)
+        labelled = tagged_by_file(rows, places, column.name)
         value = f"CAST(nullif({column.quoted}, '{NULL_LABEL}') AS {column.type}) AS {column.quoted}"
         return labelled.selectExpr(*map(sql.name, rows.columns), value)
 
@@ -85,8 +86,16 @@ class HiveTransaction(Transaction):
     def require_same_partitions(self) -> None:
         """As far as the head knows them. The others are checked when they are read."""
         if digest(self.hive.known_labels) != self.state.head.labels:
-            raise refusals.foreign_write(self.config, "partitions were added or dropped")
+            raise refusals.foreign_write(self.config, f"partitions were added or dropped ({self._other_labels()})")
         self._require_pointers(self.state.partitions)
+
+    def _other_labels(self) -> str:
+        listed, recorded = self.hive.known_labels, self.whole_state.partitions.keys()
+        described = []
+        for what, labels in (("added", sorted(listed - recorded)), ("dropped", sorted(recorded - listed))):
+            more = f" and {len(labels) - _LABELS_SHOWN:,} more" if len(labels) > _LABELS_SHOWN else ""
+            described += [f"{what}: {', '.join(labels[:_LABELS_SHOWN])}{more}"] if labels else []
+        return "; ".join(described)
 
     @cached_property
     def _table_columns(self) -> Schema:
@@ -95,7 +104,7 @@ class HiveTransaction(Transaction):
     def _commit(self, entry: Entry, write: Write | None) -> None:
         overwrites = self.config.publish == "overwrite"
         if overwrites and not isinstance(self.hive.files, HadoopFiles):
-            raise ConfigError("`publish: overwrite` copies files, which Spark Connect cannot do. Use spark-submit.")
+            raise ConfigError("`publish: overwrite` moves files, which Spark Connect cannot do. Use spark-submit.")
         partitions = self._stage(entry, write) if write else {}
         if overwrites:
             partitions = self._in_plain_directories(partitions)
@@ -108,6 +117,8 @@ class HiveTransaction(Transaction):
             log.warning("The run is complete, but old files could not be removed; the next run retries: %s", error)
 
     def _record(self, entry: Entry) -> Entry:
+        if self.hive.turn_off_discovery():
+            self.notes.append("discover.partitions is now false: the metastore would drop partitions with their data.")
         entry = self.with_head(entry, labels=digest({*self.hive.known_labels, *entry.partitions}))
         publish.record(self.hive, self.ledger, self.config, entry)
         self.is_committed = True
@@ -153,16 +164,20 @@ class HiveTransaction(Transaction):
                 )
 
     def _checked_places(self, labels: Sequence[str]) -> dict[str, str]:
-        """Where the ledger says that the partitions' files are, once it is sure that they are unchanged."""
+        """The partitions' directories or files, each with its label, once it is sure that they are unchanged."""
         is_in_head = self.state.partitions.keys() >= set(labels)
         known = self.state.partitions if is_in_head else self.whole_state.partitions
         unpublished = self.state.last.partitions if self.state.last and not self.state.is_finished else {}
         places = {}
         for label in labels:
-            places[label] = (label in unpublished and known[label].staged) or known[label].location
-            if self.hive.digest_of(places[label]) != known[label].files:
-                cause = f"files in partition {label} are missing or changed ({places[label]})"
+            may_be_moving = label in unpublished and bool(known[label].staged)
+            partition = known[label] if may_be_moving else replace(known[label], staged="")
+            files = self.hive.files_of(partition)
+            if files is None:
+                cause = f"files in partition {label} are missing or changed ({partition.staged or partition.location})"
                 raise refusals.foreign_write(self.config, cause)
+            paths = [file.path for file in files] if may_be_moving else [partition.location]
+            places.update(dict.fromkeys(paths, label))
         if not is_in_head and self.state.is_finished:
             self._require_pointers({label: known[label] for label in labels})
         return places
