@@ -55,8 +55,11 @@ class CatalogTable(StoredTable):
         retried(lambda: catalog.create_database_of(self.spark, self.config.table))
         retried(self.ledger.create)
         fields = columns.extended(column.field for column in self.config.managed_columns)
-        location = f" LOCATION {sql.text(self.config.location)}" if self.config.location else ""
-        statement = f"CREATE TABLE IF NOT EXISTS {self.quoted_name} {self.definition(fields)}{location}"
+        location = self.config.location
+        if not location and self.ledger.is_in_strict_metastore():
+            location = catalog.default_location(self.spark, self.config.table)
+        clause = f" LOCATION {sql.text(location)}" if location else ""
+        statement = f"CREATE TABLE IF NOT EXISTS {self.quoted_name} {self.definition(fields)}{clause}"
         try:
             retried(lambda: self.spark.sql(statement))
         except AnalysisException as error:
@@ -90,10 +93,18 @@ class CatalogTable(StoredTable):
         partitioned_by, wanted = self.description.partition_columns, self.config.partitioning.column.name
         if [name.lower() for name in partitioned_by] != [wanted.lower()]:
             refusal = ConfigError if self.ledger.last_seq() else TableStateError
-            raise refusal(
-                f"{self.config.table} is partitioned by ({', '.join(partitioned_by)}), and not by {wanted} alone. "
-                f"Correct `validity` (`validity.partition` names a copy of the end date), or {self.migration()}"
+            raise refusal(self._other_partitioning(partitioned_by, wanted))
+
+    def _other_partitioning(self, partitioned_by: list[str], wanted: str) -> str:
+        """No setting describes a table with several partition columns, or with none."""
+        table = self.config.table
+        if len(partitioned_by) == 1:
+            return (
+                f"{table} is partitioned by {partitioned_by[0]}, and not by {wanted}. If that is the end date or a "
+                f"copy of it, name it in `validity.end` or `validity.partition`. Otherwise {self.migration()}"
             )
+        has = f"is partitioned by {' and '.join(partitioned_by)}" if partitioned_by else "has no partitions"
+        return f"{table} {has}, and must be partitioned by its end date alone. To migrate, {self.migration()}"
 
     def migration(self) -> str:
         return (

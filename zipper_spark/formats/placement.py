@@ -22,8 +22,10 @@ def planned_location(spark: SparkSession, config: TableConfig) -> str:
         raise ConfigError(f"`location` is {config.location!r}, and Hadoop cannot use a directory with ':' in its path.")
     if _SCHEME.match(config.location) or config.location.startswith("/"):
         return plain_location(config.location)
+    if not config.location:
+        return catalog.default_location(spark, config.table)
     database = catalog.database_location(spark, catalog.database_of(spark, config.table))
-    return plain_location(f"{database}/{config.location or config.table.split('.')[-1].lower()}")
+    return plain_location(f"{database}/{config.location}")
 
 
 def first_file_in(spark: SparkSession, directory: str) -> str | None:

@@ -208,17 +208,3 @@ def _decode_days(stored: Sequence[Stored]) -> dict[dt.date, Day]:
         for first, last, *_ in group["dates"]:
             days.update(dict.fromkeys(days_between(to_date(first), to_date(last)), day))
     return days
-
-
-def loaded_dates_sql(runs: str, column: str) -> str:
-    """A query that reads the loaded dates, as ISO text, from the entries in `runs`: a FROM and a WHERE clause."""
-    ranges = "flatten(from_json(entry, 'loaded array<struct<dates:array<array<string>>>>').loaded.dates)"
-    return f"""
-  SELECT DISTINCT string(day) AS {column} FROM (
-    SELECT seq, date_add(date(span[0]), n) AS day FROM (SELECT seq, explode({ranges}) AS span {runs})
-    LATERAL VIEW explode(sequence(0, datediff(date(span[1]), date(span[0])))) AS n
-  ) loads LEFT ANTI JOIN (
-    SELECT seq, date(get_json_object(entry, '$.dropped_from')) AS first {runs}
-    AND operation IN ('rollback', 'adopt')
-  ) drops ON drops.seq > loads.seq AND drops.first <= loads.day
-"""

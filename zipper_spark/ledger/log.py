@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
@@ -15,6 +16,8 @@ from zipper_spark.ledger import codec
 from zipper_spark.ledger.entry import Entry
 from zipper_spark.spark import catalog, sql
 from zipper_spark.spark.files import PRIVATE_DIRECTORY
+
+_STRICT = "zipper.strict_metastore"
 
 
 class Position(NamedTuple):
@@ -37,11 +40,23 @@ class Ledger:
 
     def create(self) -> None:
         columns = ", ".join(f"{name} {type_}" for name, type_ in codec.COLUMNS.items())
-        self.spark.sql(
+        statement = (
             f"CREATE TABLE IF NOT EXISTS {self.table} ({columns}, seq int, phase string) USING parquet "
-            "PARTITIONED BY (seq, phase) COMMENT 'The runs of a zipper table. Do not edit.' "
-            "TBLPROPERTIES ('discover.partitions' = 'false')"
+            "PARTITIONED BY (seq, phase) COMMENT 'The runs of a zipper table. Do not edit.'"
         )
+        properties = "'discover.partitions' = 'false'"
+        try:
+            self.spark.sql(f"{statement} TBLPROPERTIES ({properties})")
+        except AnalysisException as error:
+            if "strict managed table" not in str(error):
+                raise
+            location = sql.text(catalog.default_location(self.spark, self.name))
+            self.spark.sql(f"{statement} LOCATION {location} TBLPROPERTIES ({properties}, '{_STRICT}' = 'true')")
+
+    def is_in_strict_metastore(self) -> bool:
+        """There a managed table must be transactional, so ours are external."""
+        description = catalog.describe(self.spark, self.table)
+        return description is not None and description.is_set(_STRICT)
 
     def position(self) -> Position | None:
         """None if there is no ledger."""
@@ -75,10 +90,6 @@ class Ledger:
             columns = {"seq": "int", **codec.COLUMNS}
             return self.spark.range(0).selectExpr(*(f"CAST(NULL AS {t}) AS {name}" for name, t in columns.items()))
         return self.spark.table(self.table).where("phase = 'commit'").select("seq", *codec.COLUMNS).orderBy("seq")
-
-    def loaded_dates_sql(self, column: str) -> str:
-        """A query for the loaded dates, as ISO text, that stays right as runs are added."""
-        return codec.loaded_dates_sql(f"FROM {self.table} WHERE phase = 'commit'", column)
 
     def directory(self, name: str) -> str:
         return f"{self.location}/{name}"

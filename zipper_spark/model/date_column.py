@@ -10,6 +10,7 @@ from pyspark.sql import types as T
 from zipper_spark.errors import ConfigError
 from zipper_spark.model.dates import COMPACT, ISO, DatePattern
 from zipper_spark.spark import sql
+from zipper_spark.spark.dialects import SPARK, Dialect
 
 TYPES: dict[str, T.DataType] = {"string": T.StringType(), "int": T.IntegerType(), "date": T.DateType()}
 _ISO_SPANS = {"yyyy": "1, 4", "MM": "6, 2", "dd": "9, 2"}
@@ -39,8 +40,8 @@ class DateColumn:
     def read(self, written: str) -> dt.date | None:
         return self.pattern.read(written.zfill(8) if self.type == "int" else written)
 
-    def literal(self, written: str) -> str:
-        return sql.text(written) if self.type == "string" else f"CAST({sql.text(written)} AS {self.type})"
+    def literal(self, written: str, dialect: Dialect = SPARK) -> str:
+        return dialect.text(written) if self.type == "string" else dialect.cast(dialect.text(written), self.type)
 
     def null(self) -> str:
         return f"CAST(NULL AS {self.type})"
@@ -56,10 +57,10 @@ class DateColumn:
         is_shaped = f"{written} RLIKE {sql.text('^' + self.pattern.regex + '$')}"
         return f"if({is_shaped}, try_cast(concat_ws('-', {', '.join(fields)}) AS date), NULL)"
 
-    def encode(self, iso: str) -> str:
+    def encode(self, iso: str, dialect: Dialect = SPARK) -> str:
         """SQL for the stored value of an ISO string."""
-        parts = (f"substr({iso}, {_ISO_SPANS[p]})" if p in _ISO_SPANS else sql.text(p) for p in self.pattern.parts)
-        return f"CAST(concat({', '.join(parts)}) AS {self.type})"
+        parts = (f"substr({iso}, {_ISO_SPANS[p]})" if p in _ISO_SPANS else dialect.text(p) for p in self.pattern.parts)
+        return dialect.cast(f"concat({', '.join(parts)})", self.type)
 
 
 def date_column(name: str, type_: str, pattern: DatePattern) -> DateColumn:

@@ -14,6 +14,7 @@ from zipper_spark.model.date_column import DateColumn
 from zipper_spark.model.dates import ONE_DAY
 from zipper_spark.model.validity import Validity
 from zipper_spark.spark import sql
+from zipper_spark.spark.dialects import Dialect
 
 NULL_LABEL = "__HIVE_DEFAULT_PARTITION__"  # the partition of rows without an end, which an adopted table may have
 
@@ -74,10 +75,15 @@ class Partitioning:
         earliest = self.label(day + ONE_DAY) if day < self.validity.open_end else self.open_label
         return f"{self.column.quoted} >= {self.column.literal(earliest)} AND {self.validity.has_started(day)}"
 
-    def holds_on_sql(self, iso: str) -> str:
-        """As `holds_on`, for a date that is itself SQL."""
+    def is_open_sql(self, dialect: Dialect) -> str:
+        """As `is_open`, for a view."""
+        return f"{dialect.name(self.column.name)} = {self.column.literal(self.open_label, dialect)}"
+
+    def holds_on_sql(self, iso: str, dialect: Dialect) -> str:
+        """As `holds_on`, for a view, where the date is itself SQL."""
         start = self.validity.start
-        return f"{start.quoted} <= {start.encode(iso)} AND {self.validity.lasts_through(iso, self.column)}"
+        has_started = f"{dialect.name(start.name)} <= {start.encode(iso, dialect)}"
+        return f"{has_started} AND {self.validity.lasts_through(iso, self.column, dialect)}"
 
     def listing_sql(self, table: str) -> str:
         """A query with which a person can find rows that lie in the wrong partition."""

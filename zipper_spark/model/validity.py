@@ -13,6 +13,7 @@ from zipper_spark.errors import ConfigError
 from zipper_spark.model.date_column import DateColumn
 from zipper_spark.model.dates import ONE_DAY, DateLike, to_date
 from zipper_spark.spark import sql
+from zipper_spark.spark.dialects import SPARK, Dialect
 
 _SDATE, _EDATE = DateColumn("sdate"), DateColumn("edate")
 
@@ -71,6 +72,6 @@ class Validity:
     def starts_on(self, day: dt.date) -> str:
         return f"{self.start.quoted} = {self.start.literal(self.start.write(day))}"
 
-    def lasts_through(self, iso: str, end: DateColumn) -> str:
+    def lasts_through(self, iso: str, end: DateColumn, dialect: Dialect = SPARK) -> str:
         """SQL: has the version not yet ended on the date `iso`? `end` is the end column, or a copy of it."""
-        return f"{end.encode(iso)} {'<=' if self.includes_end else '<'} {end.quoted}"
+        return f"{end.encode(iso, dialect)} {'<=' if self.includes_end else '<'} {dialect.name(end.name)}"

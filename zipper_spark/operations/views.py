@@ -2,43 +2,69 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
+from pyspark.sql import SparkSession
+
 from zipper_spark.errors import ConfigError
 from zipper_spark.formats.interface import StoredTable
+from zipper_spark.ledger.dates_sql import loaded_dates_sql
 from zipper_spark.model.date_column import DateColumn
 from zipper_spark.model.names import require_table_name
-from zipper_spark.model.table_config import SourceConfig
+from zipper_spark.model.schema import Schema
+from zipper_spark.model.table_config import SourceConfig, TableConfig
 from zipper_spark.spark import catalog, sql
+from zipper_spark.spark.dialects import SPARK, Dialect
 
 _MARK = "zipper.view"
 
 
 def create_views(
-    stored: StoredTable, current: str | None, daily: str | None, date_column: str | None, dry_run: bool
+    stored: StoredTable,
+    current: str | None,
+    daily: str | None,
+    date_column: str | None,
+    dry_run: bool,
+    dialect: Dialect,
 ) -> dict[str, str]:
-    """Each view's name, with the statement that makes it."""
+    """Each view's name, with the statement that makes it. Only Spark's statements are run."""
     config = stored.config
-    table, quoted, source = config.table, sql.table_name(config.table), config.source or SourceConfig()
+    table, source = config.table, config.source or SourceConfig()
     day = DateColumn(date_column or source.date_column or "dt", pattern=source.date_format)
     stored.require_supported()
     with stored.begin(heal=False, strict=False) as transaction:
         data_columns = transaction.state.columns
     if data_columns.has(day.name):
         raise ConfigError(f"{table} has a column {day.name!r} already. Name the view's with --date-column.")
-    columns = ", ".join(f"t.{sql.name(name)}" for name in data_columns.names)
-    current = require_table_name(current or f"{table}_current", "--current")
-    daily = require_table_name(daily or f"{table}_daily", "--daily")
+    # The engines share one metastore, and cannot read each other's views. So each has names of its own.
+    ending = "" if dialect is SPARK else f"_{dialect.engine}"
+    current = require_table_name(current or f"{table}_current{ending}", "--current")
+    daily = require_table_name(daily or f"{table}_daily{ending}", "--daily")
     if current.lower() == daily.lower():
         raise ConfigError("The two views need different names.")
+    queries = dict(zip((current, daily), _queries(config, data_columns, day, dialect)))
+    if dialect is not SPARK:
+        return {name: f"CREATE OR REPLACE VIEW {dialect.table_name(name)} AS\n{q}" for name, q in queries.items()}
+    return _create_in_spark(stored.spark, queries, dry_run)
+
+
+def _queries(config: TableConfig, data_columns: Schema, day: DateColumn, dialect: Dialect) -> tuple[str, str]:
+    """Of the current rows, and of every loaded date's."""
+    table, columns = dialect.table_name(config.table), ", ".join(f"t.{dialect.name(n)}" for n in data_columns.names)
     loaded = sql.unused_name("loaded_date", [*data_columns.names, *(column.name for column in config.managed_columns)])
-    queries = {
-        current: f"SELECT {columns} FROM {quoted} t WHERE {config.partitioning.is_open()}",
-        daily: f"SELECT /*+ BROADCAST(d) */ {columns}, {day.encode(loaded)} AS {day.quoted}\n"
-        f"FROM {quoted} t JOIN ({stored.ledger.loaded_dates_sql(loaded)}) d\n"
-        f"ON {config.partitioning.holds_on_sql(loaded)}",
-    }
+    hint = "/*+ BROADCAST(d) */ " if dialect is SPARK else ""
+    return (
+        f"SELECT {columns} FROM {table} t WHERE {config.partitioning.is_open_sql(dialect)}",
+        f"SELECT {hint}{columns}, {day.encode(loaded, dialect)} AS {dialect.name(day.name)}\n"
+        f"FROM {table} t JOIN ({loaded_dates_sql(config.ledger, loaded, dialect)}) d\n"
+        f"ON {config.partitioning.holds_on_sql(loaded, dialect)}",
+    )
+
+
+def _create_in_spark(spark: SparkSession, queries: Mapping[str, str], dry_run: bool) -> dict[str, str]:
     statements = {}
     for name, query in queries.items():
-        existing = catalog.describe(stored.spark, sql.table_name(name))
+        existing = catalog.describe(spark, sql.table_name(name))
         if existing and not existing.is_set(_MARK):
             raise ConfigError(f"{name} exists, and `views` did not make it. Rename it, or see --current and --daily.")
         statements[name] = (
@@ -46,6 +72,6 @@ def create_views(
         )
     if not dry_run:
         for name, statement in statements.items():
-            catalog.create_database_of(stored.spark, name)
-            stored.spark.sql(statement)
+            catalog.create_database_of(spark, name)
+            spark.sql(statement)
     return statements

@@ -75,6 +75,11 @@ def database_location(spark: SparkSession, database: str) -> str:
     return plain_location(details["Location"])
 
 
+def default_location(spark: SparkSession, table: str) -> str:
+    """The directory that a managed table of this name gets."""
+    return f"{database_location(spark, database_of(spark, table))}/{table.split('.')[-1].lower()}"
+
+
 def database_of(spark: SparkSession, table: str) -> str:
     return table.rpartition(".")[0] or spark.catalog.currentDatabase()
 
@@ -107,6 +112,6 @@ def _tables_in(spark: SparkSession, database: str) -> set[str]:
     return {row["tableName"] for row in rows if not row["isTemporary"]}
 
 
-def cause_of(error: Exception) -> str:
+def cause_of(error: Exception | str) -> str:
     """The catalog's own words, without the Java classes and the plan around them."""
     return re.sub(r"^([\w.]+Exception: )+", "", str(error).strip().splitlines()[0])[:300].rstrip(". ")

@@ -1,0 +1,48 @@
+"""A query for a table's loaded dates, in each engine's SQL.
+
+A date is loaded if a run has loaded it, and no later run has dropped it. The query reads `loaded` and `dropped_from` as
+`codec` stores them, and stays right as runs are added.
+"""
+
+from __future__ import annotations
+
+from zipper_spark.spark.dialects import HIVE, SPARK, TRINO, Dialect
+
+# For each engine: the dates that each run loaded, as (seq, loaded_on), and the first date that a run dropped.
+_LOADS = {
+    SPARK: """
+    SELECT seq, date_add(date(span[0]), n) AS loaded_on FROM (
+      SELECT seq, explode(flatten(from_json(entry, 'loaded array<struct<dates:array<array<string>>>>').loaded.dates))
+      AS span {runs})
+    LATERAL VIEW explode(sequence(0, datediff(date(span[1]), date(span[0])))) AS n""",
+    # Hive cannot parse JSON into arrays. Each range becomes its 20 characters, as in 2024-01-012024-01-31.
+    HIVE: """
+    SELECT seq, date_add(substr(span, 1, 10), n) AS loaded_on FROM (
+      SELECT seq, regexp_replace(piece, '[^0-9-]', '') AS span
+      FROM (SELECT seq, get_json_object(entry, '$.loaded[*].dates') AS spans {runs}) runs
+      LATERAL VIEW explode(split(spans, ']')) pieces AS piece) ranges
+    LATERAL VIEW posexplode(split(space(datediff(substr(span, 11), substr(span, 1, 10))), ' ')) offsets AS n, blank
+    WHERE span != ''""",
+    # Trino's sequences end at 10,000 entries, which an adopted table may exceed.
+    TRINO: """
+    SELECT seq, date_add('day', thousands + n, date(span[1])) AS loaded_on FROM (SELECT seq, entry {runs}) runs
+    CROSS JOIN UNNEST(CAST(json_extract(entry, '$.loaded') AS array(json))) AS alike(days)
+    CROSS JOIN UNNEST(CAST(json_extract(days, '$.dates') AS array(array(varchar)))) AS ranges(span)
+    CROSS JOIN UNNEST(sequence(0, date_diff('day', date(span[1]), date(span[2])), 1000)) AS blocks(thousands)
+    CROSS JOIN UNNEST(sequence(0, least(999, date_diff('day', date(span[1]), date(span[2])) - thousands)))
+    AS offsets(n)""",
+}
+_JSON_FIELD = {SPARK: "get_json_object", HIVE: "get_json_object", TRINO: "json_extract_scalar"}
+
+
+def loaded_dates_sql(ledger: str, column: str, dialect: Dialect) -> str:
+    """`column` gets the dates, as ISO text."""
+    runs = f"FROM {dialect.table_name(ledger)} WHERE phase = 'commit'"
+    return f"""
+  SELECT DISTINCT {dialect.cast("loaded_on", "string")} AS {column} FROM ({_LOADS[dialect].format(runs=runs)}
+  ) loads LEFT JOIN (
+    SELECT seq, CAST({_JSON_FIELD[dialect]}(entry, '$.dropped_from') AS date) AS dropped_from
+    {runs} AND operation IN ('rollback', 'adopt')
+  ) drops ON drops.seq > loads.seq AND drops.dropped_from <= loads.loaded_on
+  WHERE drops.seq IS NULL
+"""
