@@ -15,7 +15,7 @@ from zipper_spark.model.calendar import Day
 from zipper_spark.model.dates import ONE_DAY, days_between, to_date
 from zipper_spark.model.table_config import TableConfig
 from zipper_spark.operations.commit import result_of
-from zipper_spark.operations.verify import check_versions, partition_rows
+from zipper_spark.operations.verify import check_versions
 from zipper_spark.results import Finding, RunResult
 from zipper_spark.spark import sql
 
@@ -35,7 +35,7 @@ def adopt(table: StoredTable, last_date: dt.date, dates: Sequence[dt.date] | Non
         new_dates = _dates_to_record(state, _first_date(table, layout, last_date), last_date, dates)
         loaded = dict.fromkeys(new_dates, Day(layout.columns.lower_names, partial=False))
         entry = Entry(state.seq + 1, "adopt", loaded=loaded, dropped_from=last_date + ONE_DAY)
-        rows, warnings = partition_rows(table), _stale_column_warnings(table, layout)
+        rows, warnings = table.partition_rows(), _stale_column_warnings(table, layout)
         if not dry_run:
             table.ledger.create()
             transaction.adopt(entry, rows)
@@ -93,7 +93,7 @@ def _first_date(table: StoredTable, layout: Layout, last_date: dt.date) -> dt.da
         layout.pack_versions(table.rows())
         .selectExpr(
             f"min(if({IS_SOUND}, since, NULL))",
-            f"max(if({IS_SOUND}, if({is_open}, since, until), NULL))",
+            f"max({layout.last_change})",
             f"count_if({is_open} AND NOT {IS_SOUND})",
             f"count_if({is_open})",
             "count(*)",

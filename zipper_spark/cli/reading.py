@@ -16,7 +16,7 @@ from zipper_spark.cli.keys import Pairs, key_option
 from zipper_spark.cli.rows import json_rows, output_options, print_rows
 from zipper_spark.core.display import matching
 from zipper_spark.errors import TableStateError
-from zipper_spark.formats import registry
+from zipper_spark.operations.status import why_behind
 from zipper_spark.spark import sql
 from zipper_spark.spark.settings import run_settings
 from zipper_spark.table import ZipperTable
@@ -104,11 +104,7 @@ def status(job: Job, configs: Sequence[str], expect: dt.date | None, as_json: bo
     def look(table: ZipperTable) -> Outcome:
         found = table.status()
         summary = f"loaded up to {found.last_date}" if found.last_date else "no date is loaded"
-        lack = ""
-        if expect and not found.has_loaded(expect):
-            lack = f"BEHIND: {expect} is not loaded"
-        elif expect and found.unfinished_run and not registry.named(found.format).commit_is_visible:
-            lack = f"BEHIND: run {found.unfinished_run} is unfinished"
+        lack = f"BEHIND: {cause}" if expect and (cause := why_behind(found, expect)) else ""
         if not as_json:
             output.print_status(found)
             click.echo(f"  {lack}\n" if lack else "", nl=False)

@@ -74,6 +74,11 @@ class Layout:
         return f"until = {self.validity.open_until}"
 
     @property
+    def last_change(self) -> str:
+        """The last date on which a version opened or closed. NULL if it is not sound."""
+        return f"if({IS_SOUND}, if({self.is_open}, since, until), NULL)"
+
+    @property
     def null_values(self) -> list[str]:
         return [f"CAST(NULL AS {sql.type_name(column.dataType)}) AS {slot}" for slot, column in self.slots.items()]
 

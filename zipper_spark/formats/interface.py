@@ -122,6 +122,11 @@ class StoredTable(ABC):
                 )
         return stored.without(column.name for column in self.config.managed_columns)
 
+    def partition_rows(self) -> dict[str, int]:
+        """Counted in the table itself."""
+        labels = self.rows().selectExpr(f"{self.config.partitioning.label_sql()} AS label")
+        return {row["label"]: row["count"] for row in labels.groupBy("label").count().collect()}
+
     def state_at(self, last: Entry | None, is_finished: bool = True) -> State:
         """A run that is not finished may have columns that the table lacks so far."""
         unpublished = last.added_columns if last and not is_finished else ()

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import datetime as dt
+
+from zipper_spark.formats import registry
 from zipper_spark.formats.interface import Transaction
 from zipper_spark.model.dates import ONE_DAY, DateRange, as_ranges
 from zipper_spark.results import Status
@@ -28,3 +31,17 @@ def status(transaction: Transaction) -> Status:
         unfinished_run=None if state.is_finished else state.seq,
         recent_runs=[row.asDict() for row in recent.collect()],
     )
+
+
+def hides_unfinished_runs(table_format: str) -> bool:
+    """May readers not yet see a run that has committed?"""
+    return not registry.named(table_format).commit_is_visible
+
+
+def why_behind(found: Status, expected: dt.date) -> str:
+    """Empty if readers see the expected date."""
+    if not found.has_loaded(expected):
+        return f"{expected} is not loaded"
+    if found.unfinished_run and hides_unfinished_runs(found.format):
+        return f"run {found.unfinished_run} is unfinished"
+    return ""

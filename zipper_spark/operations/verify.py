@@ -9,7 +9,6 @@ from pyspark.sql import DataFrame
 from zipper_spark.core import checks, differences, queries
 from zipper_spark.core.layout import SAMPLE_SIZE, Layout
 from zipper_spark.errors import ConfigError, SchemaError, TableStateError
-from zipper_spark.formats import registry
 from zipper_spark.formats.interface import StoredTable
 from zipper_spark.ledger.state import State
 from zipper_spark.model.calendar import Calendar
@@ -17,6 +16,7 @@ from zipper_spark.model.data_types import fits
 from zipper_spark.model.names import require_table_name
 from zipper_spark.model.schema import Schema
 from zipper_spark.model.table_config import ChangesConfig
+from zipper_spark.operations.status import hides_unfinished_runs
 from zipper_spark.planning.intake import DateRefusedError, deduplicated, take_in
 from zipper_spark.planning.scale import Scale
 from zipper_spark.results import Finding
@@ -28,25 +28,20 @@ def check_versions(stored: DataFrame, layout: Layout) -> list[Finding]:
     return _findings(checks.faulty_versions(layout.pack_versions(stored), layout), layout)
 
 
-def partition_rows(table: StoredTable) -> dict[str, int]:
-    labels = table.rows().selectExpr(f"{table.config.partitioning.label_sql()} AS label")
-    return {row["label"]: row["count"] for row in labels.groupBy("label").count().collect()}
-
-
 def check_ledger(table: StoredTable, layout: Layout) -> list[Finding]:
     if table.ledger.position() is None:
         message = "Tables with no ledger to check row counts against (`adopt` starts one)"
         return [Finding("no_ledger", 1, message, is_fault=False)]
     with table.begin(heal=False, strict=False) as transaction:
         state = transaction.whole_state
-        if not state.is_finished and not registry.named(table.config.format).commit_is_visible:
+        if not state.is_finished and hides_unfinished_runs(table.config.format):
             message = "Runs that committed and were then stopped (the next run finishes them)"
             return [Finding("unfinished_run", 1, message)]
         return _check_row_counts(table, state, layout) or _check_files(table)
 
 
 def _check_row_counts(table: StoredTable, state: State, layout: Layout) -> list[Finding]:
-    rows = partition_rows(table)
+    rows = table.partition_rows()
     wrong = sorted(label for label in {*rows, *state.partitions} if rows.get(label, 0) != state.rows(label))
     if not wrong:
         return []

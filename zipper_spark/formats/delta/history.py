@@ -15,8 +15,8 @@ from zipper_spark.model.table_config import TableConfig
 from zipper_spark.spark import sql
 
 _KEEPS_ROWS = re.compile(
-    "OPTIMIZE|REORG|VACUUM.*|(UN)?SET TBLPROPERTIES|ADD COLUMNS|CHANGE COLUMN|(ADD|DROP) (CONSTRAINT|FEATURE)"
-    "|UPGRADE PROTOCOL|COMPUTE STATS|ROW TRACKING.*|CREATE TABLE"
+    "OPTIMIZE|REORG|VACUUM.*|(UN)?SET TBLPROPERTIES|ADD COLUMNS|CHANGE COLUMNS?|(ADD|DROP) (CONSTRAINT|FEATURE)"
+    "|UPGRADE PROTOCOL|COMPUTE STATS|ROW TRACKING.*|CREATE TABLE|Deletion Vector Tombstones"
 )
 
 
@@ -32,6 +32,10 @@ class Commit:
 
     def is_of(self, entry: Entry) -> bool:
         return self.entry is not None and self.entry.run_id == entry.run_id
+
+
+def version_of(entry: Entry | None) -> int:
+    return entry.delta_version if entry and entry.delta_version is not None else -1
 
 
 @dataclass(frozen=True)
@@ -50,16 +54,14 @@ class History:
         return commits
 
     def after(self, last: Entry | None, strict: bool = True) -> list[Commit]:
-        known = last.delta_version if last and last.delta_version is not None else -1
+        """As far as the log still has them."""
+        known = version_of(last)
         commits = self.latest(3)
         if commits[0].version > known + 1:
             commits = self.latest(commits[-1].version - known + 10)
         is_replaced = last and last.operation != "adopt" and any(c.version == known and not c.entry for c in commits)
         if strict and (commits[-1].version < known or is_replaced):
             raise refusals.foreign_write(self.config, "it was dropped and created again")
-        if strict and commits[0].version > known + 1:
-            expired = f"versions {known + 1} to {commits[0].version - 1} have expired from its log"
-            raise refusals.foreign_write(self.config, expired)
         return [commit for commit in commits if commit.version > known]
 
     def foreign(self, commit: Commit, consequence: str = "") -> TableStateError:

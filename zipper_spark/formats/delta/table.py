@@ -11,7 +11,7 @@ from zipper_spark.errors import ConfigError
 from zipper_spark.formats import refusals
 from zipper_spark.formats.catalog_table import CatalogTable
 from zipper_spark.formats.delta.features import COLUMN_MAPPING, DELETION_VECTORS, needs_column_mapping
-from zipper_spark.formats.delta.history import History
+from zipper_spark.formats.delta.history import History, version_of
 from zipper_spark.formats.delta.transaction import DeltaTransaction, copy_to_ledger
 from zipper_spark.ledger.log import Position
 from zipper_spark.ledger.state import State
@@ -52,7 +52,8 @@ class DeltaTable(CatalogTable):
     def recover(self, position: Position, heal: bool, strict: bool) -> DeltaTransaction:
         history = History(self.spark, self.config)
         last = recorded = self.ledger.entry(position.seq) if position.seq else None
-        for commit in history.after(last, strict):
+        commits = history.after(last, strict)
+        for commit in commits:
             if commit.entry and commit.entry.seq == (last.seq if last else 0) + 1:
                 last = replace(commit.entry, delta_version=commit.version)
                 if heal:
@@ -60,4 +61,7 @@ class DeltaTable(CatalogTable):
                     copy_to_ledger(self.ledger, last)
             elif strict and not commit.keeps_rows:
                 raise history.foreign(commit) if last else refusals.not_adopted(self.config)
-        return self.transaction(self.state_at(last, is_finished=heal or last is recorded))
+        transaction = self.transaction(self.state_at(last, is_finished=heal or last is recorded))
+        if strict and commits and commits[0].version > version_of(recorded) + 1:
+            transaction.accept_expired(version_of(recorded) + 1, commits[0].version - 1)
+        return transaction

@@ -82,6 +82,17 @@ class DeltaTransaction(Transaction):
         newest = max((commit.entry.seq for commit in self.history.latest(10) if commit.entry), default=0)
         return super().is_overtaken() or (newest == self.state.seq + 1 and self.ledger.position() is not None)
 
+    def accept_expired(self, first: int, last: int) -> None:
+        """Versions since the last run that the log has forgotten. Most often they were an OPTIMIZE or a VACUUM."""
+        expired = f"versions {first} to {last} have expired from its log"
+        recorded = {label: self.whole_state.rows(label) for label in self.whole_state.filled_labels}
+        if not self.state.last or self.table.partition_rows() != recorded:
+            raise refusals.foreign_write(self.config, f"{expired}, and its row counts are not the ledger's")
+        self.notes.append(
+            f"Someone else committed to the table, and {expired}. Each partition still has as many rows as the "
+            "ledger says. To check their values, use `verify --date`."
+        )
+
     @property
     def _has_vectors(self) -> bool:
         return self.config.deletion_vectors or self.table.description.is_set(DELETION_VECTORS)
