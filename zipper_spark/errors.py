@@ -49,6 +49,12 @@ class ConcurrentRunError(ZipperError):
     exit_code = 4
 
 
+class OutageError(ZipperError):
+    """The storage, the metastore or the network failed, or executors kept dying. A retry is safe."""
+
+    exit_code = 4
+
+
 class TableStateError(ZipperError):
     """The table is not as its ledger says."""
 

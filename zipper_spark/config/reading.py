@@ -8,27 +8,22 @@ from typing import Any, Union
 
 from zipper_spark.config.document import Document, blaming, read_document
 from zipper_spark.config.section import Section
+from zipper_spark.config.source import read_source
 from zipper_spark.config.variables import declared, require_declared, substituted
 from zipper_spark.errors import ConfigError
 from zipper_spark.formats import registry
 from zipper_spark.model.date_column import TYPES, date_column
 from zipper_spark.model.dates import COMPACT, DatePattern, to_date
 from zipper_spark.model.names import require_table_name
-from zipper_spark.model.table_config import ChangesConfig, SourceConfig, TableConfig
+from zipper_spark.model.table_config import ChangesConfig, TableConfig
 from zipper_spark.model.validity import Validity
 
-FILE_FORMATS = ("csv", "parquet", "orc", "json")
-_EXTENSIONS = {**{name: name for name in FILE_FORMATS}, "tsv": "csv", "jsonl": "json", "ndjson": "json"}
 _TABLE_KEYS = [
     *("table", "keys", "format", "source", "validity", "changes"),
     *("track", "ignore", "overwrite", "latest_by"),
     *("missing_keys", "missing_columns", "max_deleted", "max_deleted_min_keys", "max_updated", "max_gap_days"),
     *("location", "stored_as", "publish", "grace_hours", "deletion_vectors"),
     *("extends", "vars"),  # gone by now, but a mistyped key may be meant for one of them
-]
-_SOURCE_KEYS = [
-    *("table", "query", "path", "date_column", "date_format", "live"),
-    *("format", "options", "schema", "skip_rows", "empty_strings", "success_file"),
 ]
 _VALIDITY_KEYS = [
     *("start", "end", "type", "format", "open_end", "interval"),
@@ -65,7 +60,7 @@ def _table(values: Any) -> TableConfig:
         table=require_table_name(section.text("table"), "table"),
         keys=section.names("keys"),
         format=section.choice("format", registry.names(), TableConfig.format),
-        source=_source(section.values["source"]) if section.has("source") else None,
+        source=read_source(section.values["source"]) if section.has("source") else None,
         validity=_validity(section.values.get("validity")),
         track=section.names("track") if section.has("track") else None,
         ignore=section.names("ignore"),
@@ -101,57 +96,6 @@ def _require_consistent(config: TableConfig) -> None:
     if config.max_gap_days == 0:
         raise ConfigError("max_gap_days is 0, which would refuse every new date. 1 allows only the next day.")
     registry.require_own_options(config)
-
-
-def _source(values: Any) -> SourceConfig:
-    section = Section(values, "source", _SOURCE_KEYS)
-    if sum(bool(section.text(key)) for key in ("table", "query", "path")) != 1:
-        raise ConfigError("source needs exactly one of `table`, `query` and `path`.")
-    path = section.text("path")
-    for key in ("format", "options", "schema", "skip_rows", "empty_strings", "success_file"):
-        if section.has(key) and not path:
-            raise ConfigError(f"source.{key} goes with source.path only.")
-    options = _reader_options(section.values.get("options"))
-    extensions = [part for part in path.lower().rsplit("/", 1)[-1].split(".")[1:] if part in _EXTENSIONS]
-    file_format = section.choice("format", FILE_FORMATS, _EXTENSIONS[extensions[-1]] if extensions else "")
-    if path and not file_format:
-        raise ConfigError(f"The extension of {path} names no format. Set source.format: {' | '.join(FILE_FORMATS)}.")
-    if "tsv" in extensions and "delimiter" not in options:
-        options.setdefault("sep", "\t")
-    if section.flag("empty_strings") and file_format != "csv":
-        raise ConfigError("source.empty_strings is for CSV. The other formats tell an empty string from NULL.")
-    if "/" in section.text("success_file"):
-        raise ConfigError("source.success_file is the name of a file in the day's directory, such as _SUCCESS.")
-    return SourceConfig(
-        table=section.text("table"),
-        query=section.text("query"),
-        path=path,
-        date_column=section.text("date_column"),
-        date_format=DatePattern(section.text("date_format", COMPACT.pattern)),
-        format=file_format,
-        options=options,
-        schema=section.text("schema"),
-        skip_rows=int(section.number("skip_rows", 0, most=1000, whole=True)),
-        empty_strings=section.flag("empty_strings"),
-        success_file=section.text("success_file"),
-        live=section.flag("live"),
-    )
-
-
-def _reader_options(values: Any) -> dict[str, str]:
-    section = Section(values, "source.options", None)
-    options: dict[str, str] = {}
-    for key in section.values:
-        name, value = str(key).lower(), section.as_written(key)
-        if options.setdefault(name, value) != value:
-            raise ConfigError(f"source.options has {key!r} twice (letter case does not count).")
-        if name in ("sep", "delimiter", "comment") and not value:
-            raise ConfigError(f'source.options.{key} is empty. Put quotes around a sign such as "|" or "#".')
-        if name in ("header", "multiline", "recursivefilelookup") and section.has(key):
-            options[name] = str(section.flag(key)).lower()
-    if "locale" in options:  # Java takes de_DE for no language at all
-        options["locale"] = options["locale"].replace("_", "-")
-    return options
 
 
 def _validity(values: Any) -> Validity:

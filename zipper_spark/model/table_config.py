@@ -12,6 +12,16 @@ from zipper_spark.model.validity import Validity
 
 
 @dataclass(frozen=True)
+class JdbcConfig:
+    url: str
+    table: str = ""
+    query: str = ""
+    user: str = ""
+    password_env: str = ""  # the name of an environment variable
+    options: Mapping[str, str] = field(default_factory=dict)  # as written, since drivers mind the letter case
+
+
+@dataclass(frozen=True)
 class SourceConfig:
     table: str = ""
     query: str = ""
@@ -25,6 +35,7 @@ class SourceConfig:
     empty_strings: bool = False
     success_file: str = ""
     live: bool = False
+    jdbc: JdbcConfig | None = None
 
 
 @dataclass(frozen=True)

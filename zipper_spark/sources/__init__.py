@@ -9,6 +9,7 @@ from pyspark.sql import SparkSession
 
 from zipper_spark.errors import ConfigError, SourceError
 from zipper_spark.model.table_config import SourceConfig, TableConfig
+from zipper_spark.sources.databases import read_database
 from zipper_spark.sources.delivery import Delivery
 from zipper_spark.sources.key_files import read_keys as read_keys
 from zipper_spark.sources.paths import read_paths
@@ -19,7 +20,9 @@ FEW_DAYS = 14
 
 def source_of(config: TableConfig) -> SourceConfig:
     if config.source is None:
-        raise ConfigError(f"The configuration of {config.table} needs a `source` with a table, a query or a path.")
+        raise ConfigError(
+            f"The configuration of {config.table} needs a `source` with a table, a query, a path or `jdbc`."
+        )
     return config.source
 
 
@@ -33,7 +36,8 @@ def read_day(spark: SparkSession, config: TableConfig, day: dt.date) -> Delivery
             what = f"There is no data file at {source.path.replace('{date}', written)}"
         elif source.path:
             what = f"{source.path} has no rows with {source.date_column} = {written}"
-        raise SourceError(f"{what}. Nothing was changed. Has the day arrived, and is source.date_format right?")
+        doubt = "Has the day arrived, and is source.date_format right?" if is_dated(source) else "Is the path right?"
+        raise SourceError(f"{what}. Nothing was changed. {doubt}")
     return deliveries[0]
 
 
@@ -42,6 +46,8 @@ def is_dated(source: SourceConfig) -> bool:
 
 
 def require_dated(config: TableConfig) -> None:
+    if source_of(config).jdbc:
+        raise ConfigError("A backfill needs a dated source, and source.jdbc shows only the present.")
     if not is_dated(source_of(config)):
         raise ConfigError(
             "A backfill needs a dated source: set source.date_column, or put {date} in its path or query."
@@ -62,6 +68,8 @@ def look_for_days(spark: SparkSession, config: TableConfig, dates: Sequence[dt.d
 
 def _read(spark: SparkSession, config: TableConfig, dates: Sequence[dt.date], lacking: Lacking) -> list[Delivery]:
     source = source_of(config)
+    if source.jdbc:
+        return [read_database(spark, source, source.jdbc, day) for day in dates]
     if source.path:
         return read_paths(spark, source, config.keys, dates)
     return read_table(spark, source, dates, lacking)

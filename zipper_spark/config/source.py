@@ -1,0 +1,105 @@
+"""The keys under `source`."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+from zipper_spark.config.section import Section
+from zipper_spark.errors import ConfigError
+from zipper_spark.model.dates import COMPACT, DatePattern
+from zipper_spark.model.table_config import JdbcConfig, SourceConfig
+
+FILE_FORMATS = ("csv", "parquet", "orc", "json")
+_EXTENSIONS = {**{name: name for name in FILE_FORMATS}, "tsv": "csv", "jsonl": "json", "ndjson": "json"}
+_SOURCE_KEYS = [
+    *("table", "query", "path", "jdbc", "date_column", "date_format", "live"),
+    *("format", "options", "schema", "skip_rows", "empty_strings", "success_file"),
+]
+_JDBC_KEYS = ["url", "table", "query", "user", "password_env", "options"]
+# password=… among the parameters, user:password@host, and Oracle's user/password@host
+_PASSWORD_IN_URL = re.compile(r"[?&;:(,](password|pwd)=|//[^/?;@]*:[^/?;@]*@|:\w+/[^/@]+@", re.IGNORECASE)
+
+
+def read_source(values: Any) -> SourceConfig:
+    section = Section(values, "source", _SOURCE_KEYS)
+    if sum(bool(section.text(key)) for key in ("table", "query", "path")) + section.has("jdbc") != 1:
+        raise ConfigError("source needs exactly one of `table`, `query`, `path` and `jdbc`.")
+    path = section.text("path")
+    for key in ("format", "options", "schema", "skip_rows", "empty_strings", "success_file"):
+        if section.has(key) and not path:
+            raise ConfigError(f"source.{key} goes with source.path only.")
+    options = _reader_options(section.values.get("options"))
+    extensions = [part for part in path.lower().rsplit("/", 1)[-1].split(".")[1:] if part in _EXTENSIONS]
+    file_format = section.choice("format", FILE_FORMATS, _EXTENSIONS[extensions[-1]] if extensions else "")
+    if path and not file_format:
+        raise ConfigError(f"The extension of {path} names no format. Set source.format: {' | '.join(FILE_FORMATS)}.")
+    if "tsv" in extensions and "delimiter" not in options:
+        options.setdefault("sep", "\t")
+    if section.flag("empty_strings") and file_format != "csv":
+        raise ConfigError("source.empty_strings is for CSV. The other formats tell an empty string from NULL.")
+    if "/" in section.text("success_file"):
+        raise ConfigError("source.success_file is the name of a file in the day's directory, such as _SUCCESS.")
+    return SourceConfig(
+        table=section.text("table"),
+        query=section.text("query"),
+        path=path,
+        date_column=section.text("date_column"),
+        date_format=DatePattern(section.text("date_format", COMPACT.pattern)),
+        format=file_format,
+        options=options,
+        schema=section.text("schema"),
+        skip_rows=int(section.number("skip_rows", 0, most=1000, whole=True)),
+        empty_strings=section.flag("empty_strings"),
+        success_file=section.text("success_file"),
+        live=section.flag("live") or section.has("jdbc"),
+        jdbc=_jdbc(section.values["jdbc"], section) if section.has("jdbc") else None,
+    )
+
+
+def _reader_options(values: Any) -> dict[str, str]:
+    section = Section(values, "source.options", None)
+    options: dict[str, str] = {}
+    for key in section.values:
+        name, value = str(key).lower(), section.as_written(key)
+        if options.setdefault(name, value) != value:
+            raise ConfigError(f"source.options has {key!r} twice (letter case does not count).")
+        if name in ("sep", "delimiter", "comment") and not value:
+            raise ConfigError(f'source.options.{key} is empty. Put quotes around a sign such as "|" or "#".')
+        if name in ("header", "multiline", "recursivefilelookup") and section.has(key):
+            options[name] = str(section.flag(key)).lower()
+    if "locale" in options:  # Java takes de_DE for no language at all
+        options["locale"] = options["locale"].replace("_", "-")
+    return options
+
+
+def _jdbc(values: Any, source: Section) -> JdbcConfig:
+    """No message shows a value, which might be a password."""
+    section = Section(values, "source.jdbc", [*_JDBC_KEYS, "password"])
+    given = Section(section.values.get("options"), "source.jdbc.options", None)
+    options = {str(key): given.text(key) for key in given.values if given.has(key)}
+    names = {name.lower() for name in options}
+    if section.has("password") or names & {"password", "pwd"} or _PASSWORD_IN_URL.search(section.text("url")):
+        raise ConfigError(
+            "source.jdbc holds a password, which would reach logs and messages. Put it in an environment variable, "
+            "and name that variable in source.jdbc.password_env."
+        )
+    if not section.text("url").startswith("jdbc:"):
+        raise ConfigError("source.jdbc.url must begin with jdbc:, as in jdbc:postgresql://host:5432/database.")
+    if bool(section.text("table")) == bool(section.text("query")):
+        raise ConfigError("source.jdbc needs exactly one of `table` and `query`.")
+    if misplaced := names & {"url", "dbtable", "query", "user"}:
+        raise ConfigError(f"source.jdbc.options has {min(misplaced)!r}. Use url, table, query and user in source.jdbc.")
+    if source.text("date_column") or (source.has("live") and not source.flag("live")):
+        raise ConfigError(
+            "source.jdbc shows only the present, so it is always `live` and has no `date_column`. "
+            "If these come from an extended file, set them to null."
+        )
+    return JdbcConfig(
+        url=section.text("url"),
+        table=section.text("table"),
+        query=section.text("query"),
+        user=section.text("user"),
+        password_env=section.text("password_env"),
+        options=options,
+    )
