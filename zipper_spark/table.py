@@ -4,36 +4,40 @@ from __future__ import annotations
 
 import datetime as dt
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 
 from pyspark.sql import DataFrame, SparkSession
 
 from zipper_spark import sources
 from zipper_spark.adoption.adopt import adopt
+from zipper_spark.adoption.advice import with_last_date
 from zipper_spark.config import ConfigLike, load_config
 from zipper_spark.core import differences, queries
 from zipper_spark.core.chosen_keys import ChosenKeys
 from zipper_spark.core.layout import Layout, layout_of
 from zipper_spark.core.point_in_time import JoinColumns, join_as_of
-from zipper_spark.errors import SourceError, ZipperError
+from zipper_spark.errors import SourceError, TableStateError
 from zipper_spark.formats import registry
 from zipper_spark.formats.interface import StoredTable
 from zipper_spark.model.dates import COMPACT, DateLike, require_backfill_range, to_date
 from zipper_spark.model.schema import Schema
 from zipper_spark.model.table_config import ChangesConfig, TableConfig
 from zipper_spark.operations import verify
-from zipper_spark.operations.failures import as_refusal
+from zipper_spark.operations.failures import recognising_refusals
 from zipper_spark.operations.forget import forget
-from zipper_spark.operations.from_source import note_gap_before, run_date, run_range
-from zipper_spark.operations.load import loading
+from zipper_spark.operations.from_source import run_date, run_delivery, run_range
+from zipper_spark.operations.load import Load, loading
+from zipper_spark.operations.restarts import Result, with_restarts
 from zipper_spark.operations.rollback import rollback
 from zipper_spark.operations.status import status
 from zipper_spark.operations.views import create_views
 from zipper_spark.report.page import render
 from zipper_spark.results import Finding, RunResult, Status
 from zipper_spark.sources.delivery import Delivery, dated, dates_in, find_column, without_column
-from zipper_spark.spark import sql
+from zipper_spark.spark import dialects, sql
+from zipper_spark.spark.outages import recognising_outages
 from zipper_spark.spark.settings import run_settings
 
 
@@ -53,17 +57,13 @@ class ZipperTable:
     def load(self, df: DataFrame, date: DateLike, force: bool = False, dry_run: bool = False) -> RunResult:
         """Set the state of one date, new or old, from its snapshot."""
         delivery = self._delivery(df, date)
-        with self._operation() as table, loading(table, "load", None, force, dry_run) as load:
-            note_gap_before(load, delivery.dates[0])
-            return load.run([delivery])
+        return self._load("load", None, force, dry_run, lambda load: run_delivery(load, delivery))
 
     def load_changes(self, df: DataFrame, date: DateLike, dry_run: bool = False, force: bool = False) -> RunResult:
         """Apply a day's events to the previous loaded date's state."""
         delivery = self._delivery(df, date)
         changes = self.config.changes or ChangesConfig()
-        with self._operation() as table, loading(table, "load_changes", changes, force, dry_run) as load:
-            note_gap_before(load, delivery.dates[0])
-            return load.run([delivery])
+        return self._load("load_changes", changes, force, dry_run, lambda load: run_delivery(load, delivery))
 
     def backfill(
         self,
@@ -75,23 +75,21 @@ class ZipperTable:
     ) -> RunResult:
         """Load many dates in one pass and one commit: those in `df`, or those listed, with or without rows."""
         listed = None if dates is None else sorted(set(map(self._date, dates)))
-        with self._operation() as table:
+        with self._operation():
             field = find_column(df, date_column)
             spellings = dates_in(df, field, self.config.source.date_format if self.config.source else COMPACT)
             wanted = sorted(set(spellings.values())) if listed is None else listed
             if not wanted:
                 raise SourceError("The backfill has no dates: the input has no rows, or `dates` is empty.")
             require_backfill_range(wanted[0], wanted[-1])
-            with loading(table, "backfill", self.config.changes, force, dry_run) as load:
-                note_gap_before(load, wanted[0])
-                return load.run([dated(df, field, spellings, wanted)])
+            delivery = dated(df, field, spellings, wanted)
+        return self._load("backfill", self.config.changes, force, dry_run, lambda load: run_delivery(load, delivery))
 
     def run(self, date: DateLike, force: bool = False, dry_run: bool = False, catch_up: bool = False) -> RunResult:
         """Load one date from the configured source. `catch_up` adds the missed dates since the last loaded one."""
         day, changes = self._date(date), self.config.changes
         operation = "load_changes" if changes else "load"
-        with self._operation() as table, loading(table, operation, changes, force, dry_run) as load:
-            return run_date(load, day, catch_up)
+        return self._load(operation, changes, force, dry_run, lambda load: run_date(load, day, catch_up))
 
     def run_backfill(
         self, first: DateLike, last: DateLike, skip: Iterable[DateLike] = (), force: bool = False, dry_run: bool = False
@@ -99,27 +97,26 @@ class ZipperTable:
         """Backfill a range from the configured source. Snapshots that it lacks are left unloaded."""
         start, end, skipped = self._date(first), self._date(last), set(map(to_date, skip))
         require_backfill_range(start, end)
-        with self._operation() as table, loading(table, "backfill", self.config.changes, force, dry_run) as load:
-            return run_range(load, start, end, skipped)
+        changes = self.config.changes
+        return self._load("backfill", changes, force, dry_run, lambda load: run_range(load, start, end, skipped))
 
     def rollback(self, date: DateLike, dry_run: bool = False) -> RunResult:
         """Drop the loaded dates from `date` on."""
         day = self._date(date)
-        with self._operation() as table:
-            return rollback(table, day, dry_run)
+        return self._restartable(lambda table: rollback(table, day, dry_run))
 
     def adopt(self, last_date: DateLike, dates: Iterable[DateLike] | None = None, dry_run: bool = False) -> RunResult:
         """Take over an existing table in place. All days up to `last_date` count as loaded, or those listed."""
         last, listed = self._date(last_date), None if dates is None else sorted(map(self._date, dates))
-        with self._operation() as table:
-            return adopt(table, last, listed, dry_run)
+        return self._restartable(lambda table: adopt(table, last, listed, dry_run))
 
     def forget(self, keys: ChosenKeys | str | os.PathLike[str], dry_run: bool = False) -> RunResult:
         """Erase keys from all history: a list such as [{"id": 7}], a DataFrame, or the path of a CSV file."""
-        with self._operation() as table:
-            if isinstance(keys, (str, os.PathLike)):
-                keys = sources.read_keys(self.spark, self.config, os.fspath(keys))
-            return forget(table, keys, dry_run)
+        if isinstance(keys, (str, os.PathLike)):
+            path = os.fspath(keys)
+            return self._restartable(lambda t: forget(t, sources.read_keys(self.spark, self.config, path), dry_run))
+        chosen = keys if isinstance(keys, DataFrame) else list(keys)  # a second attempt reads them again
+        return self._restartable(lambda table: forget(table, chosen, dry_run))
 
     def history(self) -> DataFrame:
         """Every version, as stored: the data columns, then start and end."""
@@ -169,10 +166,14 @@ class ZipperTable:
         daily: str | None = None,
         date_column: str | None = None,
         dry_run: bool = False,
+        dialect: str = "spark",
     ) -> dict[str, str]:
-        """Create SQL views of the current rows and of each day's snapshot. Returns their names and statements."""
+        """Create SQL views of the current rows and of each day's snapshot. Returns their names and statements.
+
+        With the dialect `hive` or `trino` it creates nothing: run the statements in that engine.
+        """
         with self._operation() as table:
-            return create_views(table, current, daily, date_column, dry_run)
+            return create_views(table, current, daily, date_column, dry_run, dialects.named(dialect))
 
     def report(self, keys: ChosenKeys | None = None) -> str:
         """One self-contained HTML page about the history, with the timelines of `keys`."""
@@ -197,7 +198,8 @@ class ZipperTable:
         since: DateLike | None = None,
     ) -> list[Finding]:
         """The table's faults, if any. It also compares `date` with the source, and the history with `against`."""
-        with self._operation() as table:
+
+        def check(table: StoredTable) -> list[Finding]:
             stored = table.fresh_rows()
             layout = self._layout(stored)
             findings = verify.check_versions(stored, layout) + verify.check_ledger(table, layout)
@@ -206,7 +208,9 @@ class ZipperTable:
                 findings += verify.check_source(table, delivery, self._date(date), self.config.changes)
             if against is not None:
                 findings += verify.check_other_table(table, layout, against, None if since is None else to_date(since))
-        return [finding for finding in findings if finding.is_fault or warnings]
+            return [replace(finding, message=with_last_date(finding.message, table)) for finding in findings]
+
+        return [finding for finding in self._restartable(check) if finding.is_fault or warnings]
 
     def _date(self, date: DateLike) -> dt.date:
         return self.config.validity.business_date(date)
@@ -220,16 +224,30 @@ class ZipperTable:
         columns = Schema(stored.schema).without(column.name for column in self.config.managed_columns)
         return layout_of(columns, self.config)
 
+    def _load(
+        self, name: str, changes: ChangesConfig | None, force: bool, dry_run: bool, steps: Callable[[Load], RunResult]
+    ) -> RunResult:
+        def operation(table: StoredTable) -> RunResult:
+            with loading(table, name, changes, force, dry_run) as load:
+                return steps(load)
+
+        return self._restartable(operation)
+
+    def _restartable(self, operation: Callable[[StoredTable], Result]) -> Result:
+        def attempt() -> Result:
+            with self._operation() as table:
+                return operation(table)
+
+        return with_restarts(attempt, self.config.table)
+
     @contextmanager
     def _operation(self) -> Iterator[StoredTable]:
         table_format = registry.named(self.config.format)
         table = table_format.open_table(self.spark, self.config)
-        with run_settings(self.spark, table_format.session_settings):
+        with run_settings(self.spark, table_format.session_settings), recognising_outages():
             try:
-                yield table
-            except ZipperError:
-                raise
-            except Exception as error:
-                if refusal := as_refusal(error, table):
-                    raise refusal from error
+                with recognising_refusals(table):
+                    yield table
+            except TableStateError as error:
+                error.args = (with_last_date(str(error), table),)
                 raise

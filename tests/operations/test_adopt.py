@@ -99,7 +99,7 @@ def test_init_says_what_one_day_cannot_tell(spark, tmp_path):
 @pytest.mark.parametrize(
     ("storage", "cause"),
     [
-        ("STORED AS PARQUET", "not by edate alone"),
+        ("STORED AS PARQUET", "has no partitions"),
         ("STORED AS TEXTFILE PARTITIONED BY (edate)", "neither Parquet nor ORC"),
         ("STORED AS ORC PARTITIONED BY (edate) CLUSTERED BY (id) INTO 2 BUCKETS", "bucketed"),
         ("STORED AS ORC PARTITIONED BY (edate) TBLPROPERTIES ('transactional' = 'true')", "transactional"),

@@ -64,7 +64,8 @@ def _history(table: str, table_format: str, found: Survey) -> list[str]:
     intervals = {"closed": "a version replaced on D ends on D-1", "half_open": "a version replaced on D ends on D"}
     unknown = "closed if " + ", half_open if ".join(intervals.values())
     lines = [
-        f"# Next: zipper-spark adopt THIS_FILE --last-date D (the last loaded date:{found.last_change} or later).",
+        f"# Next: `zipper-spark adopt CONFIG --last-date {found.last_change or 'D'}`, or with a later date if one "
+        "was loaded.",
         _line("table", table),
         _line("format", table_format),
         _line("keys", found.keys, "the columns that identify a row"),

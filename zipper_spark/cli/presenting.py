@@ -13,7 +13,7 @@ from zipper_spark.cli.group import DATE, Job, command, config_argument, dry_run_
 from zipper_spark.cli.keys import Pairs, key_option, whole_keys
 from zipper_spark.cli.rows import output_options, print_rows
 from zipper_spark.core.display import matching
-from zipper_spark.spark import sql
+from zipper_spark.spark import dialects, sql
 from zipper_spark.spark.settings import run_settings
 
 
@@ -36,11 +36,18 @@ def diff(job: Job, config: str, first: dt.date, second: dt.date, keys: Pairs, **
 @click.option("--current", metavar="NAME", help="The view of the current rows.  [default: TABLE_current]")
 @click.option("--daily", metavar="NAME", help="The view of every day's snapshot.  [default: TABLE_daily]")
 @click.option("--date-column", metavar="NAME", help="The daily view's.  [default: source.date_column, or dt]")
+@click.option(
+    "--dialect",
+    type=click.Choice(list(dialects.BY_ENGINE), case_sensitive=False),
+    default=dialects.SPARK.engine,
+    help="hive or trino: create nothing, and print the statements to run in that engine.",
+)
 @dry_run_option
 @json_option
-def views(job: Job, config: str, dry_run: bool, as_json: bool, **names: str | None) -> None:
+def views(job: Job, config: str, dialect: str, dry_run: bool, as_json: bool, **names: str | None) -> None:
     """Create SQL views of the current rows and of each day's snapshot."""
-    statements = job.table(config).views(dry_run=dry_run, **names)
+    dry_run = dry_run or dialect != dialects.SPARK.engine
+    statements = job.table(config).views(dry_run=dry_run, dialect=dialect, **names)
     if as_json:
         output.print_json({"views": statements, "dry_run": dry_run})
     else:

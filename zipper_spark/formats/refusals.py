@@ -24,7 +24,8 @@ def table_is_gone(config: TableConfig) -> TableStateError:
 def not_adopted(config: TableConfig) -> TableStateError:
     return TableStateError(
         f"{config.table} exists, but has no ledger of runs. To take it over in place, run "
-        "`zipper-spark adopt CONFIG --last-date D`, where D is the last date that was loaded into it. "
+        "`zipper-spark adopt CONFIG --last-date D`. The date must be the last one that was loaded into it, which "
+        "may be later than its last change. "
         f"`zipper-spark init {config.table}` works out its `validity`."
     )
 

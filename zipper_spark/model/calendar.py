@@ -10,6 +10,8 @@ from typing import NamedTuple
 from zipper_spark.errors import OutOfOrderError
 from zipper_spark.model.dates import as_ranges, describe
 
+_ABOUT_A_YEAR = dt.timedelta(days=300)
+
 
 class Day(NamedTuple):
     columns: frozenset[str]  # that its input had, in lower case
@@ -62,10 +64,24 @@ class Calendar:
             cause = f"A batch builds on the day before, so {day} cannot be loaded behind {following}."
         else:
             cause = f"{day} cannot be loaded: the next loaded date, {following}, is a batch that builds on it."
-        if partial and (self.keeps_snapshots or all(self.loaded[date].partial for date in later)):
+        if advice := mistyped_date_advice(day, later):
+            fix = advice
+        elif partial and (self.keeps_snapshots or all(self.loaded[date].partial for date in later)):
             last = max(later[-1], self.dates[-1])
             fix = f"Replay the batches: `zipper-spark backfill CONFIG --from {self.dates[0]} --to {last}`."
         else:
             reload = describe(as_ranges([*later, *(date for date in self.dates if date >= day)]))
             fix = f"Run `zipper-spark rollback CONFIG --date {day}`, then load these dates in order: {reload}."
         raise OutOfOrderError(f"{cause} Nothing was changed. {fix}")
+
+
+def mistyped_date_advice(day: dt.date, loaded: Iterable[dt.date]) -> str:
+    """For a run on `day`, if a later loaded date looks like a mistyped year: far from the rest, and in the future."""
+    in_turn = [day, *sorted(date for date in loaded if date > day)]
+    for before, date in zip(in_turn, in_turn[1:]):
+        if date - before >= _ABOUT_A_YEAR and date > dt.date.today():
+            return (
+                f"{date} is loaded, and lies in the future. If its year was mistyped, run "
+                f"`zipper-spark rollback CONFIG --date {date}`, and then load {day} again."
+            )
+    return ""

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from pyspark.errors import AnalysisException
 
@@ -11,6 +13,7 @@ from zipper_spark.formats import refusals
 from zipper_spark.formats.interface import StoredTable
 from zipper_spark.spark import jvm
 from zipper_spark.spark.files import from_uri
+from zipper_spark.spark.outages import full_text
 
 _UNREADABLE = re.compile(
     r"FAILED_READ_FILE|CANNOT_READ_FILE_FOOTER|FileNotFoundException|Encountered error while reading file|"
@@ -20,11 +23,21 @@ _UNREADABLE = re.compile(
 )
 
 
-def as_refusal(error: Exception, table: StoredTable) -> ZipperError | None:
-    """For an error that is not ours. None if it is unexpected."""
+@contextmanager
+def recognising_refusals(table: StoredTable) -> Iterator[None]:
+    try:
+        yield
+    except ZipperError:
+        raise
+    except Exception as error:
+        if refusal := _as_refusal(error, table):
+            raise refusal from error
+        raise
+
+
+def _as_refusal(error: Exception, table: StoredTable) -> ZipperError | None:
     message = str(error)
-    java_trace = getattr(error, "_stackTrace", None) or getattr(error, "stackTrace", "")
-    if "XSDB6" in f"{message}{java_trace}":  # Derby's code for a database that is open elsewhere
+    if "XSDB6" in full_text(error):  # Derby's code for a database that is open elsewhere
         return ConcurrentRunError("Another process is using the embedded metastore. Retry when it has finished.")
     if not _UNREADABLE.search(message):
         return _bad_value(error)

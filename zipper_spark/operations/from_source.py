@@ -1,4 +1,4 @@
-"""Which dates `run` and `backfill` take from the configured source."""
+"""Which dates `run` and `backfill` take from the configured source, and what is said of missed nights."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from zipper_spark import sources
 from zipper_spark.errors import SourceError
+from zipper_spark.model.calendar import mistyped_date_advice
 from zipper_spark.model.dates import ONE_DAY, as_ranges, days_between, describe, require_backfill_range
 from zipper_spark.operations.load import Load
 from zipper_spark.results import RunResult
@@ -19,8 +20,7 @@ def run_date(load: Load, day: dt.date, catch_up: bool) -> RunResult:
     if not _without_kept_snapshots(load, [day]):
         return _nothing_loaded(load)
     delivery = sources.read_day(load.spark, load.config, day)
-    is_catching_up = catch_up and not load.is_partial  # batches catch up in any case
-    missed = _missed_snapshots(load, day) if is_catching_up else _missed_batches(load, day, skipped=())
+    missed = _missed_nights(load, day) if catch_up or load.is_partial else []
     return load.run([*missed, delivery], keeps_snapshots=load.changes is not None)
 
 
@@ -40,24 +40,25 @@ def run_range(load: Load, first: dt.date, last: dt.date, skipped: Collection[dt.
             f"The change log lacks {describe(missing)}, and later batches build on each day. Nothing was "
             "changed. Restore it or, if nothing happened on a date, name that date with --skip."
         )
-    result = load.run([*_missed_batches(load, first, skipped), *deliveries], keeps_snapshots=load.changes is not None)
+    missed = _missed_nights(load, first, skipped) if load.is_partial else []
+    result = load.run([*missed, *deliveries], keeps_snapshots=load.changes is not None)
     return replace(result, missing_dates=missing)
 
 
-def note_gap_before(load: Load, day: dt.date) -> None:
-    """For a batch whose forerunners cannot be looked for."""
-    if load.is_partial and (gap := _gap_before(load, day)):
-        load.notes.append(
-            f"No batch was loaded for {describe(as_ranges(gap))}. If there are any, replay from {gap[0]}."
-        )
+def run_delivery(load: Load, delivery: Delivery) -> RunResult:
+    """The caller has read the input, so missed batches cannot be looked for."""
+    if load.is_partial and (gap := _gap_before(load, delivery.dates[0])):
+        load.notes.append(_lacking_note(load, gap, was_searched=False))
+    return load.run([delivery])
 
 
 def _check_older_date(load: Load, day: dt.date) -> None:
     source, last = sources.source_of(load.config), load.last_date or day
     if day < last and source.live:
+        advice = mistyped_date_advice(day, load.transaction.whole_state.days)
         raise SourceError(
             f"The source is `live`, so it shows the present and not {day}, which is before the last loaded date, "
-            f"{last}. Nothing was changed. To correct {day}, load it from a source that has that day."
+            f"{last}. Nothing was changed. {advice or f'To correct {day}, load it from a source that has that day.'}"
         )
     if day < last and not sources.is_dated(source):
         load.notes.append(
@@ -80,35 +81,29 @@ def _without_kept_snapshots(load: Load, dates: Sequence[dt.date]) -> list[dt.dat
     return [day for day in dates if day not in kept]
 
 
-def _missed_batches(load: Load, day: dt.date, skipped: Collection[dt.date]) -> list[Delivery]:
-    """Each batch builds on the one before, so those of missed nights are taken in first."""
-    if not load.is_partial:
-        return []
-    if not sources.is_dated(sources.source_of(load.config)):
-        note_gap_before(load, day)
-        return []
+def _missed_nights(load: Load, day: dt.date, skipped: Collection[dt.date] = ()) -> list[Delivery]:
+    """What the source has between the last loaded date and `day`."""
     gap = [date for date in _gap_before(load, day) if date not in skipped]
-    deliveries = sources.look_for_days(load.spark, load.config, gap)
-    found = _dates_of(deliveries)
-    if found:
-        load.notes.append(f"The batch of {describe(as_ranges(found))} was not loaded yet, and is taken in first.")
-    if lacking := [date for date in gap if date not in found]:
-        load.notes.append(
-            f"The source has no batch for {describe(as_ranges(lacking))}. If one comes later, replay from its date."
-        )
-    return deliveries
-
-
-def _missed_snapshots(load: Load, day: dt.date) -> list[Delivery]:
-    gap, is_dated = _gap_before(load, day), sources.is_dated(sources.source_of(load.config))
+    is_dated = sources.is_dated(sources.source_of(load.config))
     deliveries = sources.look_for_days(load.spark, load.config, gap) if is_dated else []
     found = _dates_of(deliveries)
-    if found:
+    if found and load.is_partial:
+        load.notes.append(f"The batch of {describe(as_ranges(found))} was not loaded yet, and is taken in first.")
+    elif found:
         load.notes.append(f"Caught up on {describe(as_ranges(found))}.")
     if lacking := [date for date in gap if date not in found]:
-        cause = "has no snapshot for them" if is_dated else "has no dates"
-        load.notes.append(f"These dates stay unloaded, because the source {cause}: {describe(as_ranges(lacking))}.")
+        load.notes.append(_lacking_note(load, lacking, was_searched=is_dated))
     return deliveries
+
+
+def _lacking_note(load: Load, lacking: Sequence[dt.date], was_searched: bool) -> str:
+    dates = describe(as_ranges(lacking))
+    if not load.is_partial:
+        cause = "has no snapshot for them" if was_searched else "has no dates"
+        return f"These dates stay unloaded, because the source {cause}: {dates}."
+    if was_searched:
+        return f"The source has no batch for {dates}. If one comes later, replay from its date."
+    return f"No batch was loaded for {dates}. If there are any, replay from {lacking[0]}."
 
 
 def _gap_before(load: Load, day: dt.date) -> list[dt.date]:

@@ -14,7 +14,7 @@ from zipper_spark.core.limits import require_within
 from zipper_spark.formats.interface import StoredTable, Transaction
 from zipper_spark.ledger.entry import Entry
 from zipper_spark.ledger.state import State
-from zipper_spark.model.calendar import Calendar
+from zipper_spark.model.calendar import Calendar, mistyped_date_advice
 from zipper_spark.model.dates import as_ranges, describe
 from zipper_spark.model.table_config import ChangesConfig
 from zipper_spark.operations.commit import commit
@@ -97,6 +97,8 @@ class Load:
             for name in sorted(set().union(*delivery.absent.values())):
                 days = describe(as_ranges(day for day, names in delivery.absent.items() if name in names))
                 self.notes.append(f"No record for {days} has the field {name!r}, so it is NULL.")
+        if advice := mistyped_date_advice(calendar.dates[-1], calendar.loaded):
+            self.notes.append(advice)
         replaced = [day for day in calendar.dates if day in calendar.loaded and not calendar.loaded[day].partial]
         if self.is_partial and replaced:
             self.notes.append(f"The whole state of {describe(as_ranges(replaced))} is replaced by that date's batch.")

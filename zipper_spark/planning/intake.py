@@ -145,7 +145,7 @@ def _conflict(winners: DataFrame, tied: list[tuple[str, int]], given: Input, con
     elif config.latest_by:
         what, fix = "differing rows that tie on `latest_by`", "Add a column to `latest_by`"
     else:
-        what, fix = "differing rows", "Add a column to `keys`, set `latest_by`"
+        what, fix = "differing rows", "Set `latest_by` (or, before the first load, add a column to `keys`)"
     return DuplicateKeyError(
         f"The input for {day} has {what} for {keys:,} key(s), for example {samples}.{also} Nothing was changed. "
         f"{fix}, or remove the extra rows at the source."

@@ -1,0 +1,32 @@
+"""Putting the real date into a message that suggests `adopt`."""
+
+from __future__ import annotations
+
+import datetime as dt
+from contextlib import suppress
+
+from zipper_spark.core.layout import layout_of
+from zipper_spark.formats.interface import StoredTable
+from zipper_spark.model.dates import to_date
+
+_PLACEHOLDER = "CONFIG --last-date D`"
+
+
+def with_last_date(message: str, table: StoredTable) -> str:
+    """The earliest date that `adopt` accepts, and that drops no loaded date."""
+    dates = _known_dates(table) if _PLACEHOLDER in message else []
+    if not dates:
+        return message
+    return message.replace(_PLACEHOLDER, f"CONFIG --last-date {max(dates)}`")
+
+
+def _known_dates(table: StoredTable) -> list[dt.date]:
+    """The table is in trouble already, so either look may fail."""
+    dates: list[dt.date] = []
+    with suppress(Exception):
+        dates += table.ledger.entry(table.ledger.last_seq()).head.days
+    with suppress(Exception):
+        layout = layout_of(table.data_columns(), table.config)
+        (last,) = layout.pack_versions(table.fresh_rows()).selectExpr(f"max({layout.last_change})").collect()[0]
+        dates.append(to_date(last))
+    return dates
