@@ -64,7 +64,7 @@ def test_one_failure_does_not_stop_the_rest(zipper, tmp_path):
 def test_usage_mistakes_exit_2_before_spark_starts(line, cause, monkeypatch, tmp_path):
     write_config(tmp_path, "t")
     monkeypatch.chdir(tmp_path)
-    monkeypatch.delattr("zipper_spark.cli.group.Job.spark")
+    monkeypatch.delattr("zipper_spark.cli.job.Job.spark")
     result = CliRunner().invoke(cli, line)
     assert result.exit_code == 2
     assert cause in result.output

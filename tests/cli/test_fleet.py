@@ -30,7 +30,7 @@ def conf(tmp_path, monkeypatch):
 
 @pytest.fixture
 def without_spark(conf, monkeypatch):
-    monkeypatch.delattr("zipper_spark.cli.group.Job.spark")
+    monkeypatch.delattr("zipper_spark.cli.job.Job.spark")
 
     def invoke(line, expect=0):
         result = CliRunner().invoke(cli, line)

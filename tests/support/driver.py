@@ -65,7 +65,7 @@ def serve(folder, settings, delta):
     spark = local_session(folder, delta, {**small, **settings})
     spark.sql("SHOW DATABASES").collect()
     print("ready", flush=True)
-    with patch("zipper_spark.cli.group.Job.spark", return_value=spark):
+    with patch("zipper_spark.cli.job.Job.spark", return_value=spark):
         for line in sys.stdin:
             arguments, pause_before = json.loads(line)
             try:

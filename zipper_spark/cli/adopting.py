@@ -10,7 +10,8 @@ import click
 
 from zipper_spark.adoption.draft import draft_config
 from zipper_spark.cli import output
-from zipper_spark.cli.group import DATE, FORMAT, Job, command, config_argument, dry_run_option, json_option
+from zipper_spark.cli.group import DATE, FORMAT, command, config_argument, dry_run_option, json_options
+from zipper_spark.cli.job import Job
 from zipper_spark.errors import ConfigError
 from zipper_spark.model.dates import to_date
 from zipper_spark.model.table_config import TableConfig
@@ -29,6 +30,7 @@ def init(job: Job, table: str, keys: Sequence[str], table_format: str | None, ou
     if out is None:
         click.echo(drafted, nl=False)
         return
+    drafted = output.with_config(drafted, job.arguments_for(str(out).replace("\n", " ")))  # it stands in a comment
     output.write_file(out, drafted)
     for line in drafted.splitlines():
         if line.startswith(("# CHECK", "#   ", "# Next")):
@@ -40,8 +42,8 @@ def init(job: Job, table: str, keys: Sequence[str], table_format: str | None, ou
 @click.option("--last-date", type=DATE, required=True, help="The last date that was loaded into the table.")
 @click.option("--dates", metavar="D,D,...", help="The loaded dates, if not every day up to the last.")
 @dry_run_option
-@json_option
-def adopt(job: Job, config: str, last_date: dt.date, dates: str | None, dry_run: bool, as_json: bool) -> None:
+@json_options
+def adopt(job: Job, config: str, last_date: dt.date, dates: str | None, dry_run: bool) -> None:
     """Accept a table as it stands, moving no data."""
     listed = None if dates is None else [to_date(day) for day in dates.replace(",", " ").split()]
-    output.print_result(job.table(config).adopt(last_date, listed, dry_run), as_json)
+    job.present(job.table(config).adopt(last_date, listed, dry_run), config)

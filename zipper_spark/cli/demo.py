@@ -12,7 +12,8 @@ from pyspark.sql import DataFrame, SparkSession
 
 from zipper_spark.cli import output
 from zipper_spark.cli.demo_data import BUSY_CUSTOMER, MISSING_DAY, customer_snapshots
-from zipper_spark.cli.group import FORMAT, Job, command
+from zipper_spark.cli.group import FORMAT, command
+from zipper_spark.cli.job import Job
 from zipper_spark.cli.rows import print_rows
 from zipper_spark.model.table_config import TableConfig
 from zipper_spark.spark import session, sql

@@ -1,21 +1,20 @@
-"""Doing one command's work on each table of a fleet, and reporting on all of them."""
+"""Reporting on one command's work on each table of a fleet."""
 
 from __future__ import annotations
 
-import sys
 import traceback
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, NoReturn
+from typing import Any
 
 import click
 
 from zipper_spark.cli import output
 from zipper_spark.cli.fleet import Fleet, Member
 from zipper_spark.cli.rows import print_table
+from zipper_spark.cli.workers import Result
 from zipper_spark.errors import ZipperError
-from zipper_spark.model.table_config import TableConfig
-from zipper_spark.table import ZipperTable
+from zipper_spark.spark.outages import recognising_outages
 
 _MOST_SERIOUS_FIRST = [1, 5, 2, 3, 6, 4, 0]  # so that 4 means that a retry can mend everything
 
@@ -27,49 +26,41 @@ class Outcome:
     exit_code: int = 0
 
 
-def on_each_table(fleet: Fleet, work: Callable[[ZipperTable], Outcome], as_json: bool, **shared: Any) -> NoReturn:
-    """`work` prints its own result for people. `shared` goes into each table's JSON."""
-    formats = [config.format for _, config in fleet.ready()]
-    on_each_config(fleet, lambda _, config: work(ZipperTable(fleet.job.spark_for(*formats), config)), as_json, **shared)
+def gather(
+    fleet: Fleet,
+    results: Iterable[tuple[Member, Callable[[], Result]]],
+    present: Callable[[Member, Result], Outcome],
+) -> dict[Member, Outcome]:
+    """`present` prints a result for people. It runs in this thread, so two tables' lines do not mix."""
+    outcomes = {}
+    for member, result in results:
+        try:
+            with recognising_outages():
+                outcomes[member] = present(member, result())
+        except Exception as error:
+            outcomes[member] = _failure(fleet, member, error)
+    return {member: outcomes[member] for member in fleet.members}
 
 
-def on_each_config(
-    fleet: Fleet, work: Callable[[Member, TableConfig], Outcome], as_json: bool, **shared: Any
-) -> NoReturn:
-    def attempt(member: Member) -> Outcome:
-        if member.config and not member.error:
-            try:
-                return work(member, member.config)
-            except Exception as error:
-                if not isinstance(error, ZipperError) and output.may_use_stderr(as_json):
-                    traceback.print_exc()
-                member.error = error
-        return _failure(fleet, member, as_json)
-
-    # Mistakes in the files are reported at once, before Spark starts.
-    in_turn = sorted(enumerate(fleet.members), key=lambda numbered: numbered[1].error is None)
-    by_number = {number: attempt(member) for number, member in in_turn}
-    outcomes = [(member, by_number[number]) for number, member in enumerate(fleet.members)]
-    if as_json:
-        reports = [
-            {"config": member.path, "table": _table(member), **shared, **outcome.values, "exit_code": outcome.exit_code}
-            for member, outcome in outcomes
-        ]
-        output.print_json(reports if fleet.is_many else reports[0])
-    elif fleet.is_many:
+def conclude(fleet: Fleet, outcomes: Mapping[Member, Outcome], **shared: Any) -> int:
+    """Returns the exit code. `shared` goes into each table's JSON."""
+    reports = [
+        {"config": member.path, "table": member.table, **shared, **outcome.values, "exit_code": outcome.exit_code}
+        for member, outcome in outcomes.items()
+    ]
+    if fleet.is_many and not fleet.job.as_json:
         click.echo()
-        lines = [[member.path, _table(member) or "", str(done.exit_code), done.summary] for member, done in outcomes]
+        lines = [[m.path, m.table or "", str(outcome.exit_code), outcome.summary] for m, outcome in outcomes.items()]
         print_table(["config", "table", "exit code", "result"], lines)
-    sys.exit(min((outcome.exit_code for _, outcome in outcomes), key=_MOST_SERIOUS_FIRST.index))
+    fleet.job.hand_over(reports if fleet.is_many else reports[0])
+    return min((outcome.exit_code for outcome in outcomes.values()), key=_MOST_SERIOUS_FIRST.index)
 
 
-def _failure(fleet: Fleet, member: Member, as_json: bool) -> Outcome:
-    assert member.error is not None
+def _failure(fleet: Fleet, member: Member, error: Exception) -> Outcome:
+    as_json = fleet.job.as_json
+    if not isinstance(error, ZipperError) and output.may_use_stderr(as_json):
+        traceback.print_exc()
     arguments = fleet.job.arguments_for(member.path)
-    output.refusal(member.error, as_json, f"{member.path}: " if fleet.is_many else "", arguments)
-    values = output.refusal_values(member.error, arguments)
+    output.refusal(error, as_json, f"{member.path}: " if fleet.is_many else "", arguments)
+    values = output.refusal_values(error, arguments)
     return Outcome(values, values["error"], values["exit_code"])
-
-
-def _table(member: Member) -> str | None:
-    return member.config.table if member.config else None

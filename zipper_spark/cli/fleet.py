@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from typing import NoReturn
 
 import click
 
-from zipper_spark.cli.group import Job
+from zipper_spark.cli.job import Job
 from zipper_spark.config import variables
 from zipper_spark.config.document import Document, read_document
 from zipper_spark.config.reading import checked
@@ -21,7 +22,7 @@ from zipper_spark.model.table_config import TableConfig
 configs_argument = click.argument("configs", metavar="CONFIG...", nargs=-1, required=True)
 
 
-@dataclass
+@dataclass(eq=False)
 class Member:
     """One configuration file. It has a `config` unless it has an `error`, and may have both."""
 
@@ -29,6 +30,14 @@ class Member:
     document: Document = field(default_factory=lambda: Document({}))
     config: TableConfig | None = None
     error: Exception | None = None
+
+    @property
+    def table(self) -> str | None:
+        return self.config.table if self.config else None
+
+    def fail(self) -> NoReturn:
+        assert self.error is not None
+        raise self.error
 
     @contextmanager
     def keeping_refusal(self) -> Iterator[None]:
@@ -48,6 +57,9 @@ class Fleet:
 
     def ready(self) -> list[tuple[Member, TableConfig]]:
         return [(member, member.config) for member in self.members if member.config and not member.error]
+
+    def failures(self) -> list[tuple[Member, Callable[[], NoReturn]]]:
+        return [(member, member.fail) for member in self.members if member.error]
 
     def rivals(self) -> Iterator[list[Member]]:
         """Each group of members that describe one table in different ways."""

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import click
 
-from zipper_spark.cli import output
-from zipper_spark.cli.group import Job, command, config_argument, dry_run_option, json_option
+from zipper_spark.cli.group import command, config_argument, dry_run_option, json_options
+from zipper_spark.cli.job import Job
 from zipper_spark.cli.keys import Pairs, key_option, whole_keys
 
 
@@ -14,9 +14,9 @@ from zipper_spark.cli.keys import Pairs, key_option, whole_keys
 @key_option("A key to erase. May be repeated.")
 @click.option("--keys-file", metavar="FILE", help="A UTF-8 CSV file of keys, with the key columns in its header.")
 @dry_run_option
-@json_option
-def forget(job: Job, config: str, keys: Pairs, keys_file: str | None, dry_run: bool, as_json: bool) -> None:
+@json_options
+def forget(job: Job, config: str, keys: Pairs, keys_file: str | None, dry_run: bool) -> None:
     """Erase keys from all history. It cannot be undone."""
     if bool(keys) == bool(keys_file):
         raise click.UsageError("Give either --key or --keys-file.")
-    output.print_result(job.table(config).forget(keys_file or whole_keys(keys), dry_run), as_json)
+    job.present(job.table(config).forget(keys_file or whole_keys(keys), dry_run), config)

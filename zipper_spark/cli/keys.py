@@ -8,12 +8,13 @@ from typing import Optional
 
 import click
 
+from zipper_spark.cli.group import Function
 from zipper_spark.errors import ConfigError
 
 Pairs = Sequence[tuple[str, Optional[str]]]
 
 
-def key_option(help_text: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+def key_option(help_text: str) -> Callable[[Function], Function]:
     def split(context: click.Context, parameter: click.Parameter, given: Sequence[str]) -> Pairs:
         if any("=" not in pair for pair in given):
             raise click.BadParameter("write it as COLUMN=VALUE, or COLUMN=\\N for NULL")

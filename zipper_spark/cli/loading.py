@@ -9,10 +9,12 @@ from typing import Any
 import click
 
 from zipper_spark.cli import output
-from zipper_spark.cli.each_table import Outcome, on_each_table
-from zipper_spark.cli.fleet import Fleet, configs_argument
-from zipper_spark.cli.group import DATE, Job, command, config_argument, dry_run_option, force_option, json_option
+from zipper_spark.cli.each_table import Outcome, conclude, gather
+from zipper_spark.cli.fleet import Fleet, Member, configs_argument
+from zipper_spark.cli.group import DATE, command, config_argument, dry_run_option, force_option, json_options
+from zipper_spark.cli.job import Job
 from zipper_spark.cli.progress import progress
+from zipper_spark.cli.workers import jobs_option, results
 from zipper_spark.model.dates import require_backfill_range
 from zipper_spark.results import RunResult
 from zipper_spark.sources import source_of
@@ -25,12 +27,13 @@ from zipper_spark.table import ZipperTable
 @click.option("--catch-up", is_flag=True, help="Also load the source's dates between the last loaded one and --date.")
 @force_option
 @dry_run_option
-@json_option
-def run(
-    job: Job, configs: Sequence[str], date: dt.date, catch_up: bool, force: bool, dry_run: bool, as_json: bool
-) -> None:
+@jobs_option
+@json_options
+def run(job: Job, configs: Sequence[str], date: dt.date, catch_up: bool, force: bool, dry_run: bool, jobs: int) -> int:
     """Load one date into each table. One failure does not stop the rest."""
-    _load_each(Fleet(job, configs), date, lambda table: table.run(date, force, dry_run, catch_up), as_json, date=date)
+    return _load_each(
+        Fleet(job, configs), date, lambda table: table.run(date, force, dry_run, catch_up), jobs, date=date
+    )
 
 
 @command("backfill")
@@ -40,7 +43,8 @@ def run(
 @click.option("--skip", type=DATE, multiple=True, help="A date to leave as it is. May be repeated.")
 @force_option
 @dry_run_option
-@json_option
+@jobs_option
+@json_options
 def backfill(
     job: Job,
     configs: Sequence[str],
@@ -49,38 +53,40 @@ def backfill(
     skip: Sequence[dt.date],
     force: bool,
     dry_run: bool,
-    as_json: bool,
-) -> None:
+    jobs: int,
+) -> int:
     """Load a range of dates into each table, in one pass and one commit."""
     require_backfill_range(first, last)
-    _load_each(Fleet(job, configs), last, lambda table: table.run_backfill(first, last, skip, force, dry_run), as_json)
+    fleet = Fleet(job, configs)
+    return _load_each(fleet, last, lambda table: table.run_backfill(first, last, skip, force, dry_run), jobs)
 
 
 @command("rollback")
 @config_argument
 @click.option("--date", type=DATE, required=True, help="The first date to drop.")
 @dry_run_option
-@json_option
-def rollback(job: Job, config: str, date: dt.date, dry_run: bool, as_json: bool) -> None:
+@json_options
+def rollback(job: Job, config: str, date: dt.date, dry_run: bool) -> None:
     """Drop the loaded dates from one date on."""
-    output.print_result(job.table(config).rollback(date, dry_run), as_json)
+    job.present(job.table(config).rollback(date, dry_run), config)
 
 
-def _load_each(
-    fleet: Fleet, last: dt.date, load: Callable[[ZipperTable], RunResult], as_json: bool, **shared: Any
-) -> None:
+def _load_each(fleet: Fleet, last: dt.date, load: Callable[[ZipperTable], RunResult], jobs: int, **shared: Any) -> int:
     for member, config in fleet.ready():
         with member.keeping_refusal():
             source_of(config)
             config.validity.business_date(last)
     fleet.refuse_rivals()
 
-    def work(table: ZipperTable) -> Outcome:
+    def work(table: ZipperTable) -> RunResult:
         with progress(table.spark):
-            result = load(table)
-        if not as_json:
+            return load(table)
+
+    def present(member: Member, result: RunResult) -> Outcome:
+        result = output.with_config_in_notes(result, fleet.job.arguments_for(member.path))
+        if not fleet.job.as_json:
             output.print_result(result)
         notes = f"; {len(result.notes)} note(s)" if result.notes else ""
         return Outcome(output.result_values(result), output.describe_counts(result) + notes)
 
-    on_each_table(fleet, work, as_json, **shared)
+    return conclude(fleet, gather(fleet, results(fleet, work, jobs), present), **shared)

@@ -34,8 +34,8 @@ def plain(value: Any) -> Any:
     return [plain(item) for item in value] if isinstance(value, list) else value
 
 
-def print_json(value: Any) -> None:
-    click.echo(json.dumps(plain(value), ensure_ascii=False, default=str))
+def as_json(value: Any) -> str:
+    return json.dumps(plain(value), ensure_ascii=False, default=str)
 
 
 def write_file(path: Path, content: str) -> None:
@@ -52,17 +52,22 @@ def result_values(result: RunResult) -> dict[str, Any]:
 
 def refusal_values(error: Exception, config: str) -> dict[str, Any]:
     code = getattr(error, "exit_code", 1)
-    return {"status": "failed", "exit_code": code, "error": type(error).__name__, "message": _message(error, config)}
+    message = with_config(str(error), config)
+    return {"status": "failed", "exit_code": code, "error": type(error).__name__, "message": message}
 
 
 def refusal(error: Exception, as_json: bool, subject: str = "", config: str = "CONFIG") -> None:
     if may_use_stderr(as_json):
-        click.echo(f"{subject}{type(error).__name__}: {_message(error, config)}", err=True)
+        click.echo(f"{subject}{type(error).__name__}: {with_config(str(error), config)}", err=True)
 
 
-def _message(error: Exception, config: str) -> str:
+def with_config(message: str, config: str) -> str:
     """The commands that a message suggests get the real arguments, so that they can be pasted."""
-    return re.sub(r"(`zipper-spark \w+) CONFIG\b", lambda found: f"{found[1]} {config}", str(error))
+    return re.sub(r"(`zipper-spark \w+) CONFIG\b", lambda found: f"{found[1]} {config}", message)
+
+
+def with_config_in_notes(result: RunResult, config: str) -> RunResult:
+    return dataclasses.replace(result, notes=[with_config(note, config) for note in result.notes])
 
 
 def describe_counts(result: RunResult) -> str:
@@ -70,10 +75,7 @@ def describe_counts(result: RunResult) -> str:
     return ", ".join(f"{getattr(result, count):,} {count}" for count in shown)
 
 
-def print_result(result: RunResult, as_json: bool = False) -> None:
-    if as_json:
-        print_json(result_values(result))
-        return
+def print_result(result: RunResult) -> None:
     dates = _ranges(result.dates) if len(result.dates) < 4 else f"{result.dates[0].first} to {result.dates[-1].last}"
     title = " ".join(filter(None, [result.table + ":", result.operation, dates]))
     title += f" ({len(result.days):,} dates)" if len(result.days) > 1 else ""
@@ -110,6 +112,10 @@ def print_findings(table: str, findings: list[Finding]) -> None:
     click.echo(f"{table}: {verdict(findings)}")
     for finding in sorted(findings, key=lambda finding: not finding.is_fault):
         click.echo(f"  {'FAULT' if finding.is_fault else 'warning'} {finding.kind}: {finding}")
+
+
+def describe_last_date(status: Status) -> str:
+    return f"loaded up to {status.last_date}" if status.last_date else "no date is loaded"
 
 
 def print_status(status: Status) -> None:

@@ -3,18 +3,26 @@
 from __future__ import annotations
 
 import datetime as dt
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import click
 
 from zipper_spark.cli import output
-from zipper_spark.cli.group import DATE, Job, command, config_argument, dry_run_option, json_option
+from zipper_spark.cli.each_table import Outcome, conclude, gather
+from zipper_spark.cli.fleet import Fleet, Member, configs_argument
+from zipper_spark.cli.group import DATE, command, config_argument, dry_run_option, json_options
+from zipper_spark.cli.job import Job
 from zipper_spark.cli.keys import Pairs, key_option, whole_keys
 from zipper_spark.cli.rows import output_options, print_rows
+from zipper_spark.cli.workers import jobs_option, results
 from zipper_spark.core.display import matching
+from zipper_spark.report.overview import Failure, render_overview
+from zipper_spark.results import Status
 from zipper_spark.spark import dialects, sql
 from zipper_spark.spark.settings import run_settings
+from zipper_spark.table import ZipperTable
 
 
 @command("diff")
@@ -43,22 +51,51 @@ def diff(job: Job, config: str, first: dt.date, second: dt.date, keys: Pairs, **
     help="hive or trino: create nothing, and print the statements to run in that engine.",
 )
 @dry_run_option
-@json_option
-def views(job: Job, config: str, dialect: str, dry_run: bool, as_json: bool, **names: str | None) -> None:
+@json_options
+def views(job: Job, config: str, dialect: str, dry_run: bool, **names: str | None) -> None:
     """Create SQL views of the current rows and of each day's snapshot."""
     dry_run = dry_run or dialect != dialects.SPARK.engine
     statements = job.table(config).views(dry_run=dry_run, dialect=dialect, **names)
-    if as_json:
-        output.print_json({"views": statements, "dry_run": dry_run})
-    else:
+    if not job.as_json:
         for name, statement in statements.items():
             click.echo(f"{statement};" if dry_run else f"Created {name}")
+    job.hand_over({"views": statements, "dry_run": dry_run})
 
 
 @command("report")
-@config_argument
+@configs_argument
 @click.option("--out", type=click.Path(dir_okay=False, path_type=Path), default="report.html", show_default=True)
-@key_option("Draw this key's timeline. May be repeated.")
-def report(job: Job, config: str, out: Path, keys: Pairs) -> None:
-    """Write an HTML page about the table's history."""
-    output.write_file(out, job.table(config).report(whole_keys(keys) if keys else None))
+@key_option("One table: draw this key's timeline. May be repeated.")
+@click.option("--expect", type=DATE, help="Several tables: the date that all should have.  [default: their latest]")
+@jobs_option
+def report(job: Job, configs: Sequence[str], out: Path, keys: Pairs, expect: dt.date | None, jobs: int) -> int:
+    """Write an HTML page about one table's history, or about the last night of several."""
+    fleet = Fleet(job, configs)
+    if keys and fleet.is_many:
+        raise click.UsageError("--key goes with one configuration file.")
+    if expect and not fleet.is_many:
+        raise click.UsageError("--expect goes with a directory, or with several configuration files.")
+    if fleet.is_many:
+        return _overview(fleet, out, expect, jobs)
+    chosen = whole_keys(keys) if keys else None
+
+    def present(_: Member, page: str) -> Outcome:
+        output.write_file(out, page)
+        return Outcome({}, "written")
+
+    return conclude(fleet, gather(fleet, results(fleet, lambda table: table.report(chosen), jobs=1), present))
+
+
+def _overview(fleet: Fleet, out: Path, expected: dt.date | None, jobs: int) -> int:
+    """A table that cannot be read is on the page too."""
+    statuses: dict[Member, Status] = {}
+
+    def keep(member: Member, status: Status) -> Outcome:
+        statuses[member] = status
+        return Outcome({}, output.describe_last_date(status))
+
+    outcomes = gather(fleet, results(fleet, ZipperTable.status, jobs), keep)
+    failures = [Failure(m.path, outcome.values["message"]) for m, outcome in outcomes.items() if m not in statuses]
+    exit_code = conclude(fleet, outcomes)
+    output.write_file(out, render_overview(list(statuses.values()), failures, expected))
+    return exit_code

@@ -27,7 +27,7 @@ def progress(spark: SparkSession) -> Iterator[None]:
             done, total = sum(s.numCompletedTasks for s in stages), sum(s.numTasks for s in stages)
             log.info("  %d s%s", time.monotonic() - started, f": {done} of {total} tasks in this step" if total else "")
 
-    thread = threading.Thread(target=report, daemon=True)
+    thread = threading.Thread(target=report, name=threading.current_thread().name, daemon=True)
     thread.start()
     try:
         yield

@@ -4,19 +4,24 @@ from __future__ import annotations
 
 import datetime as dt
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import click
+from pyspark.sql import DataFrame
 
 from zipper_spark.cli import output
-from zipper_spark.cli.each_table import Outcome, on_each_table
-from zipper_spark.cli.fleet import Fleet, configs_argument
-from zipper_spark.cli.group import DATE, Job, command, config_argument, json_option
+from zipper_spark.cli.each_table import Outcome, conclude, gather
+from zipper_spark.cli.fleet import Fleet, Member, configs_argument
+from zipper_spark.cli.group import DATE, command, config_argument, json_options
+from zipper_spark.cli.job import Job
 from zipper_spark.cli.keys import Pairs, key_option
 from zipper_spark.cli.rows import json_rows, output_options, print_rows
+from zipper_spark.cli.workers import jobs_option, results
 from zipper_spark.core.display import matching
 from zipper_spark.errors import TableStateError
 from zipper_spark.operations.status import why_behind
+from zipper_spark.results import Finding, Status
 from zipper_spark.spark import sql
 from zipper_spark.spark.settings import run_settings
 from zipper_spark.table import ZipperTable
@@ -59,7 +64,8 @@ def show(
 @click.option("--against", metavar="TABLE", help="Also list the versions in which another zipper table differs.")
 @click.option("--from", "since", type=DATE, help="With --against: compare only the days from this one on.")
 @click.option("--limit", type=click.IntRange(0, 10**6), default=50, show_default=True, help="The versions to list.")
-@json_option
+@jobs_option
+@json_options
 def verify(
     job: Job,
     configs: Sequence[str],
@@ -67,8 +73,8 @@ def verify(
     against: str | None,
     since: dt.date | None,
     limit: int,
-    as_json: bool,
-) -> None:
+    jobs: int,
+) -> int:
     """Check each table for faults."""
     if since and not against:
         raise click.UsageError("--from goes with --against.")
@@ -76,38 +82,44 @@ def verify(
     if against and fleet.is_many:
         raise click.UsageError("--against goes with one configuration file.")
 
-    def check(table: ZipperTable) -> Outcome:
-        findings, differing = table.verify(date, warnings=True, against=against, since=since), None
-        if against and any(finding.kind.startswith("only_in") for finding in findings):
-            differing = table.compare(against, since)
-            order = [*table.config.keys, table.config.validity.start.name, differing.columns[-1]]
-            differing = differing.orderBy(*map(sql.name, order))
+    def check(table: ZipperTable) -> tuple[list[Finding], DataFrame | None]:
+        findings = table.verify(date, warnings=True, against=against, since=since)
+        if not against or not any(finding.kind.startswith("only_in") for finding in findings):
+            return findings, None
+        differing = table.compare(against, since)
+        order = [*table.config.keys, table.config.validity.start.name, differing.columns[-1]]
+        return findings, differing.orderBy(*map(sql.name, order))
+
+    def present(member: Member, checked: tuple[list[Finding], DataFrame | None]) -> Outcome:
+        found, differing = checked
+        findings = [replace(f, message=output.with_config(f.message, job.arguments_for(member.path))) for f in found]
         values = output.findings_values(findings)
-        if not as_json:
-            output.print_findings(table.config.table, findings)
+        if against and (job.as_json or job.result_file):
+            values["differences"] = json_rows(differing, limit) if differing else []
+        if not job.as_json:
+            output.print_findings(str(member.table), findings)
             if differing:
                 print_rows(differing, limit=limit)
-        elif against:
-            values["differences"] = json_rows(differing, limit) if differing else []
         return Outcome(values, output.verdict(findings), 0 if values["sound"] else TableStateError.exit_code)
 
-    on_each_table(fleet, check, as_json)
+    return conclude(fleet, gather(fleet, results(fleet, check, jobs), present))
 
 
 @command("status")
 @configs_argument
 @click.option("--expect", type=DATE, help="Exit with 6 if a table has not loaded this date.")
-@json_option
-def status(job: Job, configs: Sequence[str], expect: dt.date | None, as_json: bool) -> None:
+@jobs_option
+@json_options
+def status(job: Job, configs: Sequence[str], expect: dt.date | None, jobs: int) -> int:
     """Print each table's loaded dates and last runs."""
 
-    def look(table: ZipperTable) -> Outcome:
-        found = table.status()
-        summary = f"loaded up to {found.last_date}" if found.last_date else "no date is loaded"
+    def present(_: Member, found: Status) -> Outcome:
         lack = f"BEHIND: {cause}" if expect and (cause := why_behind(found, expect)) else ""
-        if not as_json:
+        if not job.as_json:
             output.print_status(found)
             click.echo(f"  {lack}\n" if lack else "", nl=False)
-        return Outcome(output.plain(found), "; ".join(filter(None, [lack, summary])), _BEHIND if lack else 0)
+        summary = "; ".join(filter(None, [lack, output.describe_last_date(found)]))
+        return Outcome(output.plain(found), summary, _BEHIND if lack else 0)
 
-    on_each_table(Fleet(job, configs), look, as_json)
+    fleet = Fleet(job, configs)
+    return conclude(fleet, gather(fleet, results(fleet, ZipperTable.status, jobs), present))

@@ -1,1 +1,1 @@
-"""One self-contained HTML page about a table's history."""
+"""Self-contained HTML pages: about one table's history, and about many tables' last night."""

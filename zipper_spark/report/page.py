@@ -1,11 +1,6 @@
-"""Filling the page's template."""
+"""The page about one table's history."""
 
 from __future__ import annotations
-
-import pkgutil
-
-import jinja2
-from rich.filesize import decimal
 
 from zipper_spark.core.chosen_keys import ChosenKeys, key_frame
 from zipper_spark.core.layout import Layout
@@ -13,6 +8,7 @@ from zipper_spark.formats.interface import Transaction
 from zipper_spark.model.dates import ONE_DAY
 from zipper_spark.operations.status import status
 from zipper_spark.report import figures
+from zipper_spark.report.templates import fill
 
 
 def render(transaction: Transaction, layout: Layout, keys: ChosenKeys | None) -> str:
@@ -22,10 +18,8 @@ def render(transaction: Transaction, layout: Layout, keys: ChosenKeys | None) ->
     timelines = [] if chosen is None else figures.timelines(versions, chosen, layout)
     activity, space = figures.activity(versions, loaded, layout), figures.space(stored, layout)
     snapshot_rows = sum(day.keys_after for day in activity.days)
-    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
-    environment.filters.update(number="{:,}".format, size=lambda size: decimal(int(size)))
-    template = (pkgutil.get_data(__name__, "page.html") or b"").decode()
-    return environment.from_string(template).render(
+    return fill(
+        "page.html",
         status=status(transaction),
         days=activity.days,
         columns=activity.updates_by_column,

@@ -74,6 +74,14 @@ def coded_causes(error: Exception) -> Iterator[tuple[str, str]]:
         java = java.getCause()
 
 
+def active_clone(spark: SparkSession) -> SparkSession:
+    """Spark takes some settings from the thread's active session, whichever session a frame belongs to."""
+    java: Any = spark._jvm
+    clone = spark._jsparkSession.cloneSession()
+    java.org.apache.spark.sql.SparkSession.setActiveSession(clone)
+    return SparkSession(spark.sparkContext, clone)
+
+
 def run_in_cloned_session(spark: SparkSession, statement: str, settings: Mapping[str, str]) -> None:
     clone = spark._jsparkSession.cloneSession()
     for key, value in settings.items():
@@ -110,6 +118,7 @@ class FileSystem:
         stream.close()
 
     def copy(self, source: str, target: str) -> None:
+        """Through the driver, so only for what is known to be small."""
         self._util.copy(*self._open(source), *self._open(target), False, True, self._conf)
 
     def make_directory(self, location: str) -> None:

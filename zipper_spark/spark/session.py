@@ -66,6 +66,13 @@ def is_submitted() -> bool:
     return "PYSPARK_GATEWAY_PORT" in os.environ
 
 
+def is_cluster_mode() -> bool:
+    if not is_submitted():
+        return False
+    jvm.connect_to_submitted_driver()
+    return SparkConf().get("spark.submit.deployMode") == "cluster"
+
+
 def submitted_session(warehouse: Path | None) -> SparkSession:
     """The cluster's session. It gains Hive and Delta support only where the cluster's settings are silent."""
     jvm.connect_to_submitted_driver()
@@ -77,7 +84,13 @@ def submitted_session(warehouse: Path | None) -> SparkSession:
         if not str(given.get("spark.master", "")).startswith("local"):
             raise ConfigError("--warehouse is for local mode. On a cluster, the cluster's metastore is used.")
         wanted.update(embedded_metastore(warehouse.resolve()))
-    return _start({key: value for key, value in wanted.items() if not given.contains(key)})
+    added = {key: value for key, value in wanted.items() if not given.contains(key)}
+    return _start({**added, "spark.api.mode": "classic"})  # the JVM is at hand, and can do more than Connect
+
+
+def for_this_thread(spark: SparkSession) -> SparkSession:
+    """A session on the same cluster and catalog, with settings of its own."""
+    return jvm.active_clone(spark) if jvm.is_available(spark) else SparkSession.builder.create()
 
 
 def embedded_metastore(folder: Path) -> dict[str, str]:

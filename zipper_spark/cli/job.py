@@ -1,0 +1,79 @@
+"""One invocation of a command: its Spark session, its configurations, and where its result goes."""
+
+from __future__ import annotations
+
+import os
+import shlex
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import click
+from pyspark.sql import SparkSession
+
+from zipper_spark.cli import output
+from zipper_spark.cli.result_file import ResultFile
+from zipper_spark.config.document import read_document
+from zipper_spark.config.reading import from_document
+from zipper_spark.formats import registry
+from zipper_spark.results import RunResult
+from zipper_spark.spark import session
+from zipper_spark.spark.shipped import shipped_file
+from zipper_spark.table import ZipperTable
+
+
+class Job:
+    """Spark starts on first need, so that a mistake in the arguments is reported at once."""
+
+    def __init__(
+        self, warehouse: Path | None, variables: Mapping[str, str], as_json: bool, result_file: ResultFile | None
+    ) -> None:
+        self.warehouse, self.variables, self.as_json, self.result_file = warehouse, variables, as_json, result_file
+        self._spark: SparkSession | None = None
+
+    def spark(self, delta: bool = False) -> SparkSession:
+        if self._spark is None:
+            if "SPARK_REMOTE" in os.environ:
+                self._spark = SparkSession.builder.getOrCreate()
+            elif session.is_submitted():
+                self._spark = session.submitted_session(self.warehouse)
+                self._spark.sparkContext.setLogLevel(os.environ.get("ZIPPER_SPARK_LOG_LEVEL", "OFF"))
+            else:
+                folder = self.warehouse or os.environ.get("ZIPPER_WAREHOUSE") or "warehouse"
+                self._spark = session.local_session(folder, delta)
+        return self._spark
+
+    def spark_for(self, *formats: str) -> SparkSession:
+        """A session that can read and write tables of these formats. All work on tables starts here."""
+        spark = self.spark(delta=any(registry.named(name).needs_delta_jars for name in formats))
+        if self.result_file:
+            self.result_file.begin(spark)
+        return spark
+
+    def locate(self, path: str) -> str:
+        if session.is_submitted() and not os.path.exists(path):
+            return shipped_file(self.spark(), os.path.basename(path)) or path
+        return path
+
+    def table(self, path: str) -> ZipperTable:
+        config = from_document(read_document(path, self.locate), self.variables)
+        return ZipperTable(self.spark_for(config.format), config)
+
+    def arguments_for(self, path: str) -> str:
+        """With which another command reaches the same table."""
+        options = [word for name, value in self.variables.items() for word in ("--var", f"{name}={value}")]
+        return shlex.join([path, *options, *(["--warehouse", str(self.warehouse)] if self.warehouse else [])])
+
+    def hand_over(self, values: Any) -> None:
+        """The result, for programs."""
+        if self.as_json:
+            click.echo(output.as_json(values))
+        if self.result_file:
+            self.result_file.end(self.spark, values)
+
+    def present(self, result: RunResult, path: str) -> None:
+        """Of a command that works on one table."""
+        result = output.with_config_in_notes(result, self.arguments_for(path))
+        if not self.as_json:
+            output.print_result(result)
+        self.hand_over(output.result_values(result))
