@@ -87,6 +87,13 @@ def test_first_load_refuses_an_occupied_location(new_hive_table, spark, tmp_path
     assert not table.status().exists
 
 
+def test_first_load_refuses_an_occupied_directory_in_a_database_with_a_space(new_hive_table, spark, tmp_path):
+    spark.sql(f"CREATE DATABASE spaced LOCATION '{tmp_path}/a b'")
+    frame(spark, [[9, "old"]]).write.parquet(f"{tmp_path}/a b/t")
+    with pytest.raises(ConfigError, match="a b/t"):
+        new_hive_table(table="spaced.t").load(frame(spark, [[1, "new"]]), "2024-01-01")
+
+
 @pytest.mark.ci
 def test_second_table_in_one_location_is_refused(new_table, spark, tmp_path):
     first, second = (new_table(location=str(tmp_path), grace_hours=0) for _ in range(2))

@@ -10,9 +10,10 @@ from pyspark.errors import AnalysisException
 from pyspark.sql import SparkSession
 
 from zipper_spark.spark import sql
-from zipper_spark.spark.files import plain_location
+from zipper_spark.spark.files import from_uri, plain_location
 
 MAX_TABLES_SEARCHED = 2_000
+_PRINTS_URIS = re.compile(r"3\.5\.[0-5]\b")  # the Spark versions before SPARK-51307
 
 
 @dataclass(frozen=True)
@@ -22,7 +23,7 @@ class Description:
 
     @property
     def location(self) -> str:
-        return plain_location(self.details["Location"])
+        return self.details["Location"]
 
     @property
     def provider(self) -> str:
@@ -51,7 +52,17 @@ def describe(spark: SparkSession, quoted_table: str) -> Description | None:
             partition_columns.append(name.strip("`"))
         elif section in ("# Detailed Table Information", "# Storage Information"):
             details[name] = value
+    if "Location" in details:
+        is_v1 = "Table" in details  # Delta's tables are described by other code, which prints the path
+        details["Location"] = (
+            shown_location(spark, details["Location"]) if is_v1 else plain_location(details["Location"])
+        )
     return Description(details, partition_columns)
+
+
+def shown_location(spark: SparkSession, shown: str) -> str:
+    """The directory that DESCRIBE or SHOW names for a metastore's table or partition."""
+    return from_uri(shown) if "%" in shown and _PRINTS_URIS.match(spark.version) else plain_location(shown)
 
 
 def partition_values(spark: SparkSession, quoted_table: str) -> list[list[str]]:
@@ -72,7 +83,7 @@ def database_location(spark: SparkSession, database: str) -> str:
     if not spark.catalog.databaseExists(quoted):
         return f"{plain_location(str(spark.conf.get('spark.sql.warehouse.dir')))}/{database.split('.')[-1].lower()}.db"
     details = {row[0]: row[1] for row in spark.sql(f"DESCRIBE DATABASE {quoted}").collect()}
-    return plain_location(details["Location"])
+    return from_uri(details["Location"])
 
 
 def default_location(spark: SparkSession, table: str) -> str:
@@ -100,7 +111,7 @@ def table_locations(spark: SparkSession, own_database: str) -> dict[str, str]:
             pattern = sql.text("|".join(sorted(names)))
             for row in spark.sql(f"SHOW TABLE EXTENDED IN {sql.name(database)} LIKE {pattern}").collect():
                 if found := re.findall(r"^Location: (.+)$", row["information"], re.MULTILINE):
-                    locations[f"{database}.{row['tableName']}"] = plain_location(found[-1])
+                    locations[f"{database}.{row['tableName']}"] = shown_location(spark, found[-1])
     return locations
 
 

@@ -142,7 +142,7 @@ class Partitions:
     def _location_by_sql(self, label: str) -> str:
         rows = self.spark.sql(f"DESCRIBE TABLE EXTENDED {self.table} {self._spec(label)}").collect()
         details = rows[[row[0] for row in rows].index("# Detailed Partition Information") :]
-        return plain_location(next(row[1] for row in details if row[0] == "Location"))
+        return catalog.shown_location(self.spark, next(row[1] for row in details if row[0] == "Location"))
 
     def _spec(self, label: str) -> str:
         return f"PARTITION ({sql.name(self.column)} = {sql.text(label)})"
