@@ -1,4 +1,5 @@
 import itertools
+import json
 import os
 import sys
 from pathlib import Path
@@ -7,8 +8,9 @@ import pytest
 from hypothesis import HealthCheck, settings
 from pyspark.sql import SparkSession
 
-from tests.support.processes import ROOT, TEST_JVM, free_port, server
+from tests.support.processes import ROOT, SETTINGS_VARIABLE, TEST_JVM, free_port, server
 from tests.support.release import released  # noqa: F401 (a fixture)
+from tests.support.submitting import bare, dist_zip  # noqa: F401 (fixtures)
 from zipper_spark import ZipperTable, local_session
 from zipper_spark.cli import cli
 from zipper_spark.planning import scale
@@ -33,6 +35,9 @@ _numbers = itertools.count()
 @pytest.fixture(scope="session")
 def thrift_metastore(tmp_path_factory):
     """The settings with which several drivers share one metastore."""
+    if SETTINGS_VARIABLE in os.environ:
+        yield json.loads(os.environ[SETTINGS_VARIABLE])
+        return
     folder, port = tmp_path_factory.mktemp("metastore"), free_port()
     with server(sys.executable, ROOT / "tests/support/metastore.py", folder, port, port=port, log=folder / "log"):
         yield {
@@ -48,7 +53,7 @@ def spark(request, tmp_path_factory):
         yield SparkSession.builder.getOrCreate()
         return
     is_shared = any("thrift_metastore" in item.fixturenames for item in request.session.items)
-    shared = request.getfixturevalue("thrift_metastore") if is_shared else {}
+    shared = request.getfixturevalue("thrift_metastore") if is_shared or SETTINGS_VARIABLE in os.environ else {}
     # The space in the name tries every path that goes through a URI.
     session = local_session(tmp_path_factory.mktemp("ware house"), delta=True, settings={**TINY_DATA, **shared})
     yield session

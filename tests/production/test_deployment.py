@@ -1,7 +1,6 @@
-"""The product where users run it: installed, submitted, on a cluster, and from Airflow."""
+"""The product where users run it: installed, submitted, and on a cluster."""
 
 import json
-import os
 import sys
 from pathlib import Path
 
@@ -10,20 +9,16 @@ import pytest
 
 from tests.support.drops import put
 from tests.support.frames import assert_rows
-from tests.support.processes import ROOT, cached_environment, call, free_port, server, virtual_environment
+from tests.support.processes import ROOT, call, free_port, server, virtual_environment
+from tests.support.submitting import JOB, on_path
 from zipper_spark.spark import delta_jars
 
-JOB = ROOT / "jobs" / "zipper_job.py"
 SPARK_HOME = Path(pyspark.__file__).parent
 
 
 def write_config(path, table, source, table_format="hive", key="id"):
     path.write_text(json.dumps({"table": table, "format": table_format, "keys": [key], "source": {"path": source}}))
     return path
-
-
-def on_path(folder):
-    return f"{folder}{os.pathsep}{os.environ['PATH']}"
 
 
 @pytest.mark.slow
@@ -118,40 +113,13 @@ def test_standalone_cluster(bare, dist_zip, cluster_defaults, spark, tmp_path):
 
 
 @pytest.mark.slow
-def test_airflow_loads_three_days_and_corrects_the_middle_one(bare, dist_zip, cluster_defaults, spark, tmp_path):
-    airflow = (
-        cached_environment("airflow", "apache-airflow==3.3.2", "apache-airflow-providers-apache-spark") / "airflow"
-    )
-    variables = {
-        "AIRFLOW_HOME": tmp_path / "airflow",
-        "AIRFLOW__CORE__DAGS_FOLDER": ROOT / "examples",
-        "AIRFLOW__CORE__LOAD_EXAMPLES": "false",
-        "AIRFLOW__CORE__EXECUTION_API_SERVER_URL": f"http://127.0.0.1:{free_port()}/execution/",
-        "AIRFLOW_CONN_SPARK_DEFAULT": json.dumps({"conn_type": "spark", "host": "local[2]"}),
-        "SCARF_ANALYTICS": "false",
-        "DO_NOT_TRACK": "1",
-        "ZIPPER_HOME": ROOT,
-        "ZIPPER_CONFIG": write_config(cluster_defaults / "t.yaml", "airflow.t", f"{tmp_path}/{{date}}.csv"),
-        "SPARK_CONF_DIR": cluster_defaults,
-        "PATH": on_path(bare),
-    }
-    call(airflow, "db", "migrate", **variables)
-
-    for day, status in ((1, "a"), (2, "typo"), (3, "b"), (2, "a")):
-        (tmp_path / f"2024010{day}.csv").write_text(f"id,status\n1,{status}\n")
-        call(airflow, "dags", "test", "zipper_daily", f"2024-01-0{day}", cwd=tmp_path, **variables)
-
-    expected = [["1", "a", "20240101", "20240102"], ["1", "b", "20240103", "99991231"]]
-    assert_rows(spark.table("airflow.t"), expected, "id string, status string, sdate string, edate string")
-    assert spark.table("airflow.t__runs").count() == 4
-
-
-@pytest.mark.slow
-def test_extended_file_comes_by_files(bare, dist_zip, cluster_defaults, spark, tmp_path):
+@pytest.mark.parametrize("api_mode", ["classic", "connect"])
+def test_extended_file_comes_by_files(api_mode, bare, dist_zip, cluster_defaults, spark, tmp_path):
     shared = {"vars": {"dw": "dev"}, "keys": ["id"], "source": {"query": "SELECT 1 AS id"}}
     own = {"extends": "../_defaults.yaml", "table": "${dw}.t"}
     put(tmp_path, {"conf/_defaults.yaml": json.dumps(shared), "conf/sales/t.yaml": json.dumps(own)})
-    submit = [bare / "spark-submit", "--files", "conf/_defaults.yaml,conf/sales/t.yaml", "--py-files", dist_zip, JOB]
-    run = ["run", "t.yaml", "--date", "20240101", "--var", "dw=shipped"]
+    submit = [bare / "spark-submit", "--conf", f"spark.api.mode={api_mode}", "--py-files", dist_zip]
+    submit += ["--files", "conf/_defaults.yaml,conf/sales/t.yaml", JOB]
+    run = ["run", "t.yaml", "--date", "20240101", "--var", f"dw={api_mode}"]
     call(*submit, *run, cwd=tmp_path, PATH=on_path(bare), SPARK_CONF_DIR=cluster_defaults)
-    assert_rows(spark.table("shipped.t"), [[1, "20240101", "99991231"]], "id int, sdate string, edate string")
+    assert_rows(spark.table(f"{api_mode}.t"), [[1, "20240101", "99991231"]], "id int, sdate string, edate string")

@@ -13,17 +13,38 @@ from zipper_spark.cli import main
 
 
 class Driver:
-    def __init__(self, folder, settings, delta):
+    def __init__(self, folder, settings, delta, **variables):
         self.process = subprocess.Popen(
             [sys.executable, "-m", __name__, str(folder), json.dumps(settings), json.dumps(delta)],
             cwd=ROOT,
-            env=clean_environment(),
+            env=clean_environment(**variables),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
-            text=True,
+            encoding="utf-8",
             start_new_session=True,
         )
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.kill()
+
+    def run(self, *arguments, expect=0):
+        """What a command prints."""
+        self.send(list(map(str, arguments)))
+        *printed, last = self.read_until("exit ")
+        assert int(last.split()[1]) == expect, "".join(printed)
+        return "".join(line for line in printed if line != "ready\n")
+
+    def json(self, *arguments, expect=0):
+        return json.loads(self.run(*arguments, "--json", expect=expect).splitlines()[-1])
+
+    def history(self, config, *arguments):
+        """Each version's values, in the order of key and start."""
+        printed = self.run("show", config, "--history", "--output", "json", *arguments)
+        return [list(row.values()) for row in json.loads(printed)]
 
     def send(self, arguments, pause_before=""):
         """At the method `pause_before`, the driver prints "paused" and waits for `resume`."""

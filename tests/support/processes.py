@@ -1,6 +1,7 @@
 """Real processes for tests."""
 
 import contextlib
+import json
 import os
 import signal
 import socket
@@ -17,6 +18,7 @@ TEST_JVM = (
 SHORT_LIVED_JVM = f"{TEST_JVM} -XX:TieredStopAtLevel=1"  # one run does not repay the optimising compiler
 ROOT = Path(__file__).parents[2]
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "zipper-spark-tests"
+SETTINGS_VARIABLE = "ZIPPER_TEST_SETTINGS"  # Spark's settings for another metastore and file system, as JSON
 _OFFLINE = {"SPARK_LOCAL_IP": "127.0.0.1", "AWS_EC2_METADATA_DISABLED": "true"}
 _INHERITED = ("PYSPARK_", "SPARK_", "PYTHONPATH", "VIRTUAL_ENV")
 
@@ -43,6 +45,11 @@ def virtual_environment(folder, *requirements, python=sys.executable):
     return folder / "bin"
 
 
+def pytest_on(settings, *arguments, pytest=(sys.executable, "-m", "pytest")):
+    """Runs some tests in a process whose Spark session has these settings."""
+    print(call(*pytest, "-q", *arguments, cwd=ROOT, **{SETTINGS_VARIABLE: json.dumps(settings)}).stdout)
+
+
 def cached_environment(name, *requirements, **options):
     return virtual_environment(CACHE / name, *requirements, **options)
 
@@ -61,7 +68,15 @@ def kill(process):
 
 
 @contextlib.contextmanager
-def server(*command, port, log, **variables):
+def refusing_port():
+    """A port of ours on which nothing listens, like that of a server that is down."""
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        yield held.getsockname()[1]
+
+
+@contextlib.contextmanager
+def running(*command, log, **variables):
     with log.open("w") as output:
         process = subprocess.Popen(
             list(map(str, command)),
@@ -72,13 +87,19 @@ def server(*command, port, log, **variables):
             start_new_session=True,
         )
     try:
+        yield process
+    finally:
+        kill(process)
+
+
+@contextlib.contextmanager
+def server(*command, port, log, **variables):
+    with running(*command, log=log, **variables) as process:
         deadline = time.monotonic() + 180
         while not _is_listening(port):
             assert process.poll() is None and time.monotonic() < deadline, log.read_text()[-3000:]
             time.sleep(0.3)
         yield
-    finally:
-        kill(process)
 
 
 def _is_listening(port):
