@@ -2,22 +2,25 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
 
-.PHONY: help demo test test-ci test-all lint dist bench java clean
+.PHONY: help demo test test-ci test-all test-hadoop lint dist bench java clean
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  %-9s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  %-12s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
 
 demo: java $(READY) ## Run the main job on a few days of an invented table
 	$(BIN)/zipper-spark demo
 
 test: java $(READY) ## The quick tests (under 10 minutes)
-	$(BIN)/pytest -q -m "not ci and not slow"
+	$(BIN)/pytest -q -m "not ci and not slow and not hadoop"
 
 test-ci: java $(READY) ## What CI runs beyond `make test`
 	$(BIN)/pytest -q -m "ci and not slow"
 
-test-all: java $(READY) ## Every test, with kills, clusters, Spark 3.5 and Airflow (hours)
-	$(BIN)/pytest -q
+test-all: java $(READY) ## Every test on local disks, with kills, clusters, Spark 3.5 and Airflow (hours)
+	$(BIN)/pytest -q -m "not hadoop"
+
+test-hadoop: java $(READY) ## On real HDFS, YARN, S3, Hive, Trino and PostgreSQL, which it fetches and starts
+	$(BIN)/pytest -q -m hadoop
 
 lint: $(READY) ## ruff on all code; mypy and the direction of imports on the source
 	$(BIN)/ruff check .

@@ -21,15 +21,50 @@ def _servers_class_path():
     return os.pathsep.join([servers, *(str(jar) for pattern in _FROM_SPARK for jar in SPARK_JARS.glob(pattern))])
 
 
+class Hdfs:
+    def __init__(self, java, cluster):
+        self.java, self.cluster, self.files = java, cluster, cluster.getFileSystem()
+        self.url = f"hdfs://127.0.0.1:{cluster.getNameNodePort()}"
+        self.settings = {"fs.defaultFS": self.url, "dfs.replication": "1", "dfs.client.retry.window.base": "10"}
+
+    def write(self, path, text):
+        stream = self.files.create(self.java.org.apache.hadoop.fs.Path(path))
+        stream.write(bytearray(text.encode()))
+        stream.close()
+
+    def read(self, path):
+        stream = self.files.open(self.java.org.apache.hadoop.fs.Path(path))
+        with contextlib.closing(stream):
+            return self.java.org.apache.hadoop.io.IOUtils.readFullyToByteArray(stream).decode()
+
+    @contextlib.contextmanager
+    def in_safe_mode(self):
+        actions = self.java.org.apache.hadoop.fs.SafeModeAction
+        self.files.setSafeMode(actions.ENTER)
+        try:
+            yield
+        finally:
+            self.files.setSafeMode(actions.LEAVE)
+
+    @contextlib.contextmanager
+    def without_data_node(self):
+        stopped = self.cluster.stopDataNode(0)
+        try:
+            yield
+        finally:
+            self.cluster.restartDataNode(stopped, True)
+            self.cluster.waitActive()
+            self.cluster.triggerBlockReports()
+
+
 @contextlib.contextmanager
 def hdfs(folder):
-    """Gives its clients' settings."""
-    port = free_port()
     with java_process(folder, _servers_class_path()) as java:
         conf = java.org.apache.hadoop.conf.Configuration()
         conf.set("hdfs.minidfs.basedir", str(folder / "data"))
-        java.org.apache.hadoop.hdfs.MiniDFSCluster.Builder(conf).nameNodePort(port).build().waitActive()
-        yield {"fs.defaultFS": f"hdfs://127.0.0.1:{port}", "dfs.replication": "1"}
+        cluster = java.org.apache.hadoop.hdfs.MiniDFSCluster.Builder(conf).nameNodePort(free_port()).build()
+        cluster.waitActive()
+        yield Hdfs(java, cluster)
 
 
 @contextlib.contextmanager
