@@ -8,7 +8,7 @@ from pyspark.sql import functions as F
 
 from benchmarks import baselines
 from benchmarks.measure import Contender, race
-from benchmarks.stage import Snapshots, date, new_table, ours, parquet_bytes
+from benchmarks.stage import Snapshots, by_command_line, date, new_table, ours, parquet_bytes
 
 
 @dataclass
@@ -90,6 +90,12 @@ def tiny(bench):
     return bench.race(ours(days), baselines.full_outer_join(days), laps=9)
 
 
+def fleet(bench):
+    """A night of 50 tables on Hive, 1,000 keys each"""
+    days, count = bench.snapshots(1_000, 10), 4 if bench.is_warm_up else 50
+    return bench.race(*(by_command_line(days, bench.warehouse, count, jobs) for jobs in (1, 2, 4)))
+
+
 def vectors(bench):
     """A day on Delta with deletion vectors, 200k keys, by the days since the last rewrite"""
     lead = 1 if bench.is_warm_up else 28
@@ -127,4 +133,4 @@ def _repeat_last_run(table, runs):
     spark.sql(f"ALTER TABLE {ledger} ADD {markers}")
 
 
-RACES = {each.__name__: each for each in (hive, delta, backfill, age, scale, tiny, vectors, worst)}
+RACES = {each.__name__: each for each in (hive, delta, backfill, age, scale, tiny, fleet, vectors, worst)}

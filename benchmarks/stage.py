@@ -2,10 +2,18 @@
 
 import datetime as dt
 import itertools
+import json
+from functools import reduce
+from unittest.mock import patch
+
+from click.testing import CliRunner
+from pyspark.sql import DataFrame
 
 from benchmarks import workload
 from benchmarks.measure import Contender
 from zipper_spark import ZipperTable
+from zipper_spark.cli import cli
+from zipper_spark.cli.job import Job
 
 OPEN = "99991231"
 _numbers = itertools.count()
@@ -52,3 +60,21 @@ def ours(snapshots, name="zipper-spark", **config):
     table = new_table(snapshots.spark, **config)
     table.load(snapshots.read(0), date(0))
     return Contender(name, lambda day: table.load(snapshots.read(day), date(day)), table.history)
+
+
+def by_command_line(snapshots, folder, count, jobs):
+    """As `ours`, for `count` tables in one `run`. It works in this session, so no lap pays for Spark's start."""
+    configs, names = folder / f"conf_{new_name()}", [new_name() for _ in range(count)]
+    configs.mkdir()
+    for name in names:
+        source = {"path": f"{snapshots.folder}/dt={{date}}", "format": "parquet"}
+        (configs / f"{name}.yaml").write_text(json.dumps({"table": name, "keys": ["id"], "source": source}))
+
+    def run(day):
+        with patch.object(Job, "spark", return_value=snapshots.spark):
+            done = CliRunner().invoke(cli, ["run", str(configs), "--date", date(day), "--jobs", str(jobs)])
+        if done.exit_code:
+            raise SystemExit(done.output)
+
+    run(0)
+    return Contender(f"--jobs {jobs}", run, lambda: reduce(DataFrame.union, map(snapshots.spark.table, names)))
