@@ -68,6 +68,9 @@ def test_file_saved_on_windows(load, encoding):
         (BASE + "source: {path: a.csv, options: {sep: a, SEP: b}}", "twice"),
         (BASE + "source: {path: a.json, empty_strings: true}", "for CSV"),
         (BASE + "source: {table: a, success_file: _SUCCESS}", "source.path only"),
+        (BASE + "source: {jdbc: {url: 'jdbc:x'}}", "exactly one of `table` and `query`"),
+        (BASE + "source: {jdbc: {url: 'postgresql://h/d', table: t}}", "must begin with jdbc:"),
+        (BASE + "source: {jdbc: {url: 'jdbc:x', table: t}, date_column: dt}", "only the present"),
         (BASE + "changes:\n  delete_values: D, X", "as a list"),
         (BASE.encode() + "# 武汉".encode("gbk"), "UTF-8"),
         (BASE + "ignore: " + "[" * 5000, "nested"),
@@ -78,6 +81,23 @@ def test_file_saved_on_windows(load, encoding):
 def test_mistake_is_named(load, content, message):
     with pytest.raises(ConfigError, match=message):
         load(content)
+
+
+@pytest.mark.parametrize(
+    "jdbc",
+    [
+        "url: 'jdbc:postgresql://h/d?user=u&password=s3cret'",
+        "url: 'jdbc:mysql://u:s3cret@h/d'",
+        "url: 'jdbc:oracle:thin:u/s3cret@h:1521:d'",
+        "url: 'jdbc:sqlserver://h;Password=s3cret'",
+        "url: 'jdbc:x', password: s3cret",
+        "url: 'jdbc:x', options: {PASSWORD: s3cret}",
+    ],
+)
+def test_password_in_the_file_is_refused_and_not_shown(load, jdbc):
+    with pytest.raises(ConfigError, match="password_env") as refusal:
+        load(f"{BASE}source: {{jdbc: {{table: t, {jdbc}}}}}")
+    assert "s3cret" not in str(refusal.value)
 
 
 @given(st.sampled_from(list(CONVENTIONS.values())), st.dates(dt.date(1, 1, 2), dt.date(3000, 12, 30)))

@@ -169,6 +169,13 @@ def test_out_of_order_among_snapshots_gives_the_rollback_and_the_dates():
         Calendar(loaded, [january(2)]).require_in_order(january(2), partial=True)
 
 
+def test_after_a_mistyped_year_the_advice_is_the_rollback():
+    loaded = dict.fromkeys([january(1), dt.date(2204, 1, 2)], Day(frozenset(), partial=True))
+    with pytest.raises(OutOfOrderError, match="rollback CONFIG --date 2204-01-02") as refusal:
+        Calendar(loaded, [january(2)]).require_in_order(january(2), partial=True)
+    assert "backfill" not in str(refusal.value)
+
+
 @pytest.mark.parametrize(
     ("deleted", "unchanged", "refused"), [(50, 50, False), (51, 49, True), (98, 1, False), (1, 0, True)]
 )

@@ -115,3 +115,12 @@ def test_table_that_is_gone_is_not_started_again_on_its_old_ledger(new_hive_tabl
     spark.sql(f"DROP TABLE {table.config.table}")
     with pytest.raises(TableStateError, match="DROP TABLE"):
         table.load(frame(spark, [[1, "a"]]), "2024-01-02")
+
+
+def test_partition_discovery_is_turned_off_before_a_partition_moves(new_hive_table, spark):
+    table = new_hive_table()
+    table.load(frame(spark, [[1, "a"]]), "2024-01-01")
+    spark.sql(f"ALTER TABLE {table.config.table} SET TBLPROPERTIES ('discover.partitions' = 'TRUE')")
+
+    assert "discover.partitions" in table.load(frame(spark, [[1, "b"]]), "2024-01-02").notes[0]
+    assert spark.sql(f"SHOW TBLPROPERTIES {table.config.table} ('discover.partitions')").first().value == "false"

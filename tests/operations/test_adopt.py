@@ -43,9 +43,9 @@ def test_init_adopt_load_and_correct(style, publish, spark, zipper, tmp_path):
         old.load(day, DAYS[day])
     before, config = catalog.describe(spark, old.name), tmp_path / "t.yaml"
 
-    assert "2024-01-03 or later" in zipper(f"init {old.name} --out t.yaml").out
+    assert "`zipper-spark adopt t.yaml --last-date 2024-01-03`" in zipper(f"init {old.name} --out t.yaml").out
     table = ZipperTable.from_config(spark, config)
-    with pytest.raises(TableStateError, match="adopt CONFIG"):
+    with pytest.raises(TableStateError, match="adopt CONFIG --last-date 2024-01-03`"):
         table.load(frame(spark, DAYS["2024-01-04"]), "2024-01-04")
     if publish:
         assert "needs `publish:`" in zipper("adopt t.yaml --last-date 20240103", expect=2).err

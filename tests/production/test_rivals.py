@@ -6,6 +6,7 @@ from tests.support.chaos import Chaos
 from tests.support.driver import Driver
 from tests.support.frames import frame
 from tests.support.marks import slow_on_delta
+from tests.support.storage import root_of
 from zipper_spark import ConcurrentRunError, TableStateError
 from zipper_spark.formats.delta.transaction import DeltaTransaction
 from zipper_spark.formats.hive import publish
@@ -95,7 +96,7 @@ def test_hive_partitions_that_someone_adds_or_moves_are_noticed(new_hive_table, 
     table, rows = new_hive_table(), frame(spark, [[1, "a"]])
     table.load(rows, "2024-01-01")
     spark.sql(f"ALTER TABLE {table.config.table} ADD PARTITION (edate = '20231231')")
-    with pytest.raises(TableStateError, match="added or dropped"):
+    with pytest.raises(TableStateError, match=r"added or dropped \(added: 20231231\)"):
         table.load(rows, "2024-01-02")
     spark.sql(f"ALTER TABLE {table.config.table} DROP PARTITION (edate = '20231231')")
     spark.sql(f"ALTER TABLE {table.config.table} PARTITION (edate = '99991231') SET LOCATION '{tmp_path}'")
@@ -119,3 +120,26 @@ def test_optimize_and_vacuum_are_no_foreign_writes(new_table, spark):
     assert operations[0] == "MERGE" and "OPTIMIZE" in operations and "VACUUM END" in operations
     assert (result.inserted, result.updated, result.unchanged) == (1, 1, 7)
     assert table.verify() == []
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("table_format", ["delta"])
+@pytest.mark.parametrize("keeps_rows", [True, False])
+def test_commit_that_has_expired_from_deltas_log(keeps_rows, new_table, spark):
+    table, rows = new_table(), frame(spark, [[1, "a"], [2, "a"]])
+    name = table.config.table
+    table.load(rows, "2024-01-01")
+    spark.sql(f"ALTER TABLE {name} SET TBLPROPERTIES ('delta.checkpointInterval' = 1)")
+    spark.sql(f"ALTER TABLE {name} SET TBLPROPERTIES ('a' = 1)" if keeps_rows else f"DELETE FROM {name} WHERE id = 2")
+    spark.sql(f"ALTER TABLE {name} SET TBLPROPERTIES ('b' = 1)")
+    log = sorted((root_of(table) / "_delta_log").glob("0*"))
+    for file in log:
+        if file.name[:20] != log[-1].name[:20]:  # as Delta's own clean-up would, after 30 days
+            file.unlink()
+
+    if keeps_rows:
+        assert "expired from its log" in table.load(rows, "2024-01-02").notes[0]
+        assert table.load(rows, "2024-01-03").notes == []
+    else:
+        with pytest.raises(TableStateError, match="row counts are not the ledger's"):
+            table.load(rows, "2024-01-02")

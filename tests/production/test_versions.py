@@ -11,14 +11,22 @@ from tests.support.processes import ROOT, TEST_JVM, cached_environment, call, fr
 from tests.support.scenario import CASES
 from zipper_spark.spark import delta_jars
 
-pytestmark = pytest.mark.slow
 OTHERS = ["chispa", "click", "hypothesis", "Jinja2", "pytest", "PyYAML", "rich"]
 BEYOND_CONFORMANCE = [
     "tests/cli/test_commands.py::test_a_week_on_call",
     "tests/formats/test_hive.py::test_superseded_files_and_orphans_go_after_the_grace_period",
 ]
+JOBS = "tests/cli/test_jobs.py::test_a_failure_stays_with_its_table"
 
 
+@pytest.mark.ci
+def test_oldest_spark():
+    """It prints locations as URIs, and the tests' warehouse has a space in its name."""
+    folder = cached_environment("spark-3.5.3", "pyspark==3.5.3", "setuptools", *OTHERS)
+    print(call(folder / "pytest", "-q", BEYOND_CONFORMANCE[1], cwd=ROOT).stdout)
+
+
+@pytest.mark.slow
 def test_spark_3_5(table_format):
     """Set ZIPPER_OLDEST_PYTHON to a Python 3.9 to try that too."""
     python = os.environ.get("ZIPPER_OLDEST_PYTHON", sys.executable)
@@ -27,6 +35,7 @@ def test_spark_3_5(table_format):
     print(call(folder / "pytest", "-q", *tests, *BEYOND_CONFORMANCE * (table_format == "hive"), cwd=ROOT).stdout)
 
 
+@pytest.mark.slow
 def test_spark_connect(tmp_path):
     folder = cached_environment(f"connect-{pyspark.__version__}", f"pyspark[connect]=={pyspark.__version__}", *OTHERS)
     home, port = Path(pyspark.__file__).parent, free_port()
@@ -52,4 +61,4 @@ def test_spark_connect(tmp_path):
 
     with server(*command, port=port, log=tmp_path / "server.log", SPARK_HOME=home, SPARK_DAEMON_MEMORY="3g"):
         remote = f"sc://127.0.0.1:{port}"
-        print(call(folder / "pytest", "-q", *tests, *BEYOND_CONFORMANCE, cwd=ROOT, SPARK_REMOTE=remote).stdout)
+        print(call(folder / "pytest", "-q", *tests, *BEYOND_CONFORMANCE, JOBS, cwd=ROOT, SPARK_REMOTE=remote).stdout)
