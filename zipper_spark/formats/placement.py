@@ -44,7 +44,7 @@ def require_original_warehouse(spark: SparkSession, config: TableConfig) -> None
     if not metastore.startswith(f"jdbc:derby:{warehouse}/metastore_db"):
         return
     original = catalog.database_location(spark, "default").removeprefix("file:")
-    # Spark records the default database with its special characters encoded twice.
+    # Spark records the default database with its special characters encoded once too often.
     if os.path.realpath(warehouse) in (os.path.realpath(original), os.path.realpath(unquote(original))):
         return
     ledger = catalog.describe(spark, sql.table_name(config.ledger))

@@ -16,5 +16,6 @@ HIVE = TableFormat(
         "# CHECK: The data cannot tell how the table is read. Turn on one of these two lines.",
         "# publish: repoint  # every reader goes through the metastore",
         "# publish: overwrite  # some read the table's directory; run one job at a time",
+        "# With repoint, Impala needs INVALIDATE METADATA after each run. Its REFRESH keeps the old locations.",
     ],
 )
