@@ -20,7 +20,7 @@ class Partition:
     # The rest is for formats that keep track of their own files.
     location: str = ""
     files: str = ""  # a digest of the files' names and sizes
-    staged: str = ""  # with `publish: overwrite`: the directory that is copied to `location`
+    staged: str = ""  # with `publish: overwrite`: the directory whose files move to `location`
     replaced: str = ""  # where the metastore pointed before
 
 

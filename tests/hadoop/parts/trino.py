@@ -13,6 +13,7 @@ _OPTIONS = [
     *("-Xmx2g", "-XX:TieredStopAtLevel=1", "-Djdk.attach.allowAttachSelf=true", "--add-modules=jdk.incubator.vector"),
     *("--enable-native-access=ALL-UNNAMED", "--sun-misc-unsafe-memory-access=allow", "-Duser.timezone=UTC"),
 ]
+_STARTING = ("Trino server is still initializing", "No nodes available")
 
 
 class TrinoError(Exception):
@@ -24,6 +25,18 @@ class Client:
         self.port = port
 
     def run(self, statement):
+        """Trino listens long before it has a node to run a query on, so this waits for one."""
+        deadline = time.monotonic() + 300
+        while True:
+            try:
+                return self._run_once(statement)
+            except (TrinoError, json.JSONDecodeError) as error:
+                is_starting = not isinstance(error, TrinoError) or str(error).startswith(_STARTING)
+                if not is_starting or time.monotonic() > deadline:
+                    raise
+                time.sleep(1)
+
+    def _run_once(self, statement):
         page, rows = self._request("POST", "/v1/statement", statement.encode()), []
         while "nextUri" in page:
             page = self._request("GET", urlsplit(page["nextUri"]).path)
@@ -31,16 +44,6 @@ class Client:
         if "error" in page:
             raise TrinoError(page["error"]["message"])
         return rows
-
-    def wait_until_ready(self):
-        """It listens long before it has a node to run a query on."""
-        deadline = time.monotonic() + 300
-        while True:
-            try:
-                return self.run("SELECT * FROM system.runtime.nodes")
-            except (TrinoError, ValueError):
-                assert time.monotonic() < deadline
-                time.sleep(1)
 
     def _request(self, method, path, body=None):
         with contextlib.closing(http.client.HTTPConnection("127.0.0.1", self.port)) as connection:
@@ -76,9 +79,7 @@ def trino(folder, metastore_uri):
     _write_properties(folder / "etc/catalog/delta.properties", {**catalog, "connector.name": "delta_lake"})
     java = [java_home(25) / "bin/java", *_OPTIONS, "-Dconfig=etc/config.properties", "-cp", f"{home}/lib/*"]
     with server(*java, "io.trino.server.TrinoServer", port=port, log=folder / "log"):
-        client = Client(port)
-        client.wait_until_ready()
-        yield client
+        yield Client(port)
 
 
 def _installed():
