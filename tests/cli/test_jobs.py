@@ -20,7 +20,7 @@ def described(table, query="SELECT 1 AS id, '{date}' AS status", **more):
 
 
 def test_a_failure_stays_with_its_table(zipper, spark, tmp_path):
-    broken = described("jobs.b", "SELECT 1 AS id, raise_error('no luck') AS status")
+    broken = described("jobs.b", "SELECT 1 AS id, string(raise_error('no luck')) AS status")
     put(
         tmp_path / "conf",
         {"a.yaml": described("jobs.a"), "b.yaml": broken, "c.yaml": "[", "d.yaml": described("jobs.d")},

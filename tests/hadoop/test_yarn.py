@@ -25,6 +25,8 @@ def submit(yarn, hive_3, dist_zip, tmp_path):
             "spark.yarn.jars": f"local:{next(folder.parent.glob('lib/*/site-packages/pyspark/jars'))}/*",
             "spark.yarn.maxAppAttempts": 1,
             "spark.yarn.am.waitTime": "600s",
+            "spark.yarn.appMasterEnv.SPARK_LOCAL_IP": "127.0.0.1",
+            "spark.executorEnv.SPARK_LOCAL_IP": "127.0.0.1",
             "spark.executor.instances": 1,
             "spark.executor.cores": 2,
             "spark.pyspark.python": sys._base_executable,
@@ -48,8 +50,9 @@ def described(name, directory, **more):
 def test_a_correction_and_a_refusal(version, mode, submit, hdfs, driver, tmp_path):
     database = f"{mode}_{version[0]}"
     files = {f"conf/{name}.yaml": described(name, f"/{database}", format=name) for name in ("hive", "delta")}
-    put(tmp_path, {**files, "conf/_defaults.yaml": json.dumps(DEFAULTS)})
-    options = ["--packages", DELTA[version], "--files", ",".join([*files, "conf/_defaults.yaml"])]
+    shipped = {**files, "conf/late.yaml": described("late", "/absent"), "conf/_defaults.yaml": json.dumps(DEFAULTS)}
+    put(tmp_path, shipped)
+    options = ["--packages", DELTA[version], "--files", ",".join(shipped)]
     shared = ["hive.yaml", "delta.yaml", "--var", f"dw={database}", "--result-file", f"/{database}/result.json"]
 
     def results(*arguments, expect=0):
@@ -60,10 +63,9 @@ def test_a_correction_and_a_refusal(version, mode, submit, hdfs, driver, tmp_pat
     hdfs.write(f"/{database}/20240102.csv", "id,city\n1,武汉\n")
     assert [r["status"] for r in results("backfill", "--from", "20240101", "--to", "20240102")] == ["done"] * 2
     hdfs.write(f"/{database}/20240101.csv", "id,city\n1,Xi'an\n")
-    assert [r["status"] for r in results("run", "--date", "20240101")] == ["done"] * 2
-    refusals = results("run", "--date", "20240103", expect=3 if mode == "client" else 1)
+    reports = results("run", "late.yaml", "--date", "20240101", expect=3 if mode == "client" else 1)
 
-    assert [refusal["exit_code"] for refusal in refusals] == [3, 3]
+    assert [report["exit_code"] for report in reports] == [3, 0, 0]
     expected = [["1", "Xi'an", "20240101", "20240101"], ["1", "武汉", "20240102", "99991231"]]
     for config in files:
         assert driver.history(tmp_path / config, "--var", f"dw={database}") == expected

@@ -21,7 +21,9 @@ def test_a_value_that_reads_like_an_outage_is_bad_input(new_hive_table, spark, t
     with pytest.raises(SourceError):
         new_hive_table(source={"path": f"{tmp_path}/a.csv", "schema": "id int, n int"}).run("2024-01-01")
     with pytest.raises(SourceError):
-        new_hive_table().load(frame(spark, [[1, trace]]).selectExpr("id", "raise_error(status) AS n"), "2024-01-01")
+        new_hive_table().load(
+            frame(spark, [[1, trace]]).selectExpr("id", "string(raise_error(status)) AS n"), "2024-01-01"
+        )
 
 
 def test_restarts_come_to_an_end():

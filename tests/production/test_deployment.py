@@ -10,7 +10,7 @@ import pytest
 from tests.support.drops import put
 from tests.support.frames import assert_rows
 from tests.support.processes import ROOT, call, free_port, server, virtual_environment
-from tests.support.submitting import JOB, on_path
+from tests.support.submitting import JOB, on_path, write_defaults
 from zipper_spark.spark import delta_jars
 
 SPARK_HOME = Path(pyspark.__file__).parent
@@ -113,13 +113,26 @@ def test_standalone_cluster(bare, dist_zip, cluster_defaults, spark, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("api_mode", ["classic", "connect"])
-def test_extended_file_comes_by_files(api_mode, bare, dist_zip, cluster_defaults, spark, tmp_path):
+def test_extended_file_comes_by_files(bare, dist_zip, cluster_defaults, spark, tmp_path):
     shared = {"vars": {"dw": "dev"}, "keys": ["id"], "source": {"query": "SELECT 1 AS id"}}
     own = {"extends": "../_defaults.yaml", "table": "${dw}.t"}
     put(tmp_path, {"conf/_defaults.yaml": json.dumps(shared), "conf/sales/t.yaml": json.dumps(own)})
-    submit = [bare / "spark-submit", "--conf", f"spark.api.mode={api_mode}", "--py-files", dist_zip]
+    submit = [bare / "spark-submit", "--py-files", dist_zip]
     submit += ["--files", "conf/_defaults.yaml,conf/sales/t.yaml", JOB]
-    run = ["run", "t.yaml", "--date", "20240101", "--var", f"dw={api_mode}"]
+    run = ["run", "t.yaml", "--date", "20240101", "--var", "dw=shipped"]
     call(*submit, *run, cwd=tmp_path, PATH=on_path(bare), SPARK_CONF_DIR=cluster_defaults)
-    assert_rows(spark.table(f"{api_mode}.t"), [[1, "20240101", "99991231"]], "id int, sdate string, edate string")
+    assert_rows(spark.table("shipped.t"), [[1, "20240101", "99991231"]], "id int, sdate string, edate string")
+
+
+@pytest.mark.slow
+def test_connect_mode_is_refused_with_advice_that_works(bare, dist_zip, tmp_path):
+    config = write_config(tmp_path / "t.yaml", "dw.t", f"{tmp_path}/{{date}}.csv")
+    defaults = write_defaults(tmp_path / "conf", {"spark.api.mode": "connect"})
+
+    def status(mode, expect):
+        submit = [bare / "spark-submit", "--conf", f"spark.api.mode={mode}", "--py-files", dist_zip, JOB]
+        variables = {"PATH": on_path(bare), "SPARK_CONF_DIR": defaults}
+        return call(*submit, "status", config, "--warehouse", "w", cwd=tmp_path, expect=expect, **variables).stdout
+
+    assert "--conf spark.api.mode=classic" in status("connect", expect=2)
+    assert "dw.t" in status("classic", expect=0)

@@ -76,6 +76,11 @@ def is_cluster_mode() -> bool:
 def submitted_session(warehouse: Path | None) -> SparkSession:
     """The cluster's session. It gains Hive and Delta support only where the cluster's settings are silent."""
     jvm.connect_to_submitted_driver()
+    if not jvm.has_class("org.apache.spark.sql.internal.SharedState"):  # in Connect mode, its JAR is left out
+        raise ConfigError(
+            "spark-submit has started the job in Spark Connect mode. Give it --conf spark.api.mode=classic, or use a "
+            "running Connect server: set SPARK_REMOTE, and call zipper-spark itself."
+        )
     given = SparkConf()
     wanted = {"spark.sql.catalogImplementation": "hive"}
     if jvm.has_class(delta_jars.EXTENSION):

@@ -91,7 +91,7 @@ def _yarn_settings(folder):
         "nodemanager.local-dirs": folder / "local",
         "nodemanager.log-dirs": folder / "logs",
         "nodemanager.resource.memory-mb": 8192,
-        "nodemanager.admin-env": f"JAVA_HOME={java_home},SPARK_LOCAL_IP=127.0.0.1",
+        "nodemanager.admin-env": f"JAVA_HOME={java_home}",
         "nodemanager.vmem-check-enabled": "false",
         "nodemanager.pmem-check-enabled": "false",
         "nodemanager.container-monitor.enabled": "false",

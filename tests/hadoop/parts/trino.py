@@ -13,6 +13,8 @@ _OPTIONS = [
     *("-Xmx2g", "-XX:TieredStopAtLevel=1", "-Djdk.attach.allowAttachSelf=true", "--add-modules=jdk.incubator.vector"),
     *("--enable-native-access=ALL-UNNAMED", "--sun-misc-unsafe-memory-access=allow", "-Duser.timezone=UTC"),
 ]
+# Without that capability, Trino rounds the timestamps that it sends to milliseconds.
+_HEADERS = {"X-Trino-User": "tests", "X-Trino-Catalog": "hive", "X-Trino-Client-Capabilities": "PARAMETRIC_DATETIME"}
 _STARTING = ("Trino server is still initializing", "No nodes available")
 
 
@@ -47,7 +49,7 @@ class Client:
 
     def _request(self, method, path, body=None):
         with contextlib.closing(http.client.HTTPConnection("127.0.0.1", self.port)) as connection:
-            connection.request(method, path, body, {"X-Trino-User": "tests", "X-Trino-Catalog": "hive"})
+            connection.request(method, path, body, _HEADERS)
             return json.load(connection.getresponse())
 
 
