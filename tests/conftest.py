@@ -29,7 +29,8 @@ TINY_DATA = {
     "spark.hadoop.hive.hmshandler.retry.interval": "10ms",  # it tries a rejected column ten times
     "spark.driver.defaultJavaOptions": TEST_JVM,
 }
-_numbers = itertools.count()
+# On a given stack, several test processes use one metastore in turn.
+_numbers = itertools.count(os.getpid() * 10_000 if SETTINGS_VARIABLE in os.environ else 0)
 
 
 @pytest.fixture(scope="session")
