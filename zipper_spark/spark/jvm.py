@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -10,6 +11,7 @@ from py4j.protocol import Py4JJavaError
 from pyspark import SparkContext
 from pyspark.sql import DataFrame, SparkSession
 
+_CODED_LINE = re.compile(r"(\[[A-Z_.]+\] .*?) SQLSTATE: (\w{5})")
 _STATISTICS = ("numRows", "rawDataSize", "totalSize", "numFiles", "COLUMN_STATS_ACCURATE")
 
 
@@ -68,6 +70,8 @@ def coded_causes(error: Exception) -> Iterator[tuple[str, str]]:
     java = getattr(error, "java_exception", None) or getattr(error, "_origin", None)
     if java is None and hasattr(error, "getSqlState"):
         yield error.getSqlState() or "", str(error)
+        # Spark Connect gives the causes as text alone. When two stages fail at once, only they have the real code.
+        yield from ((state, message) for message, state in _CODED_LINE.findall(str(error)))
     while java is not None:
         if is_instance_of(SparkContext._gateway, java, "org.apache.spark.SparkThrowable"):
             yield java.getSqlState() or "", java.getMessage() or ""
