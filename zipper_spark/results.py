@@ -54,6 +54,10 @@ class RunResult:
     forced: bool = False
     dry_run: bool = False
     seq: int | None = None  # the ledger entry, if one was written
+    events: int = 0  # in the change batches of `dates`
+    late_events: int = 0  # that happened before their landing date
+    waiting_events: int = 0  # that happened after the last loaded date
+    skipped_records: int = 0  # tombstones, heartbeats, DDL, and the events of other tables
 
 
 @dataclass(frozen=True)

@@ -198,7 +198,7 @@ class Transaction(ABC):
     @cached_property
     def whole_state(self) -> State:
         """As `state`, with all loaded dates and all partitions."""
-        return replace(self.state, days={}, partitions={}).after(self.entries)
+        return replace(self.state, days={}, partitions={}, batches={}).after(self.entries)
 
     def with_head(self, entry: Entry, **changes: Any) -> Entry:
         """The entry as it is recorded. After dates are dropped, the last ones may be older than the head knows."""

@@ -9,15 +9,16 @@ from __future__ import annotations
 import datetime as dt
 import json
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from pyspark.sql import types as T
 
 from zipper_spark.errors import TableStateError
 from zipper_spark.ledger.entry import Entry, Head, Partition, Settings
+from zipper_spark.model.batch import Batch
 from zipper_spark.model.calendar import Day
-from zipper_spark.model.dates import as_ranges, days_between, to_date
+from zipper_spark.model.dates import DateRange, as_ranges, days_between, to_date
 from zipper_spark.model.table_config import TableConfig
 from zipper_spark.results import DayCounts
 
@@ -63,7 +64,7 @@ def encode(entry: Entry) -> str:
         "forced": entry.forced,
         "erased_keys": entry.erased_keys,
         "erased_versions": entry.erased_versions,
-        **({"undone_run": entry.undone_run} if entry.undone_run else {}),
+        **_unless_empty(undone_run=entry.undone_run, batches=_encode_batches(entry.batches)),
         "head": _encode_head(entry.head),
         "delta_version": entry.delta_version,
         "run_id": entry.run_id,
@@ -95,6 +96,7 @@ def decode(written: str) -> Entry:
         erased_keys=stored.get("erased_keys", 0),
         erased_versions=stored.get("erased_versions", 0),
         undone_run=stored.get("undone_run", ""),
+        batches=_decode_batches(stored.get("batches", [])),
         head=_decode_head(stored["head"]),
         delta_version=stored["delta_version"],
         run_id=stored["run_id"],
@@ -106,6 +108,10 @@ def conventions_of(config: TableConfig) -> str:
     """A table's date conventions. Runs compare this text with the stored one, so its spelling must never change."""
     columns = (f"{column.name.lower()} {column.type} {column.pattern.pattern}" for column in config.managed_columns)
     return ", ".join([*columns, config.validity.interval, f"open end {config.validity.open_end.isoformat()}"])
+
+
+def _unless_empty(**fields: object) -> Stored:
+    return {name: value for name, value in fields.items() if value}
 
 
 def _encode_date(day: dt.date | None) -> str | None:
@@ -126,6 +132,7 @@ def _encode_head(head: Head) -> Stored:
         },
         "labels": head.labels,
         "app_id": head.app_id,
+        **_unless_empty(batches=_encode_batches(head.batches)),
     }
 
 
@@ -144,6 +151,7 @@ def _decode_head(stored: Stored) -> Head:
         ),
         labels=stored["labels"],
         app_id=stored["app_id"],
+        batches=_decode_batches(stored.get("batches", [])),
     )
 
 
@@ -169,7 +177,7 @@ def _encode_partitions(partitions: Mapping[str, Partition]) -> Stored:
             "staged": partition.staged,
             "replaced": partition.replaced,
         }
-        stored[label] = {"rows": partition.rows, **{name: value for name, value in optional.items() if value}}
+        stored[label] = {"rows": partition.rows, **_unless_empty(**optional)}
     return stored
 
 
@@ -193,9 +201,10 @@ def _encode_days(days: Mapping[dt.date, Day]) -> list[Stored]:
         alike[day].append(date)
     return [
         {
-            "dates": [[_encode_date(span.first), _encode_date(span.last)] for span in as_ranges(dates)],
+            "dates": _encode_ranges(as_ranges(dates)),
             "columns": sorted(day.columns),
             "partial": day.partial,
+            **_unless_empty(zone=day.zone, position=day.position),
         }
         for day, dates in alike.items()
     ]
@@ -204,7 +213,39 @@ def _encode_days(days: Mapping[dt.date, Day]) -> list[Stored]:
 def _decode_days(stored: Sequence[Stored]) -> dict[dt.date, Day]:
     days: dict[dt.date, Day] = {}
     for group in stored:
-        day = Day(columns=frozenset(group["columns"]), partial=group["partial"])
+        day = Day(frozenset(group["columns"]), group["partial"], group.get("zone", ""), group.get("position", ""))
         for first, last, *_ in group["dates"]:
             days.update(dict.fromkeys(days_between(to_date(first), to_date(last)), day))
     return days
+
+
+def _encode_ranges(ranges: Iterable[DateRange]) -> list[list[str | None]]:
+    return [[_encode_date(span.first), _encode_date(span.last)] for span in ranges]
+
+
+def _encode_batches(batches: Mapping[dt.date, Batch]) -> list[Stored]:
+    return [
+        {
+            "landed": _encode_date(date),
+            "events": batch.events,
+            "days": _encode_ranges(batch.days),
+            "digest": batch.digest,
+            "late_digest": batch.late_digest,
+            **_unless_empty(table=batch.table, handed_in=batch.is_handed_in),
+        }
+        for date, batch in sorted(batches.items())
+    ]
+
+
+def _decode_batches(stored: Sequence[Stored]) -> dict[dt.date, Batch]:
+    return {
+        to_date(batch["landed"]): Batch(
+            events=batch["events"],
+            days=tuple(DateRange(to_date(first), to_date(last)) for first, last, *_ in batch["days"]),
+            digest=batch["digest"],
+            late_digest=batch["late_digest"],
+            table=batch.get("table", ""),
+            is_handed_in=batch.get("handed_in", False),
+        )
+        for batch in stored
+    }

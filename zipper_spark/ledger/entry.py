@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 
 from pyspark.sql import types as T
 
+from zipper_spark.model.batch import Batch
 from zipper_spark.model.calendar import Day
 from zipper_spark.results import DayCounts
 
@@ -45,6 +46,7 @@ class Head:
     settings: Settings = Settings()
     labels: str = ""  # Hive: a digest of all partition names
     app_id: str = "zipper-spark"  # Delta: the txnAppId
+    batches: Mapping[dt.date, Batch] = field(default_factory=dict)  # of `days`, and those with events for the last on
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,7 @@ class Entry:
     erased_keys: int = 0
     erased_versions: int = 0
     undone_run: str = ""  # Hive: the name of the run before this entry, which could not be finished
+    batches: Mapping[dt.date, Batch] = field(default_factory=dict)  # the landing dates that it accepted
     head: Head = field(default_factory=Head)
     delta_version: int | None = None
     run_id: str = field(default_factory=lambda: uuid.uuid4().hex)

@@ -10,6 +10,7 @@ from typing import Any
 from zipper_spark.errors import ConfigError
 from zipper_spark.ledger import codec
 from zipper_spark.ledger.entry import Entry, Head, Partition, Settings
+from zipper_spark.model.batch import Batch
 from zipper_spark.model.calendar import Day
 from zipper_spark.model.schema import Schema
 from zipper_spark.model.table_config import TableConfig
@@ -25,12 +26,13 @@ class State:
     partitions: Mapping[str, Partition] = field(default_factory=dict)
     is_finished: bool = True  # False if the last run has committed, and was stopped before its end
     adopted: frozenset[dt.date] = frozenset()  # the days that someone else loaded; a head does not know them
+    batches: Mapping[dt.date, Batch] = field(default_factory=dict)  # with event times: the accepted landing dates
 
     @classmethod
     def at(cls, last: Entry | None, is_finished: bool = True) -> State:
         """From the entry's head."""
         head = last.head if last else Head()
-        return cls(Schema(), last, head.days, head.partitions, is_finished)
+        return cls(Schema(), last, head.days, head.partitions, is_finished, batches=head.batches)
 
     @property
     def seq(self) -> int:
@@ -49,9 +51,11 @@ class State:
 
     def after(self, entries: Iterable[Entry]) -> State:
         days, partitions, adopted = dict(self.days), dict(self.partitions), set(self.adopted)
+        batches = dict(self.batches)
         for entry in entries:
             if entry.dropped_from:
                 days = {date: day for date, day in days.items() if date < entry.dropped_from}
+                batches = {date: batch for date, batch in batches.items() if date < entry.dropped_from}
             if entry.operation == "adopt":
                 partitions = {}
             if entry.operation != "adopt":
@@ -60,7 +64,9 @@ class State:
                 adopted.update(entry.loaded)
             days.update(entry.loaded)
             partitions.update(entry.partitions)
-        return replace(self, days=days, partitions=partitions, adopted=frozenset(adopted & days.keys()))
+            batches.update(entry.batches)
+        adopted &= days.keys()
+        return replace(self, days=days, partitions=partitions, adopted=frozenset(adopted), batches=batches)
 
     def with_head(self, entry: Entry, config: TableConfig, **changes: Any) -> Entry:
         """The entry, with the head that follows from it."""
@@ -75,6 +81,7 @@ class State:
             days={date: after.days[date] for date in dates},
             partitions={label: after.partitions[label] for label in labels if label in after.partitions},
             settings=settings_of(config),
+            batches={date: b for date, b in after.batches.items() if date in dates or b.reaches(dates[-1])},
             **changes,
         )
         return replace(entry, head=head)

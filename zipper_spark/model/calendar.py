@@ -16,6 +16,8 @@ _ABOUT_A_YEAR = dt.timedelta(days=300)
 class Day(NamedTuple):
     columns: frozenset[str]  # that its input had, in lower case
     partial: bool  # built on the day before: a change batch, or `missing_keys: keep`
+    zone: str = ""  # if it was built from event times: the zone in which its day ended
+    position: str = ""  # of a batch without event times: see core/positions.py
 
 
 class Window(NamedTuple):
@@ -33,6 +35,11 @@ class Calendar:
         self.loaded, self.keeps_snapshots = loaded, keeps_snapshots
         self.dates = sorted(dates)
         self.staying = sorted(loaded.keys() - set(self.dates))
+
+    @property
+    def first(self) -> dt.date:
+        """The first date whose state may change."""
+        return self.dates[0]
 
     def next_staying(self, day: dt.date) -> dt.date | None:
         position = bisect_right(self.staying, day)

@@ -62,7 +62,7 @@ def _undoing(hive: Partitions, stopped: Entry, before: State) -> Entry | None:
         unchanged = partitions.setdefault(label, Partition(0, hive.vacant, digest([])))
         if pointer != unchanged.location or hive.digest_of(pointer) != unchanged.files:
             return None
-    first = min(filter(None, [*stopped.loaded, stopped.dropped_from]), default=None)
+    first = min(filter(None, [*stopped.loaded, *stopped.batches, stopped.dropped_from]), default=None)
     return Entry(
         stopped.seq + 1,
         "adopt",
@@ -70,4 +70,5 @@ def _undoing(hive: Partitions, stopped: Entry, before: State) -> Entry | None:
         dropped_from=first,
         partitions=partitions,
         undone_run=stopped.name,
+        batches={date: batch for date, batch in before.batches.items() if first and date >= first},
     )
