@@ -205,7 +205,7 @@ class ZipperTable:
             findings = verify.check_versions(stored, layout) + verify.check_ledger(table, layout)
             if date is not None:
                 delivery = sources.read_day(self.spark, self.config, self._date(date))
-                findings += verify.check_source(table, delivery, self._date(date), self.config.changes)
+                findings += verify.check_source(table, delivery, self._date(date))
             if against is not None:
                 findings += verify.check_other_table(table, layout, against, None if since is None else to_date(since))
             return [replace(finding, message=with_last_date(finding.message, table)) for finding in findings]

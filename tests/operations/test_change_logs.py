@@ -3,7 +3,8 @@
 import pytest
 
 from tests.support.frames import assert_rows, assert_same, frame
-from zipper_spark import OutOfOrderError, SchemaError, SourceError, ZipperTable
+from tests.support.marks import slow_on_delta
+from zipper_spark import DuplicateKeyError, OutOfOrderError, SchemaError, SourceError, ZipperTable
 
 EVENTS = "id int, status string, op string, seq int"
 CURRENT = "id int, status string"
@@ -170,3 +171,44 @@ def test_json_field_may_be_absent_where_no_value_is_lost(new_hive_table, tmp_pat
     assert table.run("2024-01-03").updated == 1
     with pytest.raises(SchemaError, match="has the key 'id'"):
         filling.run("2024-01-04")
+
+
+@pytest.mark.ci
+@slow_on_delta
+def test_partial_updates_truncates_and_masks_without_event_times(new_table, spark):
+    codes = {"upsert_values": ["I", "U"], "truncate_values": ["T"], "null_values": ["N/A"]}
+    table = new_table(changes={**codes, "keep_when_null": "all", "select": {"phone": "concat('*', right(phone, 2))"}})
+    columns, first = "id int, status string, phone string", [[1, "a", "5511", "I", 1], [2, "b", "5522", "I", 2]]
+    table.load_changes(frame(spark, first, f"{columns}, op string, seq int"), "2024-01-01")
+    events = [
+        [1, "c", None, "U", 3, 2],
+        [1, "N/A", None, "U", 4, 2],
+        [2, None, None, "D", 5, 2],
+        [2, "d", None, "I", 6, 2],
+    ]
+    events += [[3, "gone", None, "I", 7, 3], [None, None, None, "T", 8, 3], [1, None, "5533", "I", 9, 3]]
+
+    table.backfill(
+        frame(spark, [[*e[:-1], 20240100 + e[-1]] for e in events], f"{columns}, op string, seq int, dt int")
+    )
+
+    expected = [[1, "a", "*11", 1], [2, "b", "*22", 1], [1, "c", "*11", 2], [2, "d", None, 2]]
+    expected = [[*row[:3], *[f"2024010{row[3]}"] * 2] for row in expected] + [[1, None, "*33", "20240103", "99991231"]]
+    assert_rows(table.history(), expected, f"{columns}, sdate string, edate string")
+    with pytest.raises(SourceError, match="'X', which `changes` does not list"):
+        table.load_changes(frame(spark, [[1, "a", None, "X", 10]], f"{columns}, op string, seq int"), "2024-01-04")
+    with pytest.raises(DuplicateKeyError):
+        tied = [[1, "a", None, "U", 10], [1, "b", None, "U", 10], [1, None, "5544", "U", 11]]
+        table.load_changes(frame(spark, tied, f"{columns}, op string, seq int"), "2024-01-04")
+
+
+@pytest.mark.ci
+def test_positions_that_fall_back_get_a_note(new_hive_table, spark):
+    table = new_hive_table(changes={})
+
+    def notes(date, *positions):
+        events = [[key, f"bin.01:{position}"] for key, position in enumerate(positions)]
+        return table.load_changes(frame(spark, events, "id int, seq string"), date).notes
+
+    assert notes("2024-01-01", 99, 1000) == notes("2024-01-02") == notes("2024-01-03", 1001) == []
+    assert "2024-01-03, seq falls back" in notes("2024-01-03", 999, 1001)[0]

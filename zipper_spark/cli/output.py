@@ -71,8 +71,18 @@ def with_config_in_notes(result: RunResult, config: str) -> RunResult:
 
 
 def describe_counts(result: RunResult) -> str:
-    shown = [count for count in COUNTS if count != "duplicates" or result.duplicates]
+    """In a change log, several events for one key are no duplicates."""
+    shown = [count for count in COUNTS if count != "duplicates" or (result.duplicates and not result.events)]
     return ", ".join(f"{getattr(result, count):,} {count}" for count in shown)
+
+
+def describe_events(result: RunResult) -> str:
+    details = {
+        "late": result.late_events,
+        "waiting for their day": result.waiting_events,
+        "other record(s) skipped": result.skipped_records,
+    }
+    return ", ".join([f"{result.events:,} event(s)", *(f"{n:,} {what}" for what, n in details.items() if n)])
 
 
 def print_result(result: RunResult) -> None:
@@ -82,6 +92,8 @@ def print_result(result: RunResult) -> None:
     lines = []
     if result.days:
         lines.append(describe_counts(result))
+    if result.events or result.skipped_records:
+        lines.append(describe_events(result))
     if result.added_columns:
         lines.append(f"New columns: {', '.join(result.added_columns)}")
     if result.partitions:

@@ -6,6 +6,7 @@ import os
 from collections.abc import Mapping
 from typing import Any, Union
 
+from zipper_spark.config.changes import read_changes, read_zone
 from zipper_spark.config.document import Document, blaming, read_document
 from zipper_spark.config.section import Section
 from zipper_spark.config.source import read_source
@@ -15,11 +16,11 @@ from zipper_spark.formats import registry
 from zipper_spark.model.date_column import TYPES, date_column
 from zipper_spark.model.dates import COMPACT, DatePattern, to_date
 from zipper_spark.model.names import require_table_name
-from zipper_spark.model.table_config import ChangesConfig, TableConfig
+from zipper_spark.model.table_config import TableConfig
 from zipper_spark.model.validity import Validity
 
 _TABLE_KEYS = [
-    *("table", "keys", "format", "source", "validity", "changes"),
+    *("table", "keys", "format", "source", "validity", "changes", "time_zone"),
     *("track", "ignore", "overwrite", "latest_by"),
     *("missing_keys", "missing_columns", "max_deleted", "max_deleted_min_keys", "max_updated", "max_gap_days"),
     *("location", "stored_as", "publish", "grace_hours", "deletion_vectors"),
@@ -56,11 +57,12 @@ def _table(values: Any) -> TableConfig:
     for required in ("table", "keys"):
         if not section.names(required):
             raise ConfigError(f"`{required}` is required.")
+    changes = read_changes(section.values["changes"]) if "changes" in section.values else None
     config = TableConfig(
         table=require_table_name(section.text("table"), "table"),
         keys=section.names("keys"),
         format=section.choice("format", registry.names(), TableConfig.format),
-        source=read_source(section.values["source"]) if section.has("source") else None,
+        source=read_source(section.values["source"], changes) if section.has("source") else None,
         validity=_validity(section.values.get("validity")),
         track=section.names("track") if section.has("track") else None,
         ignore=section.names("ignore"),
@@ -70,7 +72,7 @@ def _table(values: Any) -> TableConfig:
         missing_columns=section.choice("missing_columns", ["error", "fill"]),
         max_deleted=section.number("max_deleted", TableConfig.max_deleted, most=1),
         max_deleted_min_keys=int(section.number("max_deleted_min_keys", TableConfig.max_deleted_min_keys, whole=True)),
-        changes=_changes(section.values["changes"]) if "changes" in section.values else None,
+        changes=changes,
         location=section.text("location"),
         stored_as=section.choice("stored_as", ["parquet", "orc"]),
         publish=section.choice("publish", ["repoint", "overwrite"], default=""),
@@ -78,6 +80,7 @@ def _table(values: Any) -> TableConfig:
         deletion_vectors=section.flag("deletion_vectors"),
         max_updated=section.number("max_updated", 1, most=1) if section.has("max_updated") else None,
         max_gap_days=int(section.number("max_gap_days", 0, whole=True)) if section.has("max_gap_days") else None,
+        time_zone=read_zone(section, "time_zone"),
     )
     _require_consistent(config)
     return config
@@ -95,6 +98,8 @@ def _require_consistent(config: TableConfig) -> None:
             raise ConfigError(f"{key!r} is a validity column, so it cannot be a key.")
     if config.max_gap_days == 0:
         raise ConfigError("max_gap_days is 0, which would refuse every new date. 1 allows only the next day.")
+    if config.changes and config.changes.has_times and not config.time_zone:
+        raise ConfigError("Event times need `time_zone`, such as Asia/Shanghai: it says where a day ends.")
     registry.require_own_options(config)
 
 
@@ -115,17 +120,3 @@ def _validity(values: Any) -> Validity:
     written_end = section.text("open_end", str(Validity.open_end))
     open_end = pattern.read(written_end) or to_date(written_end)
     return Validity(start, end, partition, open_end, section.choice("interval", ["closed", "half_open"]))
-
-
-def _changes(values: Any) -> ChangesConfig:
-    section = Section(values, "changes", ["op_column", "delete_values", "order_by"])
-    op_column = section.text("op_column") if "op_column" in section.values else "op"
-    order_by = section.names("order_by") if "order_by" in section.values else ("seq",)
-    if isinstance(codes := section.values.get("delete_values"), str) and "," in codes:
-        raise ConfigError(f"changes.delete_values is the one code {codes!r}. Write several as a list: [{codes}].")
-    optional = set()
-    if "op_column" not in section.values and not section.has("delete_values"):
-        optional.add("op")
-    if "order_by" not in section.values:
-        optional.add("seq")
-    return ChangesConfig(op_column, section.names("delete_values", ("D",)), order_by, frozenset(optional))

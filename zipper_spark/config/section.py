@@ -51,6 +51,12 @@ class Section:
             raise ConfigError(f"{self.prefix}{key} has an empty or repeated entry.")
         return names
 
+    def texts(self, key: str) -> tuple[str, ...]:
+        """As they are written: an entry may be empty, or the word NULL."""
+        value = self.values.get(key)
+        items = value if isinstance(value, (list, tuple)) else [value] if self.has(key) else []
+        return tuple(item.written if isinstance(item, NullWord) else self._scalar(key, item) for item in items)
+
     def choice(self, key: str, options: Sequence[str], default: str | None = None) -> str:
         fallback = options[0] if default is None else default
         value = self.text(key, fallback).strip().lower()

@@ -8,10 +8,15 @@ from typing import Any
 from zipper_spark.config.section import Section
 from zipper_spark.errors import ConfigError
 from zipper_spark.model.dates import COMPACT, DatePattern
-from zipper_spark.model.table_config import JdbcConfig, SourceConfig
+from zipper_spark.model.table_config import FILE_POSITION, ChangesConfig, JdbcConfig, SourceConfig
 
-FILE_FORMATS = ("csv", "parquet", "orc", "json")
-_EXTENSIONS = {**{name: name for name in FILE_FORMATS}, "tsv": "csv", "jsonl": "json", "ndjson": "json"}
+FILE_FORMATS = ("csv", "parquet", "orc", "json", "text")
+_EXTENSIONS = {
+    **{name: name for name in FILE_FORMATS if name != "text"},
+    "tsv": "csv",
+    "jsonl": "json",
+    "ndjson": "json",
+}
 _SOURCE_KEYS = [
     *("table", "query", "path", "jdbc", "date_column", "date_format", "live"),
     *("format", "options", "schema", "skip_rows", "empty_strings", "success_file"),
@@ -21,7 +26,7 @@ _JDBC_KEYS = ["url", "table", "query", "user", "password_env", "options"]
 _PASSWORD_IN_URL = re.compile(r"[?&;:(,](password|pwd)=|//[^/?;@]*:[^/?;@]*@|:\w+/[^/@]+@", re.IGNORECASE)
 
 
-def read_source(values: Any) -> SourceConfig:
+def read_source(values: Any, changes: ChangesConfig | None = None) -> SourceConfig:
     section = Section(values, "source", _SOURCE_KEYS)
     if sum(bool(section.text(key)) for key in ("table", "query", "path")) + section.has("jdbc") != 1:
         raise ConfigError("source needs exactly one of `table`, `query`, `path` and `jdbc`.")
@@ -31,7 +36,10 @@ def read_source(values: Any) -> SourceConfig:
             raise ConfigError(f"source.{key} goes with source.path only.")
     options = _reader_options(section.values.get("options"))
     extensions = [part for part in path.lower().rsplit("/", 1)[-1].split(".")[1:] if part in _EXTENSIONS]
-    file_format = section.choice("format", FILE_FORMATS, _EXTENSIONS[extensions[-1]] if extensions else "")
+    implied = _EXTENSIONS[extensions[-1]] if extensions else ""
+    if changes and changes.format and implied == "json":  # a capture tool's records, which we parse ourselves
+        implied = "text"
+    file_format = section.choice("format", FILE_FORMATS, implied)
     if path and not file_format:
         raise ConfigError(f"The extension of {path} names no format. Set source.format: {' | '.join(FILE_FORMATS)}.")
     if "tsv" in extensions and "delimiter" not in options:
@@ -54,6 +62,7 @@ def read_source(values: Any) -> SourceConfig:
         success_file=section.text("success_file"),
         live=section.flag("live") or section.has("jdbc"),
         jdbc=_jdbc(section.values["jdbc"], section) if section.has("jdbc") else None,
+        has_file_position=file_format == "text" and changes is not None and FILE_POSITION in changes.order_by,
     )
 
 

@@ -54,9 +54,11 @@ def faulty_versions(versions: DataFrame, layout: Layout) -> DataFrame:
 def source_differences(state: DataFrame, source: DataFrame, layout: Layout, partial: bool) -> DataFrame:
     """(key columns, kind) where a day's state and its input disagree. It compares values, not fingerprints."""
     key, values = F.struct(*layout.key_slots), F.expr(layout.comparable(layout.tracked))
-    in_table = state.select(*layout.key, key.alias("our_key"), values.alias("ours"))
-    in_source = source.select(*layout.key, key.alias("their_key"), F.when(F.col("present"), values).alias("theirs"))
-    pairs = in_table.join(in_source, on=layout.key, how="right" if partial else "full")
+    in_table = state.select(*layout.key, "day", key.alias("our_key"), values.alias("ours"))
+    in_source = source.select(
+        *layout.key, "day", key.alias("their_key"), F.when(F.col("present"), values).alias("theirs")
+    )
+    pairs = in_table.join(in_source, on=[*layout.key, "day"], how="right" if partial else "full")
 
     ours, theirs, either_key = F.col("ours"), F.col("theirs"), F.coalesce("our_key", "their_key")
     kind = F.when(ours.isNull(), "missing_from_table").when(theirs.isNull(), "missing_from_source")

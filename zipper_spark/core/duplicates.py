@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from pyspark.sql import DataFrame
+from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from zipper_spark.core.layout import Layout
@@ -21,13 +21,19 @@ def winners(rows: DataFrame, layout: Layout) -> DataFrame:
     window, so that a hot key is reduced before the shuffle.
     """
     effect = F.when(F.col("present"), F.expr(layout.fingerprint(layout.slots))).otherwise(0)
-    # Among the rows of the highest rank, these two orders find the highest effect and the lowest.
-    upwards, downwards = F.struct("rank", "effect"), F.struct("rank", F.bitwise_not("effect").alias("effect"))
-    highest_effect, lowest_effect = F.max(upwards)["effect"], F.bitwise_not(F.max(downwards)["effect"])
+    order, is_tied = F.struct("rank", "effect"), _varies_at_the_top("effect")
+    if "origin" in rows.columns:  # the events of one record have an order of their own
+        order, is_tied = F.struct("rank", "part", "effect"), is_tied & _varies_at_the_top("origin")
     per_key = rows.withColumn("effect", effect).groupBy(*layout.key, "day")
     best = per_key.agg(
-        F.max_by(F.struct(*layout.slots, "present"), upwards).alias("best"),
-        (highest_effect != lowest_effect).alias("is_tied"),
+        F.max_by(F.struct(*layout.slots, "present"), order).alias("best"),
+        is_tied.alias("is_tied"),
         F.count("*").alias("copies"),
     )
     return best.select(*layout.key, "best.*", "day", "is_tied", "copies")
+
+
+def _varies_at_the_top(column: str) -> Column:
+    """Among the rows of the highest rank, two orders find the column's highest value and its lowest."""
+    upwards, downwards = F.struct("rank", column), F.struct("rank", F.bitwise_not(column).alias(column))
+    return F.max(upwards)[column] != F.bitwise_not(F.max(downwards)[column])

@@ -1,16 +1,27 @@
-"""Reading a change log's op and ordering columns."""
+"""Events in the working form, and what one look at them tells.
+
+Beside the key and the slots, an event has these *marks*:
+
+- `landed`: the date of its batch. `day`: the date on which it takes effect.
+- `present`: false if it deletes its key. `is_truncate`: it deletes every key. `op`: a flat log's own word for it.
+- `kept`: the columns, in lower case, whose values it leaves as they were.
+- `fault`: the middle of a refusal, if it cannot be applied.
+- `rank`, once it is known: its place among the events of its day.
+- With event times: `time`; `origin`, a hash of its record; and `part`, its place among that record's events.
+- From a capture tool: `link`, which the delete and the insert of a changed key share; and `identity`, which the
+  copies of an event share even if their ranks differ.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+from zipper_spark.core import positions
 from zipper_spark.core.layout import Layout
-from zipper_spark.errors import SchemaError, SourceError
-from zipper_spark.model.names import suggestion
+from zipper_spark.errors import SourceError
 from zipper_spark.model.table_config import ChangesConfig
 from zipper_spark.spark import sql
 
@@ -26,71 +37,73 @@ _NOT_A_ROW_WITHOUT_A_KEY = ("t", "m", "create", "query")
 
 
 @dataclass(frozen=True)
-class EventColumns:
-    """The columns of one input that steer its events and are not stored."""
+class Survey:
+    """Of the events of one landing date that take effect on one day."""
 
-    op: str | None
-    order_by: list[str]
-    delete_values: tuple[str, ...]
-
-    @classmethod
-    def find(cls, names: Sequence[str], changes: ChangesConfig) -> EventColumns:
-        given = {name.lower(): name for name in names}
-        for wanted in (changes.op_column, *changes.order_by):
-            if wanted and wanted.lower() not in given and wanted not in changes.optional:
-                raise SchemaError(
-                    f"The change batch has no column {wanted!r}. {suggestion(wanted, names)} "
-                    "Name its op and ordering columns under `changes`."
-                )
-        order_by = [given[name.lower()] for name in changes.order_by if name.lower() in given]
-        return cls(given.get(changes.op_column.lower()), order_by, changes.delete_values)
-
-    @property
-    def names(self) -> list[str]:
-        return [*([self.op] if self.op else []), *self.order_by]
-
-    def code(self) -> str:
-        """SQL: the op as text. A log without ops has only upserts."""
-        return f"trim(CAST({sql.name(self.op)} AS string))" if self.op else "''"
-
-    def is_present(self) -> str:
-        """SQL: does the key exist after this event?"""
-        deletes = (sql.text(value.strip().lower()) for value in self.delete_values)
-        return "NOT " + sql.one_of(f"lower({self.code()})", deletes) if self.op else "true"
-
-    def first_null(self) -> str:
-        """SQL: the name of an op or ordering column that is NULL, if there is one."""
-        names = (f"if({sql.name(name)} IS NULL, {sql.text(name)}, NULL)" for name in self.names)
-        return f"coalesce({', '.join([*names, 'CAST(NULL AS string)'])})"
+    landed: str
+    day: str
+    events: int
+    has_truncates: bool
+    has_partial_rows: bool
+    has_partial_moves: bool  # a key changes, and the new row takes values from the old one
+    lowest: str  # of the ranks, for `positions`
+    highest: str
+    fault: str | None
 
 
-def faults(events: DataFrame, layout: Layout) -> dict[str, SourceError]:
-    """The days with an event that cannot be applied. `events` have `op`, `present` and `first_null`."""
+def survey(events: DataFrame, layout: Layout, changes: ChangesConfig) -> list[Survey]:
+    is_partial = "present AND size(kept) > 0"
+    is_partial_move = f"{is_partial} AND link IS NOT NULL" if "link" in events.columns else "false"
+    per_day = events.groupBy("landed", "day").agg(
+        F.count("*"),
+        F.expr("any(is_truncate)"),
+        F.expr(f"any({is_partial})"),
+        F.expr(f"any({is_partial_move})"),
+        F.expr(positions.as_text("min(rank)")),
+        F.expr(positions.as_text("max(rank)")),
+        F.expr(f"coalesce({', '.join(f'min({fault})' for fault in ['fault', *_op_faults(layout, changes)])})"),
+    )
+    return [Survey(*row) for row in sorted(per_day.collect())]
+
+
+def refusal(landed: str, fault: str) -> SourceError:
+    cause, _, fix = fault.rpartition(". ")
+    return SourceError(f"The change batch for {landed} has {cause}. Nothing was changed. {fix}.")
+
+
+def without_copies(events: DataFrame, layout: Layout) -> DataFrame:
+    """An event that is sent again gets a new offset, which must not move it behind the events that followed it."""
+    effect = F.expr(layout.fingerprint(layout.slots))
+    copies = events.groupBy(*layout.key, "time", "identity", "part", "present", "kept", effect)
+    return copies.agg(F.min_by(F.struct("*"), "rank").alias("first")).select("first.*")
+
+
+def _op_faults(layout: Layout, changes: ChangesConfig) -> list[str]:
+    def is_among(codes: tuple[str, ...]) -> str:
+        return sql.one_of("lower(op)", (sql.text(code.strip().lower()) for code in codes))
+
+    def fault(applies: str, rest: str) -> str:
+        return f"if(NOT is_truncate AND ({applies}), concat('the op \\'', left(op, 100), {sql.text(rest)}), NULL)"
+
     has_no_key = " AND ".join(f"{slot} IS NULL" for slot in layout.key_slots)
-    is_delete = sql.one_of("lower(op)", map(sql.text, _DELETES))
+    is_upsert = is_among(changes.upsert_values)
     is_not_about_a_key = (
-        f"lower(op) RLIKE {sql.text(_NOT_ABOUT_A_KEY)} AND (present OR {has_no_key}) "
-        f"OR {sql.one_of('lower(op)', map(sql.text, _NOT_A_ROW_WITHOUT_A_KEY))} AND {has_no_key}"
+        f"lower(op) RLIKE {sql.text(_NOT_ABOUT_A_KEY)} AND (present AND NOT {is_upsert} OR {has_no_key}) "
+        f"OR {is_among(_NOT_A_ROW_WITHOUT_A_KEY)} AND {has_no_key}"
     )
-    days = events.groupBy("day").agg(
-        F.min("first_null"),
-        F.expr(f"min(if(present AND {is_delete}, op, NULL))"),
-        F.expr(f"min(if({is_not_about_a_key}, op, NULL))"),
-    )
-    found = {}
-    for day, null_column, unlisted_delete, other_op in days.collect():
-        if null_column:
-            cause, fix = f"an event whose {null_column!r} is NULL", "Fill it in, or filter it out."
-        elif unlisted_delete:
-            cause = f"the op {unlisted_delete!r}, which would be stored as a row"
-            fix = "Add it to changes.delete_values."
-        elif other_op:
-            cause = f"the op {other_op[:100]!r}, which is not about one key"
-            fix = (
-                "Filter it out in source.query, and after a truncate load that day from a snapshot. If it does delete "
-                "one key, add it to changes.delete_values."
-            )
-        else:
-            continue
-        found[day] = SourceError(f"The change batch for {day} has {cause}. Nothing was changed. {fix}")
-    return found
+    return [
+        fault(
+            f"present AND NOT {is_upsert}" if changes.upsert_values else "false",
+            "', which `changes` does not list. Add it to upsert_values, delete_values or truncate_values, or filter "
+            "it out in source.query",
+        ),
+        fault(
+            f"present AND NOT {is_upsert} AND {is_among(_DELETES)}",
+            "', which would be stored as a row. Add it to changes.delete_values",
+        ),
+        fault(
+            is_not_about_a_key,
+            "', which is not about one key. Add it to changes.truncate_values if it deletes every key, or to "
+            "changes.delete_values if it deletes one; otherwise filter it out in source.query",
+        ),
+    ]

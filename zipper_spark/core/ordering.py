@@ -52,6 +52,9 @@ class Ordering:
         terms = [term for column in self.columns for term in self._terms(column)]
         return "named_struct(" + ", ".join(f"'r{i}', {term}" for i, term in enumerate(terms or ["0"])) + ")"
 
+    def kinds_on(self, day: str) -> str:
+        return ",".join(kinds[day] for kinds in self.kinds.values())
+
     def undecidable(self, rows: DataFrame, key: Sequence[str]) -> dict[str, tuple[str, list[str]]]:
         """For the first day on which text such as 1/2/2024 would choose a key's row: the column and two values."""
         found = {}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import datetime as dt
+from collections.abc import Sequence
 
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
@@ -22,6 +23,14 @@ def current(stored: DataFrame, config: TableConfig) -> DataFrame:
 
 def as_of(stored: DataFrame, day: dt.date, config: TableConfig) -> DataFrame:
     return stored.where(config.partitioning.holds_on(day)).selectExpr(*_data_columns(stored, config))
+
+
+def versions_on(stored: DataFrame, days: Sequence[dt.date], layout: Layout) -> DataFrame:
+    """In the working form: the state of each `day`."""
+    if len(days) == 1:
+        return layout.pack(stored.where(layout.partitioning.holds_on(days[0])), f"'{days[0]}' AS day")
+    listed = F.explode(F.array(*(F.lit(day.isoformat()) for day in days)))
+    return layout.pack_versions(stored).withColumn("day", listed).where("since <= day AND day < until")
 
 
 def changes(stored: DataFrame, day: dt.date, layout: Layout) -> DataFrame:

@@ -25,6 +25,11 @@ def is_inside(date: str, windows: Sequence[Window], or_at_end: bool = False) -> 
     return F.expr(f"exists({_as_array(windows)}, w -> {date} >= w.first AND {date} {before} w.resume)")
 
 
+def end_of_window(date: str, windows: Sequence[Window]) -> str:
+    """SQL, for a column `date` that lies in one."""
+    return "CASE " + " ".join(f"WHEN {date} < '{window.resume}' THEN '{window.resume}'" for window in windows) + " END"
+
+
 def keys_changing_in(versions: DataFrame, windows: Sequence[Window], layout: Layout) -> DataFrame:
     """The keys with a version that starts or ends in a window."""
     starts_inside, ends_inside = is_inside("since", windows), is_inside("until", windows)

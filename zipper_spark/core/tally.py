@@ -66,6 +66,16 @@ class Tally:
             if row["old_ends"] or row["ends"]
         }
 
+    def keys_before(self, day: dt.date, open_before: int, open_end: dt.date) -> int:
+        """Counted back from the open versions. It needs all keys that change from `day` on."""
+        keys = open_before
+        for date, row in self.rows.items():
+            if date == open_end:
+                keys += row["ends"] - row["old_ends"]
+            elif date >= day:
+                keys -= row["starts"] - row["ends"]
+        return keys
+
     def day_counts(self, duplicates: Mapping[dt.date, int], keys_before: int) -> list[DayCounts]:
         """The counts for the dates in `duplicates`, given the number of keys just before the first."""
         counts, keys, first = [], keys_before, min(duplicates)

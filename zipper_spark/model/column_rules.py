@@ -48,8 +48,10 @@ def extend(columns: Schema, given: Schema, expected: frozenset[str], config: Tab
 
 def require_known_options(columns: Schema, config: TableConfig) -> None:
     """A typing slip in a column option must not turn tracking off."""
-    for option in ("keys", "track", "ignore", "overwrite", "latest_by"):
-        for name in getattr(config, option) or ():
+    options = {option: getattr(config, option) for option in ("keys", "track", "ignore", "overwrite", "latest_by")}
+    options["changes.keep_when_null"] = config.changes.keep_when_null if config.changes else ()
+    for option, names in options.items():
+        for name in names or ():
             if not columns.has(name):
                 raise ConfigError(
                     f"`{option}` names {name!r}, which neither the input nor the table has. "

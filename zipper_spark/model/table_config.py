@@ -10,6 +10,8 @@ from zipper_spark.model.dates import COMPACT, DatePattern
 from zipper_spark.model.partitioning import Partitioning
 from zipper_spark.model.validity import Validity
 
+FILE_POSITION = "file_position"  # for `changes.order_by`: a text file's name, and a line's place in it
+
 
 @dataclass(frozen=True)
 class JdbcConfig:
@@ -36,6 +38,7 @@ class SourceConfig:
     success_file: str = ""
     live: bool = False
     jdbc: JdbcConfig | None = None
+    has_file_position: bool = False
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,24 @@ class ChangesConfig:
     delete_values: tuple[str, ...] = ("D",)
     order_by: tuple[str, ...] = ("seq",)
     optional: frozenset[str] = frozenset()  # default column names, which count only if the input has them
+    upsert_values: tuple[str, ...] = ()
+    truncate_values: tuple[str, ...] = ()
+    time_column: str = ""
+    format: str = ""  # the capture tool; empty for a flat log
+    record_column: str = "value"
+    table: str = ""
+    columns: str = ""  # DDL
+    timestamp_zone: str = ""
+    decimals: str = ""
+    late_days: int = 7
+    keep_when_null: tuple[str, ...] = ()
+    keeps_all_when_null: bool = False
+    null_values: tuple[str, ...] = ()
+    select: Mapping[str, str] = field(default_factory=dict, hash=False)
+
+    @property
+    def has_times(self) -> bool:
+        return bool(self.format or self.time_column)
 
 
 @dataclass(frozen=True)
@@ -69,6 +90,7 @@ class TableConfig:
     deletion_vectors: bool = False
     max_updated: float | None = None
     max_gap_days: int | None = None
+    time_zone: str = ""
 
     @property
     def ledger(self) -> str:
@@ -85,3 +107,8 @@ class TableConfig:
 
     def is_managed(self, name: str) -> bool:
         return any(column.name.lower() == name.lower() for column in self.managed_columns)
+
+    def keeps_when_null(self, name: str) -> bool:
+        if self.changes is None or name.lower() in map(str.lower, self.keys):
+            return False
+        return self.changes.keeps_all_when_null or name.lower() in map(str.lower, self.changes.keep_when_null)

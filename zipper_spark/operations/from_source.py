@@ -21,7 +21,8 @@ def run_date(load: Load, day: dt.date, catch_up: bool) -> RunResult:
         return _nothing_loaded(load)
     delivery = sources.read_day(load.spark, load.config, day)
     missed = _missed_nights(load, day) if catch_up or load.is_partial else []
-    return load.run([*missed, delivery], keeps_snapshots=load.changes is not None)
+    result = load.run([*missed, delivery])
+    return _with_quiet_day_note(load, result, day)
 
 
 def run_range(load: Load, first: dt.date, last: dt.date, skipped: Collection[dt.date]) -> RunResult:
@@ -35,21 +36,39 @@ def run_range(load: Load, first: dt.date, last: dt.date, skipped: Collection[dt.
     missing = as_ranges(set(wanted) - _dates_of(deliveries))
     if not deliveries:
         raise SourceError(f"The source has no date from {first} to {last}. Check it, and source.date_format.")
-    if missing and load.changes:
+    if load.changes and (lacking := as_ranges(_required(load, wanted, deliveries) - _dates_of(deliveries))):
         raise SourceError(
-            f"The change log lacks {describe(missing)}, and later batches build on each day. Nothing was "
+            f"The change log lacks {describe(lacking)}, and later batches build on each day. Nothing was "
             "changed. Restore it or, if nothing happened on a date, name that date with --skip."
         )
     missed = _missed_nights(load, first, skipped) if load.is_partial else []
-    result = load.run([*missed, *deliveries], keeps_snapshots=load.changes is not None)
+    result = load.run([*missed, *deliveries], first_asked=first, skipped=skipped)
     return replace(result, missing_dates=missing)
 
 
 def run_delivery(load: Load, delivery: Delivery) -> RunResult:
     """The caller has read the input, so missed batches cannot be looked for."""
+    is_backfill = load.operation == "backfill"
     if load.is_partial and (gap := _gap_before(load, delivery.dates[0])):
         load.notes.append(_lacking_note(load, gap, was_searched=False))
-    return load.run([delivery])
+    return load.run([delivery], is_handed_in=True, first_asked=delivery.dates[0] if is_backfill else dt.date.max)
+
+
+def _required(load: Load, wanted: Sequence[dt.date], found: Sequence[Delivery]) -> set[dt.date]:
+    """With event times, a backfill may reach back to a late event's day, over dates that never had a batch."""
+    if not load.has_times:
+        return set(wanted)
+    passed = load.last_date or min(_dates_of(found))
+    loaded = load.transaction.whole_state.days if wanted[0] <= passed else {}
+    return {day for day in wanted if day > passed or (day in loaded and loaded[day].partial)}
+
+
+def _with_quiet_day_note(load: Load, result: RunResult, day: dt.date) -> RunResult:
+    is_quiet = load.changes and not (result.events or result.skipped_records)
+    if not (is_quiet and "{date}" in sources.source_of(load.config).query):
+        return result
+    note = f"The query gave no rows, and cannot tell a quiet day from a late one. If {day} is late, run it again."
+    return replace(result, notes=[*result.notes, note])
 
 
 def _check_older_date(load: Load, day: dt.date) -> None:
@@ -70,6 +89,8 @@ def _check_older_date(load: Load, day: dt.date) -> None:
 def _without_kept_snapshots(load: Load, dates: Sequence[dt.date]) -> list[dt.date]:
     """A snapshot among the batches is there to mend what the log missed, so a replay of the log leaves it."""
     if load.changes is None or load.force or not dates or (load.last_date or dt.date.min) < dates[0]:
+        return list(dates)
+    if load.has_times:  # a snapshot's batch may have events of other days
         return list(dates)
     whole = load.transaction.whole_state
     snapshots = {date for date, day in whole.days.items() if not day.partial} - whole.adopted
@@ -102,7 +123,8 @@ def _lacking_note(load: Load, lacking: Sequence[dt.date], was_searched: bool) ->
         cause = "has no snapshot for them" if was_searched else "has no dates"
         return f"These dates stay unloaded, because the source {cause}: {dates}."
     if was_searched:
-        return f"The source has no batch for {dates}. If one comes later, replay from its date."
+        fix = "run that date" if load.has_times else "replay from its date"
+        return f"The source has no batch for {dates}. If one comes later, {fix}."
     return f"No batch was loaded for {dates}. If there are any, replay from {lacking[0]}."
 
 

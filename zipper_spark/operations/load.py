@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import datetime as dt
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -11,6 +11,7 @@ from pyspark.sql import functions as F
 
 from zipper_spark.core.guards import require_no_long_gap
 from zipper_spark.core.limits import require_within
+from zipper_spark.errors import SourceError
 from zipper_spark.formats.interface import StoredTable, Transaction
 from zipper_spark.ledger.entry import Entry
 from zipper_spark.ledger.state import State
@@ -19,11 +20,13 @@ from zipper_spark.model.dates import as_ranges, describe
 from zipper_spark.model.table_config import ChangesConfig
 from zipper_spark.operations.commit import commit
 from zipper_spark.operations.input_checks import require_no_lost_values, require_plausible
+from zipper_spark.operations.replay import Gathering, Request
 from zipper_spark.planning import stored_versions
 from zipper_spark.planning.intake import DateRefusedError, take_in
 from zipper_spark.planning.loading import Planned, plan
 from zipper_spark.planning.stored_versions import StoredVersions
 from zipper_spark.results import RunResult
+from zipper_spark.sources.changes.reading import read_log
 from zipper_spark.sources.delivery import Delivery
 from zipper_spark.spark import jvm
 
@@ -43,8 +46,9 @@ class Load:
         self, transaction: Transaction, operation: str, changes: ChangesConfig | None, force: bool, dry_run: bool
     ) -> None:
         self.transaction, self.table, self.notes = transaction, transaction.table, transaction.notes
-        self.spark, self.config = transaction.spark, transaction.config
+        self.spark, self.config = transaction.spark, replace(transaction.config, changes=changes)
         self.operation, self.changes, self.force, self.dry_run = operation, changes, force, dry_run
+        self._input_bytes: float = 0
 
     @property
     def is_partial(self) -> bool:
@@ -52,20 +56,65 @@ class Load:
         return self.changes is not None or self.config.missing_keys == "keep"
 
     @property
+    def has_times(self) -> bool:
+        return self.changes is not None and self.changes.has_times
+
+    @property
     def last_date(self) -> dt.date | None:
         return max(self.transaction.state.days, default=None)
 
-    def run(self, deliveries: Sequence[Delivery], keeps_snapshots: bool = False) -> RunResult:
+    def run(
+        self,
+        deliveries: Sequence[Delivery],
+        is_handed_in: bool = False,
+        first_asked: dt.date = dt.date.max,
+        skipped: Collection[dt.date] = (),
+    ) -> RunResult:
+        """`first_asked` and `skipped` are a backfill's."""
         dates = [self.config.validity.business_date(day) for delivery in deliveries for day in delivery.dates]
         if not self.force:
             require_no_long_gap(self.last_date, dates, self.config)
+        self._input_bytes = sum(jvm.input_bytes(each.rows) for each in deliveries if each.rows is not None)
+        if self.changes is None:
+            return self._load_in_order(deliveries, dates, keeps_snapshots=False)
+        log = read_log(self.spark, deliveries, self.config)
+        if not self.has_times:
+            return self._load_in_order(log.deliveries, dates, keeps_snapshots=not is_handed_in)
+        if self.last_date is None and log.records.other_tables and not (log.records.table or self.force):
+            raise SourceError(
+                f"The first batch has no event of {self.changes.table}, and has some of "
+                f"{', '.join(log.records.other_tables)}. Nothing was changed. Correct changes.table, or pass --force."
+            )
+        return self.replay(Request(log, is_handed_in, self.force, first_asked, skipped))
+
+    def replay(self, request: Request) -> RunResult:
+        gathering = Gathering(self.transaction, self.config, request)
+        calendar = gathering.replay()
+        self._input_bytes += gathering.input_bytes
+        dropped_from = request.dropped_from if request.dropped_from < dt.date.max else None
+        entry = Entry(gathering.state.seq + 1, self.operation, dropped_from=dropped_from, batches=gathering.accepted)
+        result = self._load(entry, gathering.deliveries, gathering.state, calendar)
+        counts = [(landed, *item) for landed, by_day in request.log.counts.items() for item in by_day.items()]
+        return replace(
+            result,
+            events=sum(events for _, _, events in counts),
+            late_events=sum(events for landed, day, events in counts if day < landed),
+            waiting_events=sum(events for _, day, events in counts if day > calendar.reach.last),
+            skipped_records=request.log.records.skipped,
+        )
+
+    def _load_in_order(self, deliveries: Sequence[Delivery], dates: list[dt.date], keeps_snapshots: bool) -> RunResult:
         is_behind = self.last_date is not None and min(dates) < self.last_date
         state = self.transaction.whole_state if is_behind else self.transaction.state
         calendar = Calendar(state.days, dates, keeps_snapshots)
+        return self._load(Entry(state.seq + 1, self.operation), deliveries, state, calendar)
+
+    def _load(self, entry: Entry, deliveries: Sequence[Delivery], state: State, calendar: Calendar) -> RunResult:
         try:
             planned, stored = self._plan(deliveries, state, calendar)
         except DateRefusedError as refused:
-            self._refuse_earlier_dates(deliveries, state, calendar, refused.day)
+            if not self.has_times:
+                self._refuse_earlier_dates(deliveries, state, calendar, refused.day)
             raise refused.refusal from None
         self.notes += planned.notes
         self._note_suspicions(deliveries, calendar)
@@ -74,15 +123,14 @@ class Load:
             changes = replace(changes, added_columns=list(columns.without(state.columns.names)))
         elif not self.dry_run:
             self.table.create(columns)
-        entry = Entry(state.seq + 1, self.operation, loaded=planned.given.days, forced=self.force)
-        return commit(self.transaction, entry, changes, stored, self.dry_run)
+        entry = replace(entry, loaded=planned.given.days, forced=self.force)
+        return replace(commit(self.transaction, entry, changes, stored, self.dry_run), events=planned.given.events)
 
     def _plan(self, deliveries: Sequence[Delivery], state: State, calendar: Calendar) -> tuple[Planned, StoredVersions]:
-        given = take_in(self.spark, deliveries, state.columns, calendar, self.config, self.changes)
+        given = take_in(self.spark, deliveries, state.columns, calendar, self.config)
         layout = given.layout
         self.table.require_storable(layout.columns.without(state.columns.names))
-        input_bytes = sum(jvm.input_bytes(delivery.rows) for delivery in deliveries if delivery.rows is not None)
-        stored = stored_versions.from_date(self.transaction, state, layout, calendar.dates[0], input_bytes)
+        stored = stored_versions.from_date(self.transaction, state, layout, calendar.first, self._input_bytes)
         planned = plan(given, stored, calendar, self.config)
         require_plausible(planned, stored, self.config, self.force, is_backfill=self.operation == "backfill")
         if planned.changes.input_rows is not None and (limits := self.table.value_limits(layout)):
@@ -97,7 +145,7 @@ class Load:
             for name in sorted(set().union(*delivery.absent.values())):
                 days = describe(as_ranges(day for day, names in delivery.absent.items() if name in names))
                 self.notes.append(f"No record for {days} has the field {name!r}, so it is NULL.")
-        if advice := mistyped_date_advice(calendar.dates[-1], calendar.loaded):
+        if calendar.dates and (advice := mistyped_date_advice(calendar.dates[-1], calendar.loaded)):
             self.notes.append(advice)
         replaced = [day for day in calendar.dates if day in calendar.loaded and not calendar.loaded[day].partial]
         if self.is_partial and replaced:

@@ -9,9 +9,13 @@ from zipper_spark.core.layout import layout_of
 from zipper_spark.formats.interface import StoredTable
 from zipper_spark.ledger.entry import Entry
 from zipper_spark.model.dates import as_ranges
+from zipper_spark.model.table_config import ChangesConfig
 from zipper_spark.operations.commit import commit
+from zipper_spark.operations.load import Load
+from zipper_spark.operations.replay import Request
 from zipper_spark.planning import edits, stored_versions
 from zipper_spark.results import RunResult
+from zipper_spark.sources.changes.reading import Log
 
 
 def rollback(table: StoredTable, day: dt.date, dry_run: bool) -> RunResult:
@@ -20,7 +24,11 @@ def rollback(table: StoredTable, day: dt.date, dry_run: bool) -> RunResult:
             notes = [*transaction.notes, f"No date from {day} on is loaded."]
             return RunResult(table.config.table, "rollback", notes=notes, dry_run=dry_run)
         state = transaction.whole_state
-        stored = stored_versions.from_date(transaction, state, layout_of(state.columns, table.config), day)
-        entry = Entry(state.seq + 1, "rollback", dropped_from=day)
-        result = commit(transaction, entry, edits.by_dropping_dates(stored), stored, dry_run)
+        if state.batches:  # the late events of the dropped batches go too
+            load = Load(transaction, "rollback", table.config.changes or ChangesConfig(), False, dry_run)
+            result = load.replay(Request(Log(), dropped_from=day))
+        else:
+            stored = stored_versions.from_date(transaction, state, layout_of(state.columns, table.config), day)
+            entry = Entry(state.seq + 1, "rollback", dropped_from=day)
+            result = commit(transaction, entry, edits.by_dropping_dates(stored), stored, dry_run)
     return replace(result, dates=as_ranges(loaded for loaded in state.days if loaded >= day))

@@ -9,17 +9,20 @@ from pyspark.sql import DataFrame
 from zipper_spark.core import checks, differences, queries
 from zipper_spark.core.layout import SAMPLE_SIZE, Layout
 from zipper_spark.errors import ConfigError, SchemaError, TableStateError
-from zipper_spark.formats.interface import StoredTable
+from zipper_spark.formats.interface import StoredTable, Transaction
 from zipper_spark.ledger.state import State
 from zipper_spark.model.calendar import Calendar
 from zipper_spark.model.data_types import fits
 from zipper_spark.model.names import require_table_name
 from zipper_spark.model.schema import Schema
-from zipper_spark.model.table_config import ChangesConfig
+from zipper_spark.operations.replay import Gathering, Request
 from zipper_spark.operations.status import hides_unfinished_runs
-from zipper_spark.planning.intake import DateRefusedError, deduplicated, take_in
+from zipper_spark.planning import batches
+from zipper_spark.planning.intake import DateRefusedError, Input, deduplicated, take_in
 from zipper_spark.planning.scale import Scale
+from zipper_spark.planning.stored_versions import StoredVersions
 from zipper_spark.results import Finding
+from zipper_spark.sources.changes.reading import read_log
 from zipper_spark.sources.delivery import Delivery
 from zipper_spark.spark import sql
 
@@ -63,16 +66,40 @@ def _check_files(table: StoredTable) -> list[Finding]:
     return []
 
 
-def check_source(table: StoredTable, delivery: Delivery, day: dt.date, changes: ChangesConfig | None) -> list[Finding]:
+def check_source(table: StoredTable, delivery: Delivery, day: dt.date) -> list[Finding]:
+    """For a log, only the keys with an event: on that day, and on each other day that its batch touches."""
+    config, days = table.config, [day]
     try:
-        given = take_in(table.spark, [delivery], table.data_columns(), Calendar({}, [day]), table.config, changes)
+        if config.changes:
+            with table.begin(heal=False, strict=False, needs_ledger=False) as transaction:
+                given, days = _states_by_the_log(transaction, delivery, day)
+        else:
+            given = take_in(table.spark, [delivery], table.data_columns(), Calendar({}, [day]), config)
+            given = deduplicated(given, config, Scale())
     except DateRefusedError as refused:
         raise refused.refusal from None
-    given = deduplicated(given, table.config, Scale())
-    if day in given.conflicts:
-        raise given.conflicts[day]
-    state = given.layout.pack(queries.as_of(table.rows(), day, table.config))
-    return _findings(checks.source_differences(state, given.rows, given.layout, given.is_partial), given.layout)
+    for conflict in given.conflicts.values():
+        raise conflict
+    layout = given.layout
+    state = queries.versions_on(table.rows(), days, layout)
+    source = given.rows.where(sql.one_of("day", (f"'{each}'" for each in days)))
+    return _findings(checks.source_differences(state, source, layout, given.is_partial), layout)
+
+
+def _states_by_the_log(transaction: Transaction, delivery: Delivery, day: dt.date) -> tuple[Input, list[dt.date]]:
+    """What loading the date again would give, and the days to compare."""
+    table, config = transaction.table, transaction.config
+    log = read_log(table.spark, [delivery], config)
+    deliveries, calendar, days = log.deliveries, Calendar({}, [day]), [day]
+    if log.batches:
+        gathering = Gathering(transaction, config, Request(log, force=True, last_day=max([day, *log.counts[day]])))
+        replay = gathering.replay()
+        due = (each for each in log.counts[day] if any(first <= each < end for first, end in replay.reach.spans()))
+        deliveries, calendar, days = gathering.deliveries, replay, sorted({day, *due})
+    given = take_in(table.spark, deliveries, table.data_columns(), calendar, config)
+    versions = given.layout.pack_versions(table.rows())  # as readers see them, with or without a ledger
+    stored = StoredVersions(transaction, given.layout, Scale(), {}, versions, calendar.first, is_append=False)
+    return batches.states_of(given, stored, calendar, config), days
 
 
 def differing_versions(table: StoredTable, layout: Layout, other: str, since: dt.date | None) -> DataFrame:

@@ -65,6 +65,12 @@ def by_splice(
     gathered = scale.checkpoint(splice.gather(old, incoming, layout))
     spliced = scale.checkpoint(splice.splice(gathered, windows, layout, whole_states=keys is None))
     counted = Tally.of(tally.by_date(scale.fit(tally.edges(gathered, spliced, layout))).collect())
+    counts = []
+    if duplicates and min(duplicates) > stored.first:  # late events change days that the run does not load
+        keys_before = counted.keys_before(min(duplicates), stored.count_open(), layout.validity.open_end)
+        counts = counted.day_counts(duplicates, keys_before)
+    elif duplicates:
+        counts = counted.day_counts(duplicates, stored.count_previous_keys())
     return ChangeSet(
         layout,
         removed=gathered.where("is_old"),
@@ -73,7 +79,7 @@ def by_splice(
         spares_unsound=True,
         turnover=counted.turnover(),
         input_rows=gathered.where("NOT is_old").withColumnRenamed("since", "day"),
-        counts=counted.day_counts(duplicates, stored.count_previous_keys()) if duplicates else [],
+        counts=counts,
         changed_dates=counted.changed_dates(layout.validity.open_end),
     )
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import datetime as dt
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
 
@@ -11,19 +11,26 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from zipper_spark.core import duplicates, events
+from zipper_spark.core import duplicates
 from zipper_spark.core.layout import Layout, layout_of
 from zipper_spark.core.ordering import OrderColumn, Ordering
 from zipper_spark.errors import DuplicateKeyError, GuardError, OutOfOrderError, SchemaError, SourceError, ZipperError
 from zipper_spark.model import column_rules
 from zipper_spark.model.calendar import Calendar, Day
 from zipper_spark.model.schema import Schema, require_distinct_names
-from zipper_spark.model.table_config import ChangesConfig, TableConfig
+from zipper_spark.model.table_config import FILE_POSITION, TableConfig
 from zipper_spark.planning.scale import Scale
 from zipper_spark.results import describe_keys
+from zipper_spark.sources.changes.marks import NO_TEXT, mark, marks_in
 from zipper_spark.sources.delivery import Delivery
 from zipper_spark.sources.folders import as_table_types
+from zipper_spark.sources.json_values import NOTHING
 from zipper_spark.spark import sql
+
+_NO_EVENT = [
+    *("'' AS day", "true AS present", "'' AS landed", "'' AS op", "false AS is_truncate"),
+    *(f"{NOTHING} AS kept", f"{NO_TEXT} AS fault"),
+]
 
 
 @dataclass(frozen=True)
@@ -39,10 +46,13 @@ class Input:
     is_unique: bool = False
     duplicates: dict[dt.date, int] = field(default_factory=dict)
     conflicts: dict[dt.date, ZipperError] = field(default_factory=dict)
+    events: int = 0
+    has_all_keys: bool = True  # False if a replay has only the keys whose history may change
+    notes: Sequence[str] = ()
 
     @property
     def is_partial(self) -> bool:
-        return next(iter(self.days.values())).partial
+        return self.is_events or next(iter(self.days.values())).partial
 
     @property
     def duplicates_by_date(self) -> dict[dt.date, int]:
@@ -61,17 +71,15 @@ class DateRefusedError(Exception):
 
 
 def take_in(
-    spark: SparkSession,
-    deliveries: Sequence[Delivery],
-    columns: Schema,
-    calendar: Calendar,
-    config: TableConfig,
-    changes: ChangesConfig | None,
+    spark: SparkSession, deliveries: Sequence[Delivery], columns: Schema, calendar: Calendar, config: TableConfig
 ) -> Input:
+    """With `config.changes`, the deliveries are flat events. A replay has some for dates that it does not load."""
     deliveries = [_with_typed_folders(delivery, columns) for delivery in deliveries]
-    partial = changes is not None or config.missing_keys == "keep"
-    given = [_stored_columns(delivery, config, changes) for delivery in deliveries]
-    given_on = {day: fields for delivery, fields in zip(deliveries, given) for day in delivery.dates}
+    partial = config.changes is not None or config.missing_keys == "keep"
+    zone = config.time_zone if config.changes and config.changes.has_times else ""
+    given_on = {
+        day: fields for delivery in deliveries for fields in [_stored_columns(delivery)] for day in delivery.dates
+    }
     absent = {day: names for delivery in deliveries for day, names in delivery.absent.items()}
     days: dict[dt.date, Day] = {}
     for day in calendar.dates:
@@ -82,46 +90,55 @@ def take_in(
             _require_keys(absent.get(day, frozenset()), expected, config, day)
         except (OutOfOrderError, SchemaError) as refusal:
             raise DateRefusedError(day, refusal) from None
-        days[day] = Day(expected if fields is None else fields.lower_names - absent.get(day, set()), partial)
+        days[day] = Day(expected if fields is None else fields.lower_names - absent.get(day, set()), partial, zone)
+    for day, fields in given_on.items():
+        if day not in days and fields is not None:
+            columns = column_rules.extend(columns, fields, frozenset(), config, day)
     if not columns:
         raise GuardError(f"The input for {calendar.dates[0]} is empty, and has no columns to create the table from.")
     layout = layout_of(columns, config)
     order_by: dict[tuple[int, str], OrderColumn] = {}
-    packed = [_pack(d.rows, d, layout, config, changes, order_by) for d in deliveries if d.rows is not None]
+    packed = [_pack(d.rows, d, layout, config, order_by) for d in deliveries if d.rows is not None]
     if not packed:
-        marks = ["'' AS day", "true AS present", "'' AS op", "'' AS first_null"]
-        packed = [layout.pack(spark.range(0), *(marks if changes else marks[:2]), only=[])]
+        marks = _NO_EVENT if config.changes else _NO_EVENT[:2]
+        packed = [layout.pack(spark.range(0), *marks, only=[])]
     rows = reduce(lambda a, b: a.unionByName(b, allowMissingColumns=True), packed)
-    if changes:
+    if config.changes:
         return Input(rows, layout, days, True, [order_by[place] for place in sorted(order_by)])
     latest_by = [_order_column(slot, layout.slots[slot]) for slot in layout.slots_of(config.latest_by)]
     return Input(rows, layout, days, False, latest_by)
 
 
 def deduplicated(given: Input, config: TableConfig, scale: Scale) -> Input:
-    """Collapses identical rows and picks the latest. Where neither works, it notes a conflict for that date."""
+    """Collapses a snapshot's identical rows and picks the latest. Where neither works, it notes a conflict."""
     given = given.checkpointed(scale)  # the steps below must all see the same rows
-    layout, rows, others = given.layout, given.rows, None
-    conflicts: dict[str, ZipperError] = dict(events.faults(rows, layout)) if given.is_events else {}
-    if not given.is_events:  # a snapshot repeats few of its keys, and the others need not be shuffled
-        repeats = scale.checkpoint(duplicates.repeats(rows, layout))
-        count = repeats.count()
-        if not count:
-            return replace(given, is_unique=True)
-        others = rows.join(scale.joinable(repeats, count), [*layout.key, "day"], "left_anti")
-        rows = rows.join(scale.joinable(repeats, count), [*layout.key, "day"], "left_semi")
+    layout = given.layout
+    repeats = scale.checkpoint(duplicates.repeats(given.rows, layout))
+    count = repeats.count()
+    if not count:
+        return replace(given, is_unique=True)
+    # A snapshot repeats few of its keys, and the others need not be shuffled.
+    others = given.rows.join(scale.joinable(repeats, count), [*layout.key, "day"], "left_anti")
+    rows = given.rows.join(scale.joinable(repeats, count), [*layout.key, "day"], "left_semi")
     ordering = Ordering.of(given.rows, given.order_by)
-    for day, (column, values) in ordering.undecidable(rows, layout.key).items():
-        conflicts.setdefault(day, _unsortable(day, column, values))
     winners = scale.checkpoint(duplicates.winners(rows.selectExpr("*", f"{ordering.rank()} AS rank"), layout))
+    unique = with_winners(given, winners, unsortable_days(ordering, rows, layout), config)
+    return replace(unique, rows=scale.fit(others.unionByName(unique.rows)))
+
+
+def unsortable_days(ordering: Ordering, rows: DataFrame, layout: Layout) -> dict[str, ZipperError]:
+    return {day: _unsortable(day, *found) for day, found in ordering.undecidable(rows, layout.key).items()}
+
+
+def with_winners(given: Input, winners: DataFrame, faults: Mapping[str, ZipperError], config: TableConfig) -> Input:
+    """Takes what `duplicates.winners` gives. The conflicts are the `faults`, and the first day with a tie."""
     per_day = winners.groupBy("day").agg(F.expr("sum(copies - 1)"), F.expr("count_if(is_tied)")).collect()
-    tied = sorted((day, keys) for day, _, keys in per_day if keys)
+    tied, conflicts = sorted((day, keys) for day, _, keys in per_day if keys), dict(faults)
     if tied:
         conflicts.setdefault(tied[0][0], _conflict(winners, tied, given, config))
-    unique = winners.drop("is_tied", "copies")
     return replace(
         given,
-        rows=scale.fit(others.unionByName(unique)) if others else unique,
+        rows=winners.drop("is_tied", "copies"),
         is_unique=True,
         duplicates={dt.date.fromisoformat(day): copies for day, copies, _ in per_day},
         conflicts={dt.date.fromisoformat(day): conflicts[day] for day in sorted(conflicts)},
@@ -142,6 +159,8 @@ def _conflict(winners: DataFrame, tied: list[tuple[str, int]], given: Input, con
     also = f" So has the input for {', '.join(other for other, _ in tied[1:])}." if tied[1:] else ""
     if given.is_events:
         what, fix = "events with different effects at the highest sequence", "Add a column to `changes.order_by`"
+        if config.source and config.source.format == "text":
+            fix = f"If the lines stand in the order of their events, set `changes.order_by: [{FILE_POSITION}]`"
     elif config.latest_by:
         what, fix = "differing rows that tie on `latest_by`", "Add a column to `latest_by`"
     else:
@@ -166,14 +185,11 @@ def _require_keys(absent: frozenset[str], expected: frozenset[str], config: Tabl
         raise SchemaError(f"No record of the input for {day} has the key {lacking[0]!r}. Nothing was changed.")
 
 
-def _stored_columns(delivery: Delivery, config: TableConfig, changes: ChangesConfig | None) -> Schema | None:
+def _stored_columns(delivery: Delivery) -> Schema | None:
     if delivery.rows is None:
         return None
     require_distinct_names(delivery.rows.columns)
-    steering = events.EventColumns.find(delivery.rows.columns, changes).names if changes else []
-    keys = {key.lower() for key in config.keys}
-    unstored = {delivery.date_column, *(name for name in steering if name.lower() not in keys)}
-    return Schema(delivery.rows.schema).without(unstored)
+    return Schema(delivery.rows.schema).without([delivery.date_column, *map(mark, marks_in(delivery.rows))])
 
 
 def _pack(
@@ -181,26 +197,21 @@ def _pack(
     delivery: Delivery,
     layout: Layout,
     config: TableConfig,
-    changes: ChangesConfig | None,
     order_by: dict[tuple[int, str], OrderColumn],
 ) -> DataFrame:
     """Adds the events' ordering columns to `order_by`: one for each position and type, since days may differ."""
-    day = f"'{delivery.dates[0]}'" if len(delivery.dates) == 1 else sql.name(delivery.date_column)
-    stored = (_stored_columns(delivery, config, changes) or Schema()).names
-    if changes is None:
-        return layout.pack(rows, f"{day} AS day", "true AS present", only=stored)
-    steering = events.EventColumns.find(rows.columns, changes)
-    marks = [
-        f"{steering.is_present()} AS present",
-        f"{steering.code()} AS op",
-        f"{steering.first_null()} AS first_null",
-    ]
-    for position, name in enumerate(steering.order_by):
-        given = rows.schema[name]
+    stored = _stored_columns(delivery) or Schema()
+    if config.changes is None:
+        return layout.pack(rows, f"{delivery.date_sql} AS day", "true AS present", only=stored.names)
+    marks = {"day": mark("landed"), **{name: mark(name) for name in marks_in(rows)}}
+    for position, name in enumerate(delivery.order_by):
+        given = rows.schema[marks.pop(f"order{position}")]
         place = position, sql.type_name(given.dataType)
-        column = order_by.setdefault(place, _order_column(f"order{len(order_by)}", given))
-        marks.append(f"CAST({sql.name(name)} AS {place[1]}) AS {column.slot}")
-    return layout.pack(rows, f"{day} AS day", *marks, only=stored)
+        column = order_by.setdefault(place, _order_column(f"o{len(order_by)}", T.StructField(name, given.dataType)))
+        marks[column.slot] = f"CAST({given.name} AS {place[1]})"
+    if lacking := [name.lower() for name in layout.columns.without(stored.names).names if config.keeps_when_null(name)]:
+        marks["kept"] = f"concat({mark('kept')}, array({', '.join(map(sql.text, lacking))}))"
+    return layout.pack(rows, *(f"{value} AS {name}" for name, value in marks.items()), only=stored.names)
 
 
 def _order_column(slot: str, column: T.StructField) -> OrderColumn:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import datetime as dt
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -12,7 +13,7 @@ from zipper_spark.core import backfill, splice
 from zipper_spark.errors import SourceError
 from zipper_spark.model.calendar import Calendar, Window
 from zipper_spark.model.table_config import TableConfig
-from zipper_spark.planning import comparison, edits, two_reads
+from zipper_spark.planning import batches, comparison, edits, two_reads
 from zipper_spark.planning.change_set import ChangeSet
 from zipper_spark.planning.comparison import KeySets
 from zipper_spark.planning.intake import Input, deduplicated
@@ -31,10 +32,11 @@ class Planned:
 def plan(given: Input, stored: StoredVersions, calendar: Calendar, config: TableConfig) -> Planned:
     if stored.scale.is_small:
         given = given.checkpointed(stored.scale)
-    if given.is_events or config.latest_by:
-        given = _unique(given, stored, config)
     if given.is_events:
-        return Planned(_amendments(given, given.rows, stored, calendar), given)
+        given = _unless_first_conflicts(batches.states_of(given, stored, calendar, config))
+        return Planned(_amendments(given, given.rows, stored, calendar), given, given.notes)
+    if config.latest_by:
+        given = _unique(given, stored, config)
 
     compare = _one_snapshot if len(calendar.dates) == 1 else _many_snapshots
     compared = compare(given, stored, calendar)
@@ -100,13 +102,12 @@ def _amendments(given: Input, rows: DataFrame, stored: StoredVersions, calendar:
     layout = stored.layout
     windows = calendar.windows(layout.validity.open_end)
     key_sets = {"changed": rows.select(*layout.key)}
-    if not stored.is_append:
+    if not stored.is_append and given.has_all_keys:
         # Each date's counts build on the last, so they need the keys that change between the windows too.
         span = Window(windows[0].first, windows[-1].resume)
         key_sets["revisited"] = splice.keys_changing_in(stored.rows, [span], layout)
     keys = _all_keys(comparison.compute(key_sets, stored.scale), stored)
-    until = " ".join(f"WHEN day < '{window.resume}' THEN '{window.resume}'" for window in windows)
-    incoming = rows.selectExpr("*", f"CASE {until} END AS until")
+    incoming = rows.selectExpr("*", f"{splice.end_of_window('day', windows)} AS until")
     return edits.by_splice(stored, incoming, windows, keys, given.duplicates_by_date)
 
 
@@ -115,13 +116,14 @@ def _all_keys(found: KeySets, stored: StoredVersions) -> DataFrame:
 
 
 def _unique(given: Input, stored: StoredVersions, config: TableConfig) -> Input:
+    return given if given.is_unique else _unless_first_conflicts(deduplicated(given, config, stored.scale))
+
+
+def _unless_first_conflicts(given: Input) -> Input:
     """A conflict on the first date refuses the run at once. One on a later date waits for the guards."""
-    if given.is_unique:
-        return given
-    unique = deduplicated(given, config, stored.scale)
-    if conflict := unique.conflicts.get(min(given.days)):
+    if conflict := given.conflicts.get(min(given.days, default=dt.date.min)):
         raise conflict
-    return unique
+    return given
 
 
 def _reads_agree(given: Input, fingerprints: DataFrame, changes: ChangeSet) -> bool:

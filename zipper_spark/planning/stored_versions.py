@@ -53,6 +53,9 @@ class StoredVersions:
     def count_previous_keys(self) -> int:
         return self.count if self.is_previous_state or not self.count else self.previous_state().count()
 
+    def count_open(self) -> int:
+        return self.sizes.get(self.layout.partitioning.open_label, 0)
+
     def in_partitions(self, labels: Collection[str]) -> DataFrame:
         if set(labels) == set(self.sizes):
             return self.rows

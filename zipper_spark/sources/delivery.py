@@ -6,7 +6,8 @@ import dataclasses
 import datetime as dt
 from collections.abc import Iterable, Mapping, Sequence
 
-from pyspark.sql import DataFrame
+from pyspark.errors import AnalysisException, ParseException
+from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import types as T
 
 from zipper_spark.errors import ConfigError, SourceError
@@ -28,6 +29,22 @@ class Delivery:
     absent: Mapping[dt.date, frozenset[str]] = dataclasses.field(default_factory=dict)
     notes: Sequence[str] = ()  # for the result: what was suspicious, or was read in another way than configured
     folder_columns: Sequence[str] = ()  # text from folders such as store=007, for `as_table_types`
+    order_by: Sequence[str] = ()  # of flat events: the user's names for their order marks
+
+    @property
+    def date_sql(self) -> str:
+        """Each row's date, as ISO text."""
+        return f"'{self.dates[0]}'" if len(self.dates) == 1 else sql.name(self.date_column)
+
+
+def declared_schema(spark: SparkSession, ddl: str, key: str) -> T.StructType:
+    if not ddl:
+        return T.StructType()
+    try:
+        return spark.read.schema(ddl).json([]).schema
+    except (ParseException, AnalysisException) as error:
+        cause = str(error).strip().splitlines()[0]
+        raise ConfigError(f"{key} must be DDL, such as `id int, name string`: {cause}") from None
 
 
 def find_column(frame: DataFrame, wanted: str) -> T.StructField:

@@ -7,15 +7,15 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
-from pyspark.errors import AnalysisException, ParseException
+from pyspark.errors import AnalysisException
 from pyspark.sql import SparkSession
 from pyspark.sql import types as T
 
-from zipper_spark.errors import ConfigError, SourceError
+from zipper_spark.errors import SourceError
 from zipper_spark.model.table_config import SourceConfig
 from zipper_spark.sources.arrival import Arrivals
 from zipper_spark.sources.csv_files import CsvReader
-from zipper_spark.sources.delivery import Delivery, read_dates, without_column
+from zipper_spark.sources.delivery import Delivery, declared_schema, read_dates, without_column
 from zipper_spark.sources.folders import DataFile, folder_names, folder_values
 from zipper_spark.sources.listing import Found, Listed, list_days, parent
 from zipper_spark.sources.tables import select_dates
@@ -30,7 +30,7 @@ def read_paths(
     refuse_unfinished: bool = False,
 ) -> list[Delivery]:
     """The dates that have arrived. One that is still being written is left out with a note, if others have."""
-    declared = _declared_schema(spark, source)
+    declared = declared_schema(spark, source.schema, "source.schema")
     is_dated = "{date}" in source.path
     found = list_days(spark, source, dates if is_dated else dates[:1])
     schema_from: list[str] = []
@@ -53,16 +53,6 @@ def read_paths(
     else:
         deliveries = [part for whole in deliveries for part in _by_date_column(whole, source, dates)]
     return [replace(first, notes=[*notes, *first.notes]) for first in deliveries[:1]] + deliveries[1:]
-
-
-def _declared_schema(spark: SparkSession, source: SourceConfig) -> T.StructType:
-    if not source.schema:
-        return T.StructType()
-    try:
-        return spark.read.schema(source.schema).json([]).schema
-    except (ParseException, AnalysisException) as error:
-        cause = str(error).strip().splitlines()[0]
-        raise ConfigError(f"source.schema must be DDL, such as `id int, name string`: {cause}") from None
 
 
 def _by_date_folder(listed: Sequence[Listed], source: SourceConfig, dates: Sequence[dt.date]) -> Found | None:

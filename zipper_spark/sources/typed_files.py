@@ -1,4 +1,4 @@
-"""Parquet, ORC and JSON: the formats whose files tell their columns and types."""
+"""Parquet, ORC, JSON and plain text: the formats whose files tell their columns and types."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import types as T
 
-from zipper_spark.model.table_config import SourceConfig
+from zipper_spark.model.table_config import FILE_POSITION, SourceConfig
 from zipper_spark.sources.delivery import Delivery
 from zipper_spark.sources.folders import DataFile, folder_fields, folder_names, labelled
 from zipper_spark.sources.json_files import JsonReader
@@ -48,6 +48,9 @@ class TypedReader:
         if self.json:
             return self.json.read(files, own, folders)
         rows, dates = self._load([file.path for file in files], own or schema), sorted({file.day for file in files})
+        if self.source.has_file_position:
+            position = "input_file_name(), input_file_block_start(), monotonically_increasing_id()"
+            rows = rows.selectExpr("*", f"struct({position}) AS {FILE_POSITION}")
         if len(dates) == 1 and not folders:
             return Delivery(rows, dates)
         day, uri = (sql.unused_name(name, [*schema.names, *folders.names]) for name in ("day", "uri"))

@@ -1,0 +1,50 @@
+"""Events that no record spells out: the deletes of a truncate, and the changes that a table has inherited."""
+
+from __future__ import annotations
+
+import datetime as dt
+from collections.abc import Sequence
+
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from zipper_spark.core.layout import IS_SOUND, Layout
+from zipper_spark.spark import sql
+
+_WHOLE_ROW = "CAST(array() AS array<string>) AS kept"
+
+
+def on_the_day_before(versions: DataFrame, days: Sequence[dt.date]) -> DataFrame:
+    """For each of `days`, as `day`, the versions that hold on the day before it."""
+    with_days = versions.selectExpr("*", f"explode(array({', '.join(_texts(days))})) AS day")
+    return with_days.where("since < day AND until >= day")
+
+
+def with_truncates_as_deletes(
+    events: DataFrame, earlier: DataFrame, days: Sequence[dt.date], layout: Layout
+) -> DataFrame:
+    """`days` are those with a truncate, and `earlier` has the keys that exist before the events, each with a `day`.
+
+    A key can be hit only by the last truncate of a day on which it has an event, and by the first one after that day.
+    """
+    ordinary = events.where("NOT is_truncate")
+    marks = [name for name in events.columns if name not in (*layout.key, *layout.slots, "day")]
+    per_day = events.where("is_truncate").groupBy("day")
+    last = per_day.agg(F.max_by(F.struct(*marks), "rank").alias("last")).select("day", "last.*")
+    keys = [*layout.key, *layout.key_slots]
+    alive = ordinary.where("present").select(*keys, "day").unionByName(earlier.select(*keys, "day"))
+    upcoming = f"explode(slice(filter(array({', '.join(_texts(days))}), truncated -> truncated >= day), 1, 2)) AS day"
+    hit = alive.selectExpr(*keys, upcoming).distinct()
+    return ordinary.unionByName(hit.join(last.hint("broadcast"), on="day"), allowMissingColumns=True)
+
+
+def inherited_changes(versions: DataFrame, days: Sequence[dt.date], layout: Layout) -> DataFrame:
+    """What the table says happened on these days. They have no rank, so each day's own events come after them."""
+    both_ends = "stack(2, until, false, 0, since, true, 1) AS (day, present, part)"
+    marks = _WHOLE_ROW, "false AS is_truncate", "0L AS origin"
+    changes = versions.where(IS_SOUND).selectExpr(*layout.key, *layout.slots, *marks, both_ends)
+    return changes.where(sql.one_of("day", _texts(days)))
+
+
+def _texts(days: Sequence[dt.date]) -> list[str]:
+    return [f"'{day}'" for day in days]

@@ -1,0 +1,1 @@
+"""Change logs: from what a source delivers to flat events."""

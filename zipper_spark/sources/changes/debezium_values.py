@@ -1,0 +1,182 @@
+"""Debezium's encodings of decimals, dates and times. A record's schema names them; without one, the value must."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from pyspark.sql import types as T
+
+from zipper_spark.core.strict import let, matches
+from zipper_spark.spark import sql
+
+_COLUMN = "struct<field: string, name: string, parameters: struct<scale: string>>"
+SCHEMA = f"struct<fields: array<struct<field: string, fields: array<{_COLUMN}>>>>"
+# The columns that have a logical type, each with that type's short name.
+ENCODINGS = (
+    "transform(filter(get(filter(header.schema.fields, image -> image.field = 'after'), 0).fields, "
+    "declared -> declared.name IS NOT NULL), declared -> named_struct('field', lower(declared.field), "
+    "'name', substring_index(declared.name, '.', -1), 'scale', try_cast(declared.parameters.scale AS int)))"
+)
+
+_PER_SECOND = {"": 10**3, "Micro": 10**6, "Nano": 10**9}  # by the prefix of Time and Timestamp
+_YEAR_1, _YEAR_1900, _YEAR_2200, _YEAR_10000 = -62_135_596_800, -2_208_988_800, 7_258_118_400, 253_402_300_800
+_DAY = 86_400
+_BASE64 = "(?:[A-Za-z0-9+/]{4}){0,5}[A-Za-z0-9+/]{2}(?:[A-Za-z0-9+/][A-Za-z0-9+/=]|==)"  # up to 18 bytes
+_WHOLE_NUMBER = r"[+]?\d+"
+_PRIMITIVES = {"int8": "int", "int16": "int", "int32": "int", "int64": "bigint", "boolean": "boolean"}
+_PRIMITIVES |= {"float": "float", "double": "double", "bytes": "binary"}
+
+Plain = Callable[[str, str], str]  # from a JSON value and its text to the value that it spells
+
+
+def decoded(raw: str, text: str, column: T.StructField, decimals: str, zone: str, plain: Plain) -> str:
+    data_type, number = column.dataType, f"try_cast({raw} AS bigint)"
+    if isinstance(data_type, T.NumericType):
+        body = let("digits", _number_text(raw, text, data_type, decimals), plain("digits", "digits"))
+    elif isinstance(data_type, T.StringType):
+        body = f"if(encoding IS NULL, {text}, {_readable_text(raw, text)})"
+    elif isinstance(data_type, T.DateType):
+        days = f"if(coalesce(encoding.name, 'Date') = 'Date', {_date(number)}, NULL)"
+        body = f"if({number} IS NULL, {plain(raw, text)}, {days})"
+    elif isinstance(data_type, (T.TimestampType, T.TimestampNTZType)):
+        # The number is the time on the database's clock, counted as if that clock showed UTC.
+        clock = _microseconds(number)
+        instant = f"to_utc_timestamp(timestamp_micros({clock}), {sql.text(zone)})"
+        time = instant if isinstance(data_type, T.TimestampType) else _without_zone(clock)
+        body = f"if({number} IS NULL, {plain(raw, text)}, {time})"
+    elif isinstance(data_type, T.ArrayType) and isinstance(data_type.elementType, T.TimestampType):
+        return f"if({raw} RLIKE '^. *-?[0-9]', NULL, {plain(raw, text)})"  # `plain` would take them for seconds
+    else:
+        return plain(raw, text)
+    return let("encoding", _encoding(column), body)
+
+
+def advice(column: T.StructField) -> str:
+    if isinstance(column.dataType, T.DecimalType):
+        return "Without the record's schema, digits alone may be base64: set changes.decimals to base64 or text."
+    if isinstance(column.dataType, (T.TimestampType, T.TimestampNTZType)):
+        return (
+            "Without the record's schema, a number may fit two units: declare it as bigint, and convert it in "
+            "changes.select with timestamp_millis or timestamp_micros."
+        )
+    return ""
+
+
+def assumed_scale(raw: str, column: T.StructField) -> str | None:
+    if not isinstance(column.dataType, T.DecimalType):
+        return None
+    note = (
+        f"{column.name!r} comes as base64 without its scale, and was read with {column.dataType.scale} decimal "
+        "place(s). If the database has the same, set `changes.decimals: base64`."
+    )
+    is_base64 = matches(raw, f'"(?!{_WHOLE_NUMBER}"){_BASE64}"')
+    return f"if({is_base64} AND {_encoding(column)} IS NULL, {sql.text(note)}, NULL)"
+
+
+def declared_types(schema: Mapping[str, Any]) -> dict[str, str]:
+    """For `init`: the columns' types in Spark's DDL."""
+    images = [image for image in schema.get("fields", []) if image.get("field") == "after"]
+    return {column["field"]: _spark_type(column) for image in images for column in image.get("fields", [])}
+
+
+def _spark_type(column: Mapping[str, Any]) -> str:
+    name, parameters = column.get("name", "").rpartition(".")[2], column.get("parameters") or {}
+    if name == "Decimal" and 0 <= int(parameters["scale"]) <= int(parameters.get("connect.decimal.precision", 38)):
+        precision = int(parameters.get("connect.decimal.precision", 38))
+        return f"decimal({precision},{parameters['scale']})" if precision <= 38 else "string"
+    if name.endswith("Timestamp"):
+        return "timestamp"
+    if name.endswith(("Decimal", "Time")):
+        return "string"
+    return "date" if name == "Date" else _PRIMITIVES.get(column["type"], "string")
+
+
+def _encoding(column: T.StructField) -> str:
+    return f"get(filter(encodings, declared -> declared.field = {sql.text(column.name.lower())}), 0)"
+
+
+def _number_text(raw: str, text: str, data_type: T.DataType, decimals: str) -> str:
+    """A decimal is its digits as a whole number in base64, unless the connector writes it as text or as a number."""
+    scale, is_bytes = "encoding.scale", f"encoding.name = 'Decimal' AND ascii({raw}) = 34"
+    unsure = "false"
+    if isinstance(data_type, T.DecimalType) and decimals != "text":
+        may_be_bytes = f"encodings IS NULL AND ascii({raw}) = 34 AND {matches(text, _BASE64)}"
+        scale, is_bytes = f"coalesce({scale}, {data_type.scale})", f"({is_bytes} OR {may_be_bytes})"
+        if not decimals:
+            unsure = f"{may_be_bytes} AND {matches(text, _WHOLE_NUMBER)}"
+    # A numeric without a declared scale comes as {"scale": 2, "value": "BNI="}.
+    encoded = (
+        f"CASE WHEN ascii({raw}) = 123 THEN from_json({raw}, 'value string, scale int') "
+        f"WHEN {is_bytes} THEN named_struct('value', {text}, 'scale', {scale}) END"
+    )
+    return let("encoded", encoded, f"CASE WHEN {unsure} THEN NULL WHEN encoded IS NULL THEN {text} ELSE {_DIGITS} END")
+
+
+def _decimal_digits() -> str:
+    """`encoded` as decimal text. It is in two's complement, and `conv` takes 64 bits at a time."""
+    magnitude = "lpad(if(is_negative, translate(bytes, '0123456789ABCDEF', 'FEDCBA9876543210'), bytes), 36, '0')"
+    high, low = (f"CAST(conv(substr(bits, {start}, 16), 16, 10) AS decimal(20))" for start in (5, 21))
+    whole = f"string(try_add(try_multiply({high}, {2**64}), {low} + int(is_negative)))"
+    padded = f"if(startswith(bits, '0000'), concat(repeat('0', encoded.scale), {whole}), NULL)"
+    point = "length(whole) - encoded.scale"
+    pointed = (
+        f"concat(regexp_replace(left(whole, {point}), '^0+(?=[0-9])', ''), "
+        f"if(encoded.scale > 0, concat('.', substr(whole, {point} + 1)), repeat('0', -encoded.scale)))"
+    )
+    signed = f"concat(if(is_negative, '-', ''), {let('bits', magnitude, let('whole', padded, pointed))})"
+    as_hex = f"if({matches('encoded.value', _BASE64)}, hex(try_to_binary(encoded.value, 'base64')), NULL)"
+    return let("bytes", as_hex, let("is_negative", "bytes >= '8'", signed))
+
+
+_DIGITS = _decimal_digits()
+
+
+def _readable_text(raw: str, text: str) -> str:
+    """For a string column: the value as the database shows it."""
+    number = f"try_cast({raw} AS bigint)"
+    clock, of_day = (_without_zone(_in_declared_unit(number, kind)) for kind in ("Timestamp", "Time"))
+    return (
+        f"CASE WHEN endswith(encoding.name, 'Decimal') THEN {_number_text(raw, text, T.StringType(), '')} "
+        f"WHEN {number} IS NULL THEN {text} WHEN encoding.name = 'Date' THEN string({_date(number)}) "
+        f"WHEN endswith(encoding.name, 'Timestamp') THEN string({clock}) "
+        f"WHEN endswith(encoding.name, 'Time') THEN nullif(regexp_extract(string({of_day}), '^1970-01-01 (.*)'), '') "
+        f"ELSE {text} END"
+    )
+
+
+def _date(days: str) -> str:
+    is_a_date = f"{days} BETWEEN {_YEAR_1 // _DAY} AND {_YEAR_10000 // _DAY - 1}"
+    return f"if({is_a_date}, date_from_unix_date(int({days})), NULL)"
+
+
+def _without_zone(microseconds: str) -> str:
+    return f"TIMESTAMP_NTZ '1970-01-01 00:00:00' + INTERVAL '0.000001' SECOND * ({microseconds})"
+
+
+def _microseconds(number: str) -> str:
+    """Without a schema, the unit is the coarsest that gives a year up to 9999, if that year is a likely one."""
+    cases = []
+    for per_second in _PER_SECOND.values():
+        seconds = f"{number} DIV {per_second}"
+        is_likely = f"{seconds} BETWEEN {_YEAR_1900} AND {_YEAR_2200} OR {seconds} >= {_YEAR_10000 - _DAY}"
+        cases.append(f"WHEN {_is_a_time(number, per_second)} THEN if({is_likely}, {_scaled(number, per_second)}, NULL)")
+    return f"CASE WHEN encodings IS NOT NULL THEN {_in_declared_unit(number, 'Timestamp')} {' '.join(cases)} END"
+
+
+def _in_declared_unit(number: str, kind: str) -> str:
+    cases = (
+        f"WHEN encoding.name = '{prefix}{kind}' AND {_is_a_time(number, per_second)} THEN {_scaled(number, per_second)}"
+        for prefix, per_second in _PER_SECOND.items()
+    )
+    return f"CASE {' '.join(cases)} END"
+
+
+def _is_a_time(number: str, per_second: int) -> str:
+    return f"{number} DIV {per_second} BETWEEN {_YEAR_1} AND {_YEAR_10000 - 1}"
+
+
+def _scaled(number: str, per_second: int) -> str:
+    if per_second > 10**6:
+        return f"if({number} % 1000 = 0, {number} DIV 1000, NULL)"
+    return f"{number} * {10**6 // per_second}"
