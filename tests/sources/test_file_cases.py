@@ -9,7 +9,11 @@ from tests.support.drops import put
 from tests.support.frames import assert_rows
 from zipper_spark import SchemaError, SourceError
 
-CASES = json.loads(Path(__file__).with_name("files.json").read_text("utf-8"))
+CASES = [
+    case
+    for name in ("files", "change_logs")
+    for case in json.loads(Path(__file__).with_name(f"{name}.json").read_text("utf-8"))
+]
 
 
 @pytest.mark.ci
@@ -21,7 +25,7 @@ def test_case(case, new_hive_table, tmp_path, monkeypatch):
     *earlier, last = case["dates"]
     for date in earlier:
         table.run(date)
-    if "refusal" in case:
+    if "refusal" in case and "expect" not in case:
         with pytest.raises((SourceError, SchemaError), match=case["refusal"]):
             table.run(last)
         return
