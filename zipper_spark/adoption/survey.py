@@ -46,7 +46,7 @@ class Survey:
 
 
 def survey(rows: DataFrame, partitioned_by: Sequence[str], keys: Sequence[str]) -> Survey:
-    found, dates = Survey(keys=list(keys)), _date_columns(rows)
+    found, dates = Survey(keys=list(keys)), date_columns(rows)
     partition = next((d for d in dates if d.column.name.lower() in map(str.lower, partitioned_by)), None)
     unending = [d for d in dates if d.latest >= _FAR_FUTURE]
     has_named_start = any(_START_NAME.search(d.column.name) for d in dates if d not in unending)
@@ -130,7 +130,7 @@ def _guess_keys(found: Survey, state: DataFrame) -> None:
         found.doubts.append("No likely column is unique among the latest rows: set `keys`, or run init with --key.")
 
 
-def _date_columns(rows: DataFrame) -> list[Dates]:
+def date_columns(rows: DataFrame) -> list[Dates]:
     """The columns in which nearly every value is a date."""
     candidates = []
     for column in rows.schema:

@@ -23,7 +23,7 @@ from zipper_spark.model.table_config import TableConfig
 @click.option("--format", "table_format", type=FORMAT, help="delta: to read or make one.")
 @click.option("--out", type=click.Path(dir_okay=False, path_type=Path), help="A new file.  [default: print it]")
 def init(job: Job, table: str, keys: Sequence[str], table_format: str | None, out: Path | None) -> None:
-    """Write a configuration for a source table, or for an existing zipper table."""
+    """Write a configuration for a source table, a change log's table or file, or an existing zipper table."""
     if out and out.exists():
         raise ConfigError(f"{out} exists. Remove it, or choose another name.")
     drafted = draft_config(job.spark_for(table_format or TableConfig.format), table, keys, table_format)
