@@ -1,0 +1,84 @@
+"""With event times, the table depends only on the events: it equals the database at each midnight."""
+
+import datetime as dt
+import random
+
+import pytest
+
+from tests.support import records
+from tests.support.database import COLUMNS, LONGEST_DELAY, Database
+from tests.support.drops import put
+from tests.support.frames import assert_rows, assert_same
+from tests.support.memory_format import Memory, memory_format
+from zipper_spark.formats import registry
+from zipper_spark.spark.settings import temporarily
+
+# The clocks go forward in the first, and back in the second.
+PLACES = [
+    ("America/New_York", dt.date(2024, 3, 8)),
+    ("Europe/Berlin", dt.date(2024, 10, 25)),
+    ("Asia/Shanghai", dt.date(2023, 12, 30)),
+]
+FLAT = {"time_column": "at", "upsert_values": ["U"], "truncate_values": ["T"], "keep_when_null": ["bio"]}
+CHANGES = {
+    "debezium": {"format": "debezium", "columns": COLUMNS, "decimals": "base64"},
+    "canal": {"format": "canal", "columns": COLUMNS, "table": "shop.account"},
+    "maxwell": {"format": "maxwell", "columns": COLUMNS},
+    "flat": FLAT,
+}
+STORAGE = [{"format": "hive"}, {"format": "delta"}, {"format": "delta", "deletion_vectors": True}]
+
+
+def simulations():
+    """The first twelve pair each tool with each real storage. The others are in memory."""
+    for seed in range(24):
+        storage = STORAGE[seed // 4] if seed < 12 else {"format": "memory"}
+        marks = pytest.mark.ci if seed < 3 else pytest.mark.slow
+        tool = list(CHANGES)[seed % 4]
+        yield pytest.param(seed, tool, storage, marks=marks, id=f"{seed}-{tool}-{storage['format']}")
+
+
+def assert_equals_database(table, database, dates):
+    expected = [[*row.values(), f"{date:%Y%m%d}"] for date in dates for row in database.at_midnight[date].values()]
+    listed = ", ".join(f"'{date:%Y%m%d}'" for date in dates)
+    daily = table.history().selectExpr("*", f"explode(array({listed})) AS dt").where("dt BETWEEN sdate AND edate")
+    assert_rows(daily.drop("sdate", "edate"), expected, f"{COLUMNS}, dt string")
+
+
+@pytest.mark.parametrize(("seed", "tool", "storage"), simulations())
+def test_table_equals_the_database(seed, tool, storage, new_hive_table, spark, tmp_path, monkeypatch, request):
+    draw, (zone, first) = random.Random(seed), PLACES[seed % 3]
+    if seed % 5 == 4:
+        request.getfixturevalue("as_if_large")
+    database = Database(draw, zone, first, days=5, truncates=tool != "maxwell")
+    write = getattr(records, tool)
+    landings = database.delivered((each.day, record) for each in database.log for record in write(each, draw))
+    put(tmp_path, {f"{d:%Y%m%d}.jsonl": "\n".join(map(records.as_json, batch)) for d, batch in landings.items()})
+    source = {"path": f"{tmp_path}/{{date}}.jsonl"}
+    if tool == "flat":
+        source["schema"] = f"{COLUMNS}, op string, at string, seq int"
+
+    def new_table():
+        monkeypatch.setitem(registry.FORMATS, "memory", memory_format(Memory()))
+        return new_hive_table(source=source, changes=CHANGES[tool], time_zone=zone, **storage)
+
+    with temporarily(spark, {"spark.sql.session.timeZone": "Pacific/Auckland"}):
+        table, dates = new_table(), database.dates
+        for night, date in enumerate(dates):
+            result = table.run(date)
+            assert result.days[-1].keys_after == table.current().count()
+            if night >= LONGEST_DELAY:
+                assert_equals_database(table, database, dates[: night + 1 - LONGEST_DELAY])
+        assert_equals_database(table, database, dates)
+        history = table.history().localCheckpoint()
+
+        assert table.run(draw.choice(dates)).partitions == {}
+        assert table.verify(draw.choice(dates), warnings=True) == []
+        table.rollback(again := draw.choice(dates[2:]))
+        table.run(again if draw.random() < 0.5 else dates[-1])
+        table.run(dates[-1])
+        assert_same(table.history(), history)
+
+        at_once = new_table()
+        at_once.run_backfill(dates[0], dates[-1])
+        assert_same(at_once.history(), history)
