@@ -17,8 +17,10 @@ class Database:
         self.driver = class_path(jars("org.postgresql:postgresql:42.7.4"))
 
     def run(self, statements):
-        address = ["-h", "127.0.0.1", "-p", self.port, "-U", USER, "-d", "postgres"]
-        call(self.programs / "psql", *address, "-v", "ON_ERROR_STOP=1", "-c", statements, PGPASSWORD=PASSWORD)
+        """What they print."""
+        address = ["--no-align", "--tuples-only", "-h", "127.0.0.1", "-p", self.port, "-U", USER, "-d", "postgres"]
+        command = [self.programs / "psql", *address, "-v", "ON_ERROR_STOP=1", "-c", statements]
+        return call(*command, PGPASSWORD=PASSWORD, PGCLIENTENCODING="UTF8").stdout
 
 
 @contextlib.contextmanager
@@ -33,6 +35,6 @@ def postgres():
         account = ["--username", USER, "--pwfile", "password", "--auth", "scram-sha-256"]
         call(*as_user, programs / "initdb", "data", *account, "--encoding", "UTF8", "--no-locale", cwd=folder)
         command = [*as_user, programs / "postgres", "-D", "data", "-h", "127.0.0.1", "-p", port, "-k", ""]
-        with server(*command, port=port, log=folder / "log"):
+        with server(*command, "-c", "wal_level=logical", port=port, log=folder / "log"):
             call(programs / "pg_isready", "-h", "127.0.0.1", "-p", port, "-t", 30)
             yield Database(programs, port)
