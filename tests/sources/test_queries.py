@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 
+from tests.support.drops import assert_delivers, delivered, put
 from tests.support.frames import assert_rows, assert_same, frame
 from zipper_spark import SourceError
 from zipper_spark.spark.settings import temporarily
@@ -105,3 +106,11 @@ def test_reads_do_not_depend_on_the_sessions_parser(new_hive_table, spark):
         assert [row.change for row in table.diff("2024-01-01", "2024-01-02").collect()] == ["removed"]
         assert table.join_as_of(facts).first().status == "a"
         assert table.as_of("2024-01-01").count() == 2
+
+
+@pytest.mark.ci
+def test_query_on_a_path_sees_new_files(new_hive_table, tmp_path):
+    table = new_hive_table(source={"query": f"SELECT value AS id FROM text.`{tmp_path}`"})
+    for names in (["a"], ["a", "b"]):
+        put(tmp_path, {name: name for name in names})
+        assert_delivers(delivered(table), [[name] for name in names], "id string")

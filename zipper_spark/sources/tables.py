@@ -72,6 +72,8 @@ def _refresh(spark: SparkSession, source: SourceConfig, dates: Sequence[dt.date]
         return
     jvm.forget_cached_tables(spark)
     for name in {name for day in dates[:MAX_QUERY_DAYS] for name in _NAME_AFTER_FROM.findall(_query(source, day))}:
+        if "/" in name:  # as in parquet.`/path`, which is listed anew each time, and which Spark 4.2 cannot refresh
+            continue
         with suppress(AnalysisException):  # the query's own alias, or a column as in extract(day FROM seen)
             spark.catalog.refreshTable(name)
 
