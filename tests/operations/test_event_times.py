@@ -13,6 +13,8 @@ from tests.support.marks import slow_on_delta
 from tests.support.records import LOGICAL_TYPES, PLACEHOLDER, as_json, with_schema
 from zipper_spark import ConfigError, DuplicateKeyError, GuardError, OutOfOrderError, SourceError, ZipperTable
 from zipper_spark.model.dates import describe
+from zipper_spark.operations import replay
+from zipper_spark.sources.changes.skimming import skim
 
 pytestmark = pytest.mark.ci
 TIMED = {"time_zone": "Asia/Shanghai", "changes": {"time_column": "at"}}
@@ -264,6 +266,26 @@ def test_event_that_is_sent_again_keeps_its_first_offset(new_hive_table, tmp_pat
     )
     assert "had no row before" in table.run(day(1)).notes[0]
     assert_history(table, (2, None, 1, OPEN))
+
+
+@pytest.mark.parametrize("tool", [debezium, canal, maxwell], ids=lambda tool: tool.__name__)
+def test_late_event_parses_only_its_keys_records_again(tool, new_hive_table, tmp_path, monkeypatch):
+    def record(key, status, second):
+        row, time = {"id": key, "status": status}, NOON + second
+        return {debezium: debezium(row, ts_ms=time * 1000), canal: canal([row], es=time * 1000)}.get(
+            tool, maxwell(row, ts=time)
+        )
+
+    first = [record(1, "a", 5), record("002", "b", 5), record(3, "c", 5), record(4, "d", 5)]
+    days = [first, [record(1, "older", 0), record(2, "older", 0), record(3, "newer", 9)]]
+    table, skimmed = records_table(new_hive_table, tmp_path, tool.__name__, days), []
+    monkeypatch.setattr(replay, "skim", lambda *arguments: skimmed.append(skim(*arguments)) or skimmed[-1])
+    table.run(day(1))
+
+    table.run(day(2))
+
+    assert [sum(log.counts[min(log.counts)].values()) for log in skimmed] == [3]
+    assert_history(table, (1, "a", 1, OPEN), (2, "b", 1, OPEN), (3, "newer", 1, OPEN), (4, "d", 1, OPEN))
 
 
 def test_second_table_on_a_later_day_and_a_mistyped_table(new_hive_table, tmp_path):

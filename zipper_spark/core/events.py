@@ -25,6 +25,7 @@ from zipper_spark.errors import SourceError
 from zipper_spark.model.table_config import ChangesConfig
 from zipper_spark.spark import sql
 
+_IS_PARTIAL = "present AND size(kept) > 0"
 # Ops that never bring a row, as the usual capture tools and exports spell them.
 _DELETES = ("d", "-d", "del", "delete", "deleted", "remove", "removed", "删除")
 _NOT_ABOUT_A_KEY = (
@@ -45,25 +46,28 @@ class Survey:
     events: int
     has_truncates: bool
     has_partial_rows: bool
-    has_partial_moves: bool  # a key changes, and the new row takes values from the old one
+    has_partial_moves: bool
     lowest: str  # of the ranks, for `positions`
     highest: str
     fault: str | None
 
 
 def survey(events: DataFrame, layout: Layout, changes: ChangesConfig) -> list[Survey]:
-    is_partial = "present AND size(kept) > 0"
-    is_partial_move = f"{is_partial} AND link IS NOT NULL" if "link" in events.columns else "false"
     per_day = events.groupBy("landed", "day").agg(
         F.count("*"),
         F.expr("any(is_truncate)"),
-        F.expr(f"any({is_partial})"),
-        F.expr(f"any({is_partial_move})"),
+        F.expr(f"any({_IS_PARTIAL})"),
+        F.expr(f"any({is_partial_move(events)})"),
         F.expr(positions.as_text("min(rank)")),
         F.expr(positions.as_text("max(rank)")),
         F.expr(f"coalesce({', '.join(f'min({fault})' for fault in ['fault', *_op_faults(layout, changes)])})"),
     )
     return [Survey(*row) for row in sorted(per_day.collect())]
+
+
+def is_partial_move(events: DataFrame) -> str:
+    """SQL: a key changes, and the new row takes some values from the old one."""
+    return f"{_IS_PARTIAL} AND link IS NOT NULL" if "link" in events.columns else "false"
 
 
 def refusal(landed: str, fault: str) -> SourceError:

@@ -231,7 +231,7 @@ def _encode_batches(batches: Mapping[dt.date, Batch]) -> list[Stored]:
             "days": _encode_ranges(batch.days),
             "digest": batch.digest,
             "late_digest": batch.late_digest,
-            **_unless_empty(table=batch.table, handed_in=batch.is_handed_in),
+            **_unless_empty(spans_keys=batch.spans_keys, table=batch.table, handed_in=batch.is_handed_in),
         }
         for date, batch in sorted(batches.items())
     ]
@@ -244,6 +244,7 @@ def _decode_batches(stored: Sequence[Stored]) -> dict[dt.date, Batch]:
             days=tuple(DateRange(to_date(first), to_date(last)) for first, last, *_ in batch["days"]),
             digest=batch["digest"],
             late_digest=batch["late_digest"],
+            spans_keys=batch.get("spans_keys", False),
             table=batch.get("table", ""),
             is_handed_in=batch.get("handed_in", False),
         )

@@ -14,7 +14,8 @@ class Batch:
     days: tuple[DateRange, ...] = ()  # on which the events happened
     digest: int = 0  # of all its events
     late_digest: int = 0  # of the times of its late events
-    table: str = ""  # the one that the log is about, if the configuration does not say
+    spans_keys: bool = False  # an event changes other keys than its own, or takes values from one
+    table: str = ""  # the one that the log is about
     is_handed_in: bool = False  # it came as a DataFrame, so the source may not have it
 
     def first_day_in(self, first: dt.date, resume: dt.date) -> dt.date | None:

@@ -20,6 +20,7 @@ from zipper_spark.model.replay import Reach, Replay
 from zipper_spark.model.table_config import TableConfig
 from zipper_spark.sources.changes.reading import Log, read_log
 from zipper_spark.sources.changes.record_checks import require_one_table
+from zipper_spark.sources.changes.skimming import skim
 from zipper_spark.sources.delivery import Delivery
 from zipper_spark.spark import jvm
 
@@ -60,6 +61,8 @@ class Gathering:
             needed, optional = self._unread(first, reach)
             if not (needed or optional):
                 break
+            if not optional and self._skim(needed):
+                break
             self._read_needed(needed, first)
             self._read_optional(optional)
         self._require_same_zone()
@@ -68,9 +71,27 @@ class Gathering:
         loaded = {date: day for date, day in self.state.days.items() if date < self.request.dropped_from}
         dates = [date for date in self.request.log.batches if date not in reach.snapshots]
         inherited = [date for date in self._inherited() if date >= first and date not in reach.snapshots]
-        is_only_new = self.request.log.batches and min(self.request.log.batches) > max(loaded, default=dt.date.max)
-        new_batches = self.accepted if is_only_new and not self.accepted.keys() & self.state.batches.keys() else None
-        return Replay(loaded, dates, first, reach, inherited, new_batches)
+        return Replay(loaded, dates, first, reach, inherited, self.accepted if self._is_narrow() else None)
+
+    def _is_narrow(self, also_read: Collection[dt.date] = ()) -> bool:
+        """Can the keys without a new event keep their history? Then a replay leaves them out."""
+        own, before = self.request.log.batches, self.state.batches
+        if not own or min(own) <= max(self._staying, default=dt.date.max) or self.accepted.keys() & before.keys():
+            return False
+        return not any({**before, **self.accepted}[date].spans_keys for date in {*self._read, *also_read})
+
+    def _skim(self, dates: Sequence[dt.date]) -> bool:
+        """Reads only what concerns the run's own keys, where that is enough."""
+        own, before, tomorrow = self.request.log, self.state.batches, max(self._staying) + ONE_DAY
+        if not (self._has_source() and self._read == own.batches.keys() and set(dates) <= before.keys()):
+            return False
+        if not self._is_narrow(dates) or any(before[date].reaches(tomorrow) for date in dates):
+            return False
+        digests = {date: before[date].digest for date in dates}
+        log = skim(self.transaction.spark, self._look_for(dates), digests, own, self.config)
+        if log:
+            self._take(log, new=())
+        return log is not None
 
     @property
     def _staying(self) -> list[dt.date]:
@@ -181,9 +202,13 @@ class Gathering:
         return bool(source and sources.is_dated(source) and changes and changes.has_times)
 
     def _from_source(self, dates: Sequence[dt.date]) -> Log:
+        deliveries = self._look_for(dates)
+        return read_log(self.transaction.spark, deliveries, self.config) if deliveries else Log()
+
+    def _look_for(self, dates: Sequence[dt.date]) -> list[Delivery]:
         deliveries = sources.look_for_days(self.transaction.spark, self.config, dates)
         self.input_bytes += sum(jvm.input_bytes(each.rows) for each in deliveries if each.rows is not None)
-        return read_log(self.transaction.spark, deliveries, self.config) if deliveries else Log()
+        return deliveries
 
     def _take(self, log: Log, new: Collection[dt.date]) -> None:
         self.deliveries += [replace(delivery, notes=(), absent={}) for delivery in log.deliveries]

@@ -41,7 +41,7 @@ def states_of(given: Input, stored: StoredVersions, calendar: Calendar, config: 
         if calendar.inherited:
             inherited = implied_events.inherited_changes(stored.rows, calendar.inherited, layout)
             rows = rows.unionByName(inherited, allowMissingColumns=True)
-        if not (stored.is_append or any(s.has_truncates or s.has_partial_moves for s in surveys)):
+        if calendar.new_batches is not None and not stored.is_append:
             given, rows = _narrowed(given, rows, stored, calendar)
     elif given.order_by:
         given = _with_positions(given, surveys, ordering, calendar)
@@ -75,9 +75,7 @@ def _is_due(day: dt.date, windows: Sequence[Window], replay: Replay) -> bool:
 
 def _narrowed(given: Input, rows: DataFrame, stored: StoredVersions, replay: Replay) -> tuple[Input, DataFrame]:
     """Only the keys with a new event, or with one that has waited. Others cost time, and may have been erased."""
-    if replay.new_batches is None:
-        return given, rows
-    landed = ", ".join(f"'{date}'" for date in replay.new_batches)
+    landed = ", ".join(f"'{date}'" for date in replay.new_batches or ())
     keys = rows.where(f"landed IN ({landed}) OR day > '{max(replay.loaded)}'").select(*given.layout.key)
     narrowed = rows.join(stored.scale.joinable(keys, given.events), on=given.layout.key, how="left_semi")
     return replace(given, has_all_keys=False), narrowed

@@ -31,6 +31,8 @@ def _part_pattern() -> str:
 
 
 _PART = sql.text(_part_pattern())
+_LATER_PART = sql.text(rf"(?!\A)(?:{_part_pattern()})")
+_MEMBER = sql.text(rf"(?:{STRING})\s*+:\s*+({_part_pattern()})")
 
 
 def parts(text: str) -> str:
@@ -41,6 +43,16 @@ def parts(text: str) -> str:
 def inner_parts(raw: str) -> str:
     """An array's elements, or an object's names and values in turn."""
     return parts(f"substr({raw}, 2, length({raw}) - 2)")
+
+
+def parts_after_the_first(raw: str) -> str:
+    """As `inner_parts`, and then the closing bracket. It spares a copy of a long text."""
+    return f"regexp_extract_all({raw}, {_LATER_PART}, 0)"
+
+
+def member_values(raw: str) -> str:
+    """An object's values, as they are written. Its syntax must be sound."""
+    return f"regexp_extract_all({raw}, {_MEMBER}, 1)"
 
 
 def names(members: str) -> str:

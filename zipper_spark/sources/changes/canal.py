@@ -9,9 +9,8 @@ from typing import Any
 from pyspark.sql import types as T
 
 from zipper_spark.core.strict import let
-from zipper_spark.model.table_config import ChangesConfig
 from zipper_spark.sources import json_values
-from zipper_spark.sources.changes.tool import Envelope, Sample, Tool, by_code, member
+from zipper_spark.sources.changes.tool import Envelope, Field, Sample, Tool, by_code, member
 from zipper_spark.spark import sql
 
 _ACTIONS = {
@@ -55,14 +54,14 @@ class Canal(Tool):
         images=let("olds", _rows("old"), _IMAGES),
         statement="header.sql",
     )
-    position_identifies = False
+    rows_schema, rows = "data array<{row}>, old array<{row}>", "flatten(array_compact(array(parsed.data, parsed.old)))"
     writes_local_times = True
 
-    def value(self, raw: str, text: str, column: T.StructField, changes: ChangesConfig, zone: str) -> str:
-        if isinstance(column.dataType, T.BinaryType):  # one character for each byte
-            is_bytes = f"NOT {text} RLIKE " + sql.text(r"[^\x00-\xFF]")
-            return f"if({is_bytes}, encode({text}, 'ISO-8859-1'), NULL)"
-        return super().value(raw, text, column, changes, zone)
+    def value(self, field: Field) -> str:
+        if isinstance(field.column.dataType, T.BinaryType):  # one character for each byte
+            is_bytes = f"NOT {field.text} RLIKE " + sql.text(r"[^\x00-\xFF]")
+            return f"if({is_bytes}, encode({field.text}, 'ISO-8859-1'), NULL)"
+        return super().value(field)
 
     def sample(self, record: Mapping[str, Any]) -> Sample | None:
         rows = record.get("data")

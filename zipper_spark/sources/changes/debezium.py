@@ -13,7 +13,7 @@ from pyspark.sql import types as T
 
 from zipper_spark.model.table_config import ChangesConfig
 from zipper_spark.sources.changes import debezium_values
-from zipper_spark.sources.changes.tool import Envelope, Sample, Tool, by_code, member
+from zipper_spark.sources.changes.tool import Envelope, Field, Sample, Tool, by_code, member
 
 _ACTIONS = {"insert": ["c", "r"], "update": ["u"], "delete": ["d"], "truncate": ["t"], "skip": ["m"]}
 # Each connector has some of these: MySQL, PostgreSQL, SQL Server and Db2, Oracle.
@@ -62,22 +62,26 @@ class Debezium(Tool):
             f"'old', {member('before')}))"
         ),
         statement=_field("ddl"),
-        encodings=debezium_values.ENCODINGS,
+        has_position=f"coalesce({', '.join(_field(f'source.{name}') for name in _POSITION)}) IS NOT NULL",
+        declared=debezium_values.DECLARED,
     )
+    rows_schema = "before {row}, after {row}, payload struct<before: {row}, after: {row}>"
+    rows = "array(parsed.before, parsed.after, parsed.payload.before, parsed.payload.after)"
+    splits_key_changes = True
     old_lists_changes = False
     placeholders = tuple(json.dumps(value, separators=(",", ":")) for value in _PLACEHOLDERS)
 
-    def value(self, raw: str, text: str, column: T.StructField, changes: ChangesConfig, zone: str) -> str:
-        def plain(written: str, unquoted: str) -> str:
-            return Tool.value(self, written, unquoted, column, changes, zone)
+    def decoded(self, field: Field, changes: ChangesConfig) -> str:
+        return debezium_values.decoded(field, changes.decimals)
 
-        return debezium_values.decoded(raw, text, column, changes.decimals, zone, plain)
+    def value(self, field: Field) -> str:
+        return debezium_values.value(field, otherwise=super().value(field))
+
+    def remark(self, field: Field, changes: ChangesConfig) -> str | None:
+        return None if changes.decimals else debezium_values.assumed_scale(field)
 
     def advice(self, column: T.StructField) -> str:
         return f"{super().advice(column)} {debezium_values.advice(column)}"
-
-    def remark(self, raw: str, column: T.StructField, changes: ChangesConfig) -> str | None:
-        return None if changes.decimals else debezium_values.assumed_scale(raw, column)
 
     def sample(self, record: Mapping[str, Any]) -> Sample | None:
         body = record.get(self.payload) or record

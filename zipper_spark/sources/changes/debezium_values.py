@@ -2,22 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from pyspark.sql import types as T
 
 from zipper_spark.core.strict import let, matches
+from zipper_spark.sources.changes.tool import Field, index_of
 from zipper_spark.spark import sql
 
 _COLUMN = "struct<field: string, name: string, parameters: struct<scale: string>>"
 SCHEMA = f"struct<fields: array<struct<field: string, fields: array<{_COLUMN}>>>>"
-# The columns that have a logical type, each with that type's short name.
-ENCODINGS = (
-    "transform(filter(get(filter(header.schema.fields, image -> image.field = 'after'), 0).fields, "
-    "declared -> declared.name IS NOT NULL), declared -> named_struct('field', lower(declared.field), "
-    "'name', substring_index(declared.name, '.', -1), 'scale', try_cast(declared.parameters.scale AS int)))"
-)
+DECLARED = f"get(header.schema.fields, {index_of('header.schema.fields.field', 'after')}).fields"
 
 _PER_SECOND = {"": 10**3, "Micro": 10**6, "Nano": 10**9}  # by the prefix of Time and Timestamp
 _YEAR_1, _YEAR_1900, _YEAR_2200, _YEAR_10000 = -62_135_596_800, -2_208_988_800, 7_258_118_400, 253_402_300_800
@@ -27,29 +23,29 @@ _WHOLE_NUMBER = r"[+]?\d+"
 _PRIMITIVES = {"int8": "int", "int16": "int", "int32": "int", "int64": "bigint", "boolean": "boolean"}
 _PRIMITIVES |= {"float": "float", "double": "double", "bytes": "binary"}
 
-Plain = Callable[[str, str], str]  # from a JSON value and its text to the value that it spells
+
+def decoded(field: Field, decimals: str) -> str:
+    if isinstance(field.column.dataType, T.NumericType):
+        return _number_text(field, decimals)
+    if isinstance(field.column.dataType, T.StringType):
+        return f"if({field.declared}.name IS NULL, {field.text}, {_uncompiled(_readable_text(field))})"
+    return field.text
 
 
-def decoded(raw: str, text: str, column: T.StructField, decimals: str, zone: str, plain: Plain) -> str:
-    data_type, number = column.dataType, f"try_cast({raw} AS bigint)"
-    if isinstance(data_type, T.NumericType):
-        body = let("digits", _number_text(raw, text, data_type, decimals), plain("digits", "digits"))
-    elif isinstance(data_type, T.StringType):
-        body = f"if(encoding IS NULL, {text}, {_readable_text(raw, text)})"
-    elif isinstance(data_type, T.DateType):
-        days = f"if(coalesce(encoding.name, 'Date') = 'Date', {_date(number)}, NULL)"
-        body = f"if({number} IS NULL, {plain(raw, text)}, {days})"
-    elif isinstance(data_type, (T.TimestampType, T.TimestampNTZType)):
-        # The number is the time on the database's clock, counted as if that clock showed UTC.
-        clock = _microseconds(number)
-        instant = f"to_utc_timestamp(timestamp_micros({clock}), {sql.text(zone)})"
-        time = instant if isinstance(data_type, T.TimestampType) else _without_zone(clock)
-        body = f"if({number} IS NULL, {plain(raw, text)}, {time})"
+def value(field: Field, otherwise: str) -> str:
+    """A date or a time that is written as a number. Anything else is read in the usual way."""
+    data_type, number = field.column.dataType, _whole_number(field)
+    if isinstance(data_type, T.DateType):
+        own = f"if(declared IS NULL OR {_is_named(field, 'Date')}, {_date(number)}, NULL)"
+    elif isinstance(data_type, T.TimestampNTZType):
+        own = _without_zone(_microseconds(field))
+    elif isinstance(data_type, T.TimestampType):  # the database's clock, counted as if it showed UTC
+        own = f"to_utc_timestamp(timestamp_micros({_microseconds(field)}), {sql.text(field.zone)})"
     elif isinstance(data_type, T.ArrayType) and isinstance(data_type.elementType, T.TimestampType):
-        return f"if({raw} RLIKE '^. *-?[0-9]', NULL, {plain(raw, text)})"  # `plain` would take them for seconds
+        return f"if({field.raw} RLIKE '[\\\\[,] *-?[0-9]', NULL, {otherwise})"  # which would take them for seconds
     else:
-        return plain(raw, text)
-    return let("encoding", _encoding(column), body)
+        return otherwise
+    return f"if({number} IS NULL, {_uncompiled(otherwise)}, {own})"
 
 
 def advice(column: T.StructField) -> str:
@@ -63,15 +59,16 @@ def advice(column: T.StructField) -> str:
     return ""
 
 
-def assumed_scale(raw: str, column: T.StructField) -> str | None:
+def assumed_scale(field: Field) -> str | None:
+    column = field.column
     if not isinstance(column.dataType, T.DecimalType):
         return None
     note = (
         f"{column.name!r} comes as base64 without its scale, and was read with {column.dataType.scale} decimal "
         "place(s). If the database has the same, set `changes.decimals: base64`."
     )
-    is_base64 = matches(raw, f'"(?!{_WHOLE_NUMBER}"){_BASE64}"')
-    return f"if({is_base64} AND {_encoding(column)} IS NULL, {sql.text(note)}, NULL)"
+    is_base64 = matches(field.raw, f'"(?!{_WHOLE_NUMBER}"){_BASE64}"')
+    return f"if(declared IS NULL AND {is_base64}, {sql.text(note)}, NULL)"
 
 
 def declared_types(schema: Mapping[str, Any]) -> dict[str, str]:
@@ -92,25 +89,39 @@ def _spark_type(column: Mapping[str, Any]) -> str:
     return "date" if name == "Date" else _PRIMITIVES.get(column["type"], "string")
 
 
-def _encoding(column: T.StructField) -> str:
-    return f"get(filter(encodings, declared -> declared.field = {sql.text(column.name.lower())}), 0)"
+def _uncompiled(rare: str) -> str:
+    """Spark interprets what is inside a lambda. Each task would otherwise take a second to generate the code."""
+    return let("nothing", "0", rare)
 
 
-def _number_text(raw: str, text: str, data_type: T.DataType, decimals: str) -> str:
+def _is_named(field: Field, logical_type: str) -> str:
+    """Kafka Connect and Debezium each have a package of such names."""
+    return f"endswith({field.declared}.name, '.{logical_type}')"
+
+
+def _whole_number(field: Field) -> str:
+    return f"if(ascii({field.raw}) = 34, NULL, try_cast({field.raw} AS bigint))"
+
+
+def _number_text(field: Field, decimals: str) -> str:
     """A decimal is its digits as a whole number in base64, unless the connector writes it as text or as a number."""
-    scale, is_bytes = "encoding.scale", f"encoding.name = 'Decimal' AND ascii({raw}) = 34"
-    unsure = "false"
-    if isinstance(data_type, T.DecimalType) and decimals != "text":
-        may_be_bytes = f"encodings IS NULL AND ascii({raw}) = 34 AND {matches(text, _BASE64)}"
-        scale, is_bytes = f"coalesce({scale}, {data_type.scale})", f"({is_bytes} OR {may_be_bytes})"
-        if not decimals:
-            unsure = f"{may_be_bytes} AND {matches(text, _WHOLE_NUMBER)}"
-    # A numeric without a declared scale comes as {"scale": 2, "value": "BNI="}.
-    encoded = (
-        f"CASE WHEN ascii({raw}) = 123 THEN from_json({raw}, 'value string, scale int') "
-        f"WHEN {is_bytes} THEN named_struct('value', {text}, 'scale', {scale}) END"
+    raw, text, data_type = field.raw, field.text, field.column.dataType
+    scale, is_bytes, unsure = (
+        f"try_cast({field.declared}.parameters.scale AS int)",
+        _is_named(field, "Decimal"),
+        "false",
     )
-    return let("encoded", encoded, f"CASE WHEN {unsure} THEN NULL WHEN encoded IS NULL THEN {text} ELSE {_DIGITS} END")
+    if isinstance(data_type, T.DecimalType) and decimals != "text":
+        may_be_bytes = f"declared IS NULL AND {matches(text, _BASE64)}"
+        scale, is_bytes = f"if(declared IS NULL, {data_type.scale}, {scale})", f"({is_bytes} OR {may_be_bytes})"
+        if not decimals:
+            unsure = f"ascii({raw}) = 34 AND {may_be_bytes} AND {matches(text, _WHOLE_NUMBER)}"
+    # A numeric without a declared scale comes as {"scale": 2, "value": "BNI="}.
+    has_own_scale = f"ascii({raw}) = 123"
+    with_scale = f"named_struct('value', {text}, 'scale', {scale})"
+    encoded = f"if({has_own_scale}, from_json({raw}, 'value string, scale int'), {with_scale})"
+    is_encoded = f"{has_own_scale} OR ascii({raw}) = 34 AND {is_bytes}"
+    return f"CASE WHEN {unsure} THEN NULL WHEN {is_encoded} THEN {let('encoded', encoded, _DIGITS)} ELSE {text} END"
 
 
 def _decimal_digits() -> str:
@@ -132,16 +143,16 @@ def _decimal_digits() -> str:
 _DIGITS = _decimal_digits()
 
 
-def _readable_text(raw: str, text: str) -> str:
+def _readable_text(field: Field) -> str:
     """For a string column: the value as the database shows it."""
-    number = f"try_cast({raw} AS bigint)"
-    clock, of_day = (_without_zone(_in_declared_unit(number, kind)) for kind in ("Timestamp", "Time"))
+    name, number = f"{field.declared}.name", _whole_number(field)
+    clock, of_day = (_without_zone(_in_declared_unit(field, kind)) for kind in ("Timestamp", "Time"))
     return (
-        f"CASE WHEN endswith(encoding.name, 'Decimal') THEN {_number_text(raw, text, T.StringType(), '')} "
-        f"WHEN {number} IS NULL THEN {text} WHEN encoding.name = 'Date' THEN string({_date(number)}) "
-        f"WHEN endswith(encoding.name, 'Timestamp') THEN string({clock}) "
-        f"WHEN endswith(encoding.name, 'Time') THEN nullif(regexp_extract(string({of_day}), '^1970-01-01 (.*)'), '') "
-        f"ELSE {text} END"
+        f"CASE WHEN endswith({name}, 'Decimal') THEN {_number_text(field, '')} "
+        f"WHEN {number} IS NULL THEN {field.text} WHEN {_is_named(field, 'Date')} THEN string({_date(number)}) "
+        f"WHEN endswith({name}, 'Timestamp') THEN string({clock}) "
+        f"WHEN endswith({name}, 'Time') THEN nullif(regexp_extract(string({of_day}), '^1970-01-01 (.*)'), '') "
+        f"ELSE {field.text} END"
     )
 
 
@@ -154,20 +165,21 @@ def _without_zone(microseconds: str) -> str:
     return f"TIMESTAMP_NTZ '1970-01-01 00:00:00' + INTERVAL '0.000001' SECOND * ({microseconds})"
 
 
-def _microseconds(number: str) -> str:
+def _microseconds(field: Field) -> str:
     """Without a schema, the unit is the coarsest that gives a year up to 9999, if that year is a likely one."""
-    cases = []
+    cases, number = [], _whole_number(field)
     for per_second in _PER_SECOND.values():
         seconds = f"{number} DIV {per_second}"
         is_likely = f"{seconds} BETWEEN {_YEAR_1900} AND {_YEAR_2200} OR {seconds} >= {_YEAR_10000 - _DAY}"
         cases.append(f"WHEN {_is_a_time(number, per_second)} THEN if({is_likely}, {_scaled(number, per_second)}, NULL)")
-    return f"CASE WHEN encodings IS NOT NULL THEN {_in_declared_unit(number, 'Timestamp')} {' '.join(cases)} END"
+    return f"CASE WHEN declared IS NOT NULL THEN {_in_declared_unit(field, 'Timestamp')} {' '.join(cases)} END"
 
 
-def _in_declared_unit(number: str, kind: str) -> str:
+def _in_declared_unit(field: Field, kind: str) -> str:
+    number = _whole_number(field)
     cases = (
-        f"WHEN encoding.name = '{prefix}{kind}' AND {_is_a_time(number, per_second)} THEN {_scaled(number, per_second)}"
-        for prefix, per_second in _PER_SECOND.items()
+        f"WHEN {_is_named(field, prefix + kind)} AND {_is_a_time(number, unit)} THEN {_scaled(number, unit)}"
+        for prefix, unit in _PER_SECOND.items()
     )
     return f"CASE {' '.join(cases)} END"
 

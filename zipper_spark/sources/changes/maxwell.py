@@ -34,8 +34,10 @@ class Maxwell(Tool):
             "header.xoffset",
         ],
         images=f"array(named_struct('row', {member('data')}, 'old', {member('old')}))",
+        has_position="coalesce(header.position, header.xid) IS NOT NULL",
         statement="header.sql",
     )
+    rows_schema, rows = "data {row}, old {row}", "array(parsed.data, parsed.old)"
 
     def sample(self, record: Mapping[str, Any]) -> Sample | None:
         if not ({"database", "table", "type", "ts"} <= record.keys() and isinstance(record.get("data"), dict)):

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from pyspark.errors import AnalysisException
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
+from pyspark.sql import types as T
 
 from zipper_spark.errors import ConfigError
 from zipper_spark.model.names import suggestion
@@ -43,6 +44,14 @@ def key_inputs(config: TableConfig, columns: Sequence[str]) -> list[str]:
             raise ConfigError(f"changes.columns lacks the key {key!r}. {suggestion(key, columns)}")
         inputs += found
     return list(dict.fromkeys(inputs))
+
+
+def plain_key(config: TableConfig, columns: T.StructType) -> str:
+    """A key column that is a whole number or text, and is stored as it comes. Empty if there is none."""
+    assert config.changes
+    keys = {key.lower() for key in config.keys} - {name.lower() for name in config.changes.select}
+    plain = (column.name for column in columns if isinstance(column.dataType, (T.IntegralType, T.StringType)))
+    return next((name for name in plain if name.lower() in keys), "")
 
 
 def with_selection(events: DataFrame, config: TableConfig) -> DataFrame:
