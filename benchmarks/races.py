@@ -6,7 +6,7 @@ from pathlib import Path
 from pyspark.sql import SparkSession
 from pyspark.sql import functions as F
 
-from benchmarks import baselines
+from benchmarks import baselines, change_log
 from benchmarks.measure import Contender, race
 from benchmarks.stage import Snapshots, by_command_line, date, new_table, ours, parquet_bytes
 
@@ -121,6 +121,17 @@ def worst(bench):
     )
 
 
+def log(bench):
+    """A day of 100,000 Debezium records on Hive, 2M keys"""
+    days, last = bench.snapshots(2_000_000, 1), bench.laps + 1
+    on_time, late = (change_log.land(days, last, late_share) for late_share in (0, 0.01))
+    return bench.race(
+        change_log.ours(days, on_time, "No late events"),
+        change_log.ours(days, late, "1% of the events a day late"),
+        change_log.by_query(days, on_time),
+    )
+
+
 def _repeat_last_run(table, runs):
     """The last run changed nothing. Copies of its entry stand for as many identical reruns, and are made faster."""
     spark, ledger, last = table.spark, table.config.ledger, table.runs().count()
@@ -133,4 +144,4 @@ def _repeat_last_run(table, runs):
     spark.sql(f"ALTER TABLE {ledger} ADD {markers}")
 
 
-RACES = {each.__name__: each for each in (hive, delta, backfill, age, scale, tiny, fleet, vectors, worst)}
+RACES = {each.__name__: each for each in (hive, delta, backfill, age, scale, tiny, fleet, vectors, worst, log)}
