@@ -24,7 +24,8 @@ def load(tmp_path):
 
 def test_examples_are_valid():
     configs = [load_config(path) for path in sorted((ROOT / "conf").glob("*.yaml"))]
-    assert [config.partitioning.open_label for config in configs] == ["99991231", "3000-12-31", "99991231"]
+    assert {config.partitioning.open_label for config in configs} == {"99991231", "3000-12-31"}
+    assert len({config.table for config in configs}) == len(configs)
 
 
 def test_column_names_survive_yaml(load):
@@ -118,3 +119,27 @@ def test_dates():
         require_backfill_range(dt.date(1024, 1, 1), dt.date(2024, 1, 1))
     with pytest.raises(ConfigError, match="open_end"):
         load_config({"table": "t", "keys": ["id"]}).validity.business_date("9999-12-31")
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("changes: {time_column: at}", "need `time_zone`"),
+        ("time_zone: Asia/Shanghi", "Did you mean 'Asia/Shanghai'"),
+        ("changes: {format: canal}", "needs changes.columns"),
+        ("changes: {format: canal, columns: id int, op_column: type}", "op_column is for a flat log"),
+        ("changes: {columns: id int}", "goes with changes.format"),
+        ("changes: {late_days: 3}", "needs event times"),
+        ("changes: {upsert_values: [I, d]}", "'d' is in both"),
+        ("changes: {select: {phone: null}}", "has no SQL"),
+    ],
+)
+def test_mistakes_under_changes(load, text, cause):
+    with pytest.raises(ConfigError, match=cause):
+        load(BASE + text)
+
+
+def test_null_values_are_taken_as_written(load):
+    config = load(f"{BASE}time_zone: +08:00\nchanges: {{null_values: [NULL, '', 0000-00-00], keep_when_null: [all]}}")
+    assert (config.time_zone, config.changes.null_values) == ("+08:00", ("NULL", "", "0000-00-00"))
+    assert config.keeps_when_null("ALL") and not config.keeps_when_null("name")

@@ -1,39 +1,40 @@
 """The documentation's examples, run as they are written."""
 
-import json
+import datetime as dt
+import random
 import re
 
 import pytest
-import yaml
 
+from tests.support import records
+from tests.support.database import COLUMNS, Database
+from tests.support.drops import put
 from tests.support.frames import assert_rows, frame
 from tests.support.processes import ROOT
 from zipper_spark import ZipperTable
 
 pytestmark = pytest.mark.ci
-ANN, BO = {"account_id": 1, "username": "ann"}, {"account_id": 2, "username": "bo"}
-RECORDS = {
-    "debezium": [
-        {"before": before, "after": after, "op": op, "source": {"file": "bin.01", "pos": position, "row": 0}}
-        for position, (before, after, op) in enumerate([(None, ANN, "c"), (None, BO, "c"), (BO, None, "d")])
-    ],
-    "canal": [{"data": [ANN, BO], "type": "INSERT"}, {"data": [BO], "type": "DELETE"}, {"data": None, "type": "ALTER"}],
-    "maxwell": [{"data": ANN, "type": "insert"}, {"data": BO, "type": "insert"}, {"data": BO, "type": "delete"}],
-}
 
 
 def blocks(page, language):
     return re.findall(f"```{language}\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
 
 
-@pytest.mark.parametrize("tool", RECORDS)
-def test_flattening_queries(tool, new_hive_table, spark):
-    rows = [[json.dumps(record), offset, "20240101"] for offset, record in enumerate(RECORDS[tool])]
-    frame(spark, rows, "value string, kafka_offset bigint, dt string").createOrReplaceTempView(tool)
-    (example,) = (block for block in blocks("docs/change-logs.md", "yaml") if f"ods.{tool}" in block)
-    table = new_hive_table(keys=["account_id"], **yaml.safe_load(example.replace("ods.", "")))
+@pytest.mark.parametrize("tool", ["debezium", "canal", "maxwell"])
+def test_example_for_each_capture_tool(tool, spark, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    table, draw = ZipperTable.from_config(spark, ROOT / f"conf/account_{tool}.yaml"), random.Random(1)
+    database = Database(draw, table.config.time_zone, dt.date(2024, 1, 1), days=1, truncates=False)
+    lines = [records.as_json(record) for each in database.log for record in getattr(records, tool)(each, draw)]
+    put(tmp_path, {"landing/maxwell/2024-01-01/part-0": "\n".join(lines)})
+    spark.sql("CREATE DATABASE IF NOT EXISTS ods")
+    rows = [[line, offset, "20240101"] for offset, line in enumerate(lines)]
+    frame(spark, rows, "value string, kafka_offset bigint, dt string").write.partitionBy("dt").saveAsTable(f"ods.{tool}")
+
     table.run("2024-01-01")
-    assert_rows(table.current(), [[1, "ann"]], "account_id bigint, username string")
+
+    expected = [list(row.values())[:-1] for row in database.rows.values()]
+    assert_rows(table.current().drop("bio"), expected, COLUMNS.removesuffix(", bio string"))
 
 
 @pytest.fixture

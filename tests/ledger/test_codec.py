@@ -1,5 +1,6 @@
 """The stored form, against entries that the release wrote."""
 
+import datetime as dt
 import json
 
 import pytest
@@ -8,6 +9,11 @@ from tests.support.processes import ROOT
 from zipper_spark import TableStateError
 from zipper_spark.config import load_config
 from zipper_spark.ledger import codec
+from zipper_spark.ledger.entry import Entry
+from zipper_spark.ledger.state import State
+from zipper_spark.model.batch import Batch
+from zipper_spark.model.calendar import Day
+from zipper_spark.model.dates import ONE_DAY, DateRange
 
 RELEASED = [
     entry
@@ -41,6 +47,21 @@ def test_unknown_fields_are_ignored_at_every_level(stored):
     later = json.dumps(with_unknown_fields(stored))
     assert later.count("from_a_later_release") >= 5
     assert codec.decode(later) == codec.decode(json.dumps(stored))
+
+
+def test_batches_survive_and_the_head_keeps_those_whose_events_wait():
+    first, second, third, far = (dt.date(2024, 1, day) for day in (1, 2, 3, 20))
+    batches = {
+        first: Batch(2, (DateRange(first, first), DateRange(far, far)), 5, 6, True, "shop.account", True),
+        **dict.fromkeys([first - ONE_DAY, second, third], Batch(1, (DateRange(first, first),))),
+    }
+    loaded = dict.fromkeys(batches, Day(frozenset(["id"]), True, zone="UTC", position=' {"r0":1}'))
+    config = load_config({"table": "t", "keys": ["id"]})
+
+    entry = State().with_head(Entry(1, "backfill", loaded, batches=batches), config)
+
+    assert codec.decode(codec.encode(entry)) == entry
+    assert sorted(entry.head.batches) == [first, second, third]
 
 
 def test_later_format_is_refused():
