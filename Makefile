@@ -36,7 +36,7 @@ bench: java $(READY) ## Time us against the baselines; ONLY="hive delta" picks s
 dist: $(READY) ## Build dist/zipper_spark.zip for spark-submit --py-files
 	rm -rf build/zip dist/zipper_spark.zip
 	$(BIN)/pip install -q --no-compile --target build/zip --python-version 3.9 --only-binary :all: \
-		click Jinja2 PyYAML rich
+		click Jinja2 PyYAML rich tzdata
 	cp -R zipper_spark build/zip/
 	rm -rf build/zip/bin
 	find build/zip \( -name '*.so' -o -name '*.c' -o -name __pycache__ \) -prune -exec rm -rf {} +
