@@ -51,17 +51,17 @@ class Timelines:
         return sum(rows.selectExpr("0", *moving).collect()[0])
 
     def after_one_move(self, rows: DataFrame) -> DataFrame:
-        """Hands each changed key the cells of its former key. A key that changes again takes another round."""
+        """Hands each changed key the cells of its former key. A key that changes again takes another round.
+
+        Without a former row, the key keeps its own values, as when the change is applied to an adopted day again.
+        """
         before = f"lag(struct(present, {', '.join(self.cells.values())})) OVER ({self._in_order}) AS before"
         leaving = (
             self._filled(rows).selectExpr("*", before).where("NOT present AND link IS NOT NULL AND before.present")
         )
         key = F.struct(*self.layout.key)
         donors = leaving.groupBy("link").agg(F.when(F.min(key) == F.max(key), F.first("before")).alias("donor"))
-        handed = {
-            cell: F.expr(f"if({cell}.status = {_MOVING}, coalesce(donor.{cell}, {_cell('NULL', _UNKNOWN)}), {cell})")
-            for cell in self.cells.values()
-        }
+        handed = {cell: F.expr(f"if({cell}.status = {_MOVING}, donor.{cell}, {cell})") for cell in self.cells.values()}
         return rows.join(donors, on="link", how="left").withColumns(handed).drop("donor")
 
     def last_of_each_day(self, rows: DataFrame) -> DataFrame:

@@ -91,7 +91,7 @@ class Load:
         gathering = Gathering(self.transaction, self.config, request)
         calendar = gathering.replay()
         self._input_bytes += gathering.input_bytes
-        dropped_from = request.dropped_from if request.dropped_from < dt.date.max else None
+        dropped_from = request.dropped_from if request.is_rollback else None
         entry = Entry(gathering.state.seq + 1, self.operation, dropped_from=dropped_from, batches=gathering.accepted)
         result = self._load(entry, gathering.deliveries, gathering.state, calendar)
         counts = [(landed, *item) for landed, by_day in request.log.counts.items() for item in by_day.items()]

@@ -11,15 +11,15 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 from zipper_spark import sources
-from zipper_spark.errors import ConfigError, GuardError, OutOfOrderError, SourceError
+from zipper_spark.errors import SourceError
 from zipper_spark.formats.interface import Transaction
 from zipper_spark.ledger.state import State
 from zipper_spark.model.batch import Batch
 from zipper_spark.model.dates import ONE_DAY, as_ranges, days_between, describe
 from zipper_spark.model.replay import Reach, Replay
 from zipper_spark.model.table_config import TableConfig
+from zipper_spark.operations import replay_checks as checks
 from zipper_spark.sources.changes.reading import Log, read_log
-from zipper_spark.sources.changes.record_checks import require_one_table
 from zipper_spark.sources.changes.skimming import skim
 from zipper_spark.sources.delivery import Delivery
 from zipper_spark.spark import jvm
@@ -37,12 +37,17 @@ class Request:
     dropped_from: dt.date = dt.date.max
     last_day: dt.date = dt.date.max  # `verify` needs none of the days after those that it compares
 
+    @property
+    def is_rollback(self) -> bool:
+        return self.dropped_from < dt.date.max
+
 
 class Gathering:
     """Reads batches until none that it needs is left. A batch that has changed may send it further back."""
 
     def __init__(self, transaction: Transaction, config: TableConfig, request: Request) -> None:
-        self.transaction, self.config, self.request = transaction, config, request
+        assert config.changes
+        self.transaction, self.config, self.changes, self.request = transaction, config, config.changes, request
         self.state: State = transaction.state
         self.deliveries: list[Delivery] = list(request.log.deliveries)
         self.input_bytes: float = 0  # of the batches that it reads itself
@@ -59,17 +64,17 @@ class Gathering:
             first = self._first_day(reach)
             self._require_not_too_late(reach)
             needed, optional = self._unread(first, reach)
-            if not (needed or optional):
-                break
-            if not optional and self._skim(needed):
+            if not optional and (not needed or self._skim(needed)):
                 break
             self._read_needed(needed, first)
             self._read_optional(optional)
-        self._require_same_zone()
-        self._remember_table()
-        self._note_unreached(reach)
-        loaded = {date: day for date, day in self.state.days.items() if date < self.request.dropped_from}
-        dates = [date for date in self.request.log.batches if date not in reach.snapshots]
+        loaded, own = {date: self.state.days[date] for date in self._staying}, self.request.log
+        checks.require_same_zone(
+            {day.zone for date, day in loaded.items() if date not in own.batches}, self.transaction
+        )
+        self.accepted = checks.about_one_table(self.accepted, self.state.batches, self.changes)
+        self.transaction.notes += checks.notes_on_snapshots(own.counts, reach)
+        dates = [date for date in own.batches if date not in reach.snapshots]
         inherited = [date for date in self._inherited() if date >= first and date not in reach.snapshots]
         return Replay(loaded, dates, first, reach, inherited, self.accepted if self._is_narrow() else None)
 
@@ -102,7 +107,7 @@ class Gathering:
         head = self.transaction.state
         batches = [*self.accepted.values(), *(head.batches[date] for date in self.accepted if date in head.batches)]
         days = [*self.accepted, *(batch.days[0].first for batch in batches if batch.days)]
-        is_ordinary = self.request.dropped_from == dt.date.max and all(day.zone for day in head.days.values())
+        is_ordinary = not self.request.is_rollback and all(day.zone for day in head.days.values())
         return is_ordinary and min(days, default=dt.date.max) >= max(head.days, default=dt.date.min)
 
     def _inherited(self) -> list[dt.date]:
@@ -155,7 +160,7 @@ class Gathering:
                 continue
             elif date >= first and self.state.days[date].partial:
                 needed.append(date)
-            elif date >= day_before and self.request.dropped_from == dt.date.max:
+            elif date >= day_before and not self.request.is_rollback:
                 optional.append(date)
             elif date >= first:
                 self._lacking.add(date)
@@ -165,20 +170,15 @@ class Gathering:
         if not dates:
             return
         if not self._has_source():
-            raise self._no_source(dates, first)
+            raise checks.no_source(dates, first, self.request.is_rollback)
         log = self._from_source(dates)
         before = self.state.batches
         gone = [d for d in dates if d not in log.batches or (d in before and not log.batches[d].events)]
         if gone:
-            raise SourceError(
-                f"The days from {first} on must be built again, and the source no longer has the batch of "
-                f"{describe(as_ranges(gone))}, which has events for them. Nothing was changed. Restore it or, if "
-                "it is rightly empty now, name it in a `backfill`. Otherwise filter the late events out in "
-                "source.query, or load those days from snapshots."
-            )
+            raise checks.batches_are_gone(gone, first)
         changed = [date for date in dates if date in before and log.batches[date].digest != before[date].digest]
         if any(before[date].is_handed_in for date in changed):
-            raise self._no_source(dates, first)
+            raise checks.no_source(dates, first, self.request.is_rollback)
         if changed:
             self.transaction.notes.append(
                 f"The batch of {describe(as_ranges(changed))} has changed in the source, and was taken in again."
@@ -198,8 +198,7 @@ class Gathering:
         self._lacking.update(set(dates) - self._read)
 
     def _has_source(self) -> bool:
-        source, changes = self.config.source, self.config.changes
-        return bool(source and sources.is_dated(source) and changes and changes.has_times)
+        return bool(self.config.source and sources.is_dated(self.config.source) and self.changes.has_times)
 
     def _from_source(self, dates: Sequence[dt.date]) -> Log:
         deliveries = self._look_for(dates)
@@ -215,71 +214,16 @@ class Gathering:
         self._read.update(log.batches)
         self.accepted.update({date: log.batches[date] for date in new})
 
-    def _no_source(self, dates: Sequence[dt.date], first: dt.date) -> OutOfOrderError:
-        cause = (
-            f"The days from {first} on must be built again, which takes the batch of {describe(as_ranges(dates))} as "
-            "it was loaded. The configuration has no dated change log that holds it. Nothing was changed."
-        )
-        if self.request.dropped_from < dt.date.max:
-            fix = f"Use the configuration of the log, or roll back from {dates[0]}."
-        else:
-            fix = f"Configure that source, or pass every batch from {dates[0]} on to `backfill`."
-        return OutOfOrderError(f"{cause} {fix}")
-
     def _require_not_too_late(self, reach: Reach) -> None:
-        changes, request, inherited = self.config.changes, self.request, self._inherited()
-        too_late = {}
+        """A batch whose late events were accepted before may be read again."""
+        request, inherited, landings = self.request, self._inherited(), {}
         for date, batch in self.accepted.items():
-            day = reach.first_day_of(batch)
-            is_new = date not in inherited and self._has_new_late_events(date)
-            if changes and day and is_new and (date - day).days > changes.late_days and day < request.reaches_back_to:
-                too_late[day] = date
-        if not too_late or request.force:
+            day, is_new = reach.first_day_of(batch), date not in inherited and self._has_new_late_events(date)
+            if day and is_new and (date - day).days > self.changes.late_days and day < request.reaches_back_to:
+                landings[day] = date
+        if not landings or request.force:
             return
-        assert changes
-        day = min(too_late)
+        day = min(landings)
         gap = days_between(max(day, max(self._staying, default=min(self.accepted)) + ONE_DAY), reach.last)
-        skips = "".join(f" --skip {date}" for date in gap if date not in self.accepted)
-        command = f"Take it in with `zipper-spark backfill CONFIG --from {day} --to {reach.last}{skips}`"
-        raise GuardError(
-            f"The batch of {too_late[day]} has an event of {day}, which is {(too_late[day] - day).days:,} days late, "
-            f"and changes.late_days is {changes.late_days}. Nothing was changed. "
-            f"{'Take it in with force=True' if request.is_handed_in else command}, or filter it out in source.query."
-        )
-
-    def _require_same_zone(self) -> None:
-        zones = {self.state.days[date].zone for date in self._staying if date not in self.request.log.batches}
-        if self.config.time_zone and (others := zones - {"", self.config.time_zone}):
-            days = self.transaction.whole_state.days
-            raise ConfigError(
-                f"{self.config.table} was loaded with `time_zone` {min(others)}, and the configuration now gives "
-                f"{self.config.time_zone}. Change it back, or run "
-                f"`zipper-spark backfill CONFIG --from {min(days)} --to {max(days)}`."
-            )
-
-    def _remember_table(self) -> None:
-        """Without `changes.table`, each batch hands on which table the log is about, across quiet days too."""
-        changes = self.config.changes
-        if not changes or changes.table:
-            return
-        tables = {batch.table for batch in {**self.state.batches, **self.accepted}.values()} - {""}
-        require_one_table(tables, changes)
-        self.accepted = {date: replace(batch, table=min(tables, default="")) for date, batch in self.accepted.items()}
-
-    def _note_unreached(self, reach: Reach) -> None:
-        counts = self.request.log.counts
-        if kept := counts.keys() & set(reach.snapshots):
-            self.transaction.notes.append(
-                f"The snapshot of {describe(as_ranges(kept))} stays. --force replaces it with that date's events."
-            )
-        days = [
-            (day, events)
-            for landed, by_day in counts.items()
-            for day, events in by_day.items()
-            if day != landed and (day in reach.snapshots or day < reach.first)
-        ]
-        if days:
-            self.transaction.notes.append(
-                f"{sum(events for _, events in days):,} event(s) of {describe(as_ranges(day for day, _ in days))} have "
-                "no effect, because the table has a snapshot or an adopted state for that time."
-            )
+        command = checks.backfill_command(day, reach.last, [date for date in gap if date not in self.accepted])
+        raise checks.too_late(day, landings[day], self.changes, "force=True" if request.is_handed_in else command)

@@ -37,11 +37,14 @@ _IS_NO_EVENT = (
 _SNAPSHOT_TIME = f"try_cast(coalesce(nullif({_SOURCE_TIME}, '0'), {_field('ts_ms')}) AS bigint) DIV 1000 * 1000"
 
 _UNAVAILABLE = "__debezium_unavailable_value"
+_IN_BASE64 = base64.b64encode(_UNAVAILABLE.encode()).decode()
 _PLACEHOLDERS = [
     _UNAVAILABLE,
-    base64.b64encode(_UNAVAILABLE.encode()).decode(),  # bytea
-    [_UNAVAILABLE],  # arrays of text, numbers and UUIDs
+    _IN_BASE64,  # bytea
+    [_UNAVAILABLE],  # arrays of text, bytea, numbers and UUIDs
+    [_IN_BASE64],
     list(_UNAVAILABLE.encode()),
+    list(map(float, _UNAVAILABLE.encode())),
     [str(uuid.UUID(bytes=hashlib.md5(_UNAVAILABLE.encode(), usedforsecurity=False).digest(), version=3))],
     {_UNAVAILABLE: _UNAVAILABLE},  # hstore, as a map and as JSON
     json.dumps({_UNAVAILABLE: _UNAVAILABLE}, separators=(",", ":")),
