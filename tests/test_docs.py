@@ -29,7 +29,9 @@ def test_example_for_each_capture_tool(tool, spark, tmp_path, monkeypatch):
     put(tmp_path, {"landing/maxwell/2024-01-01/part-0": "\n".join(lines)})
     spark.sql("CREATE DATABASE IF NOT EXISTS ods")
     rows = [[line, offset, "20240101"] for offset, line in enumerate(lines)]
-    frame(spark, rows, "value string, kafka_offset bigint, dt string").write.partitionBy("dt").saveAsTable(f"ods.{tool}")
+    frame(spark, rows, "value string, kafka_offset bigint, dt string").write.partitionBy("dt").saveAsTable(
+        f"ods.{tool}"
+    )
 
     table.run("2024-01-01")
 

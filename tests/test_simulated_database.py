@@ -8,7 +8,7 @@ import pytest
 from tests.support import records
 from tests.support.database import COLUMNS, LONGEST_DELAY, Database
 from tests.support.drops import put
-from tests.support.frames import assert_rows, assert_same
+from tests.support.frames import assert_rows, assert_same, frame
 from tests.support.memory_format import Memory, memory_format
 from zipper_spark.formats import registry
 from zipper_spark.spark.settings import temporarily
@@ -50,7 +50,7 @@ def test_table_equals_the_database(seed, tool, storage, new_hive_table, spark, t
     draw, (zone, first) = random.Random(seed), PLACES[seed % 3]
     if seed % 5 == 4:
         request.getfixturevalue("as_if_large")
-    database = Database(draw, zone, first, days=5, truncates=tool != "maxwell")
+    database = Database(draw, zone, first, days=5, truncates=tool != "maxwell", is_calm=seed % 5 == 1)
     write = getattr(records, tool)
     landings = database.delivered((each.day, record) for each in database.log for record in write(each, draw))
     put(tmp_path, {f"{d:%Y%m%d}.jsonl": "\n".join(map(records.as_json, batch)) for d, batch in landings.items()})
@@ -64,7 +64,12 @@ def test_table_equals_the_database(seed, tool, storage, new_hive_table, spark, t
 
     with temporarily(spark, {"spark.sql.session.timeZone": "Pacific/Auckland"}):
         table, dates = new_table(), database.dates
+        snapshot = draw.choice(dates[:-1]) if seed % 7 in (2, 5) else None
         for night, date in enumerate(dates):
+            if date == snapshot:
+                rows = [list(row.values()) for row in database.at_midnight[date].values()]
+                table.load(frame(spark, rows, COLUMNS), date, force=True)
+                continue
             result = table.run(date)
             assert result.days[-1].keys_after == table.current().count()
             if night >= LONGEST_DELAY:

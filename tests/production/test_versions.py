@@ -16,6 +16,10 @@ BEYOND_CONFORMANCE = [
     "tests/cli/test_commands.py::test_a_week_on_call",
     "tests/formats/test_hive.py::test_superseded_files_and_orphans_go_after_the_grace_period",
 ]
+RECORDS = [
+    "tests/sources/test_records.py",
+    "tests/test_simulated_database.py::test_table_equals_the_database[0-debezium-hive]",
+]
 JOBS = "tests/cli/test_jobs.py::test_a_failure_stays_with_its_table"
 
 
@@ -33,6 +37,12 @@ def test_spark_3_5(table_format):
     folder = cached_environment("spark-3.5", "pyspark==3.5.*", "setuptools", *OTHERS, python=python)
     tests = [f"tests/test_conformance.py::test_case[{table_format}-{case['name']}]" for case in CASES]
     print(call(folder / "pytest", "-q", *tests, *BEYOND_CONFORMANCE * (table_format == "hive"), cwd=ROOT).stdout)
+
+
+@pytest.mark.slow
+def test_change_logs_on_spark_3_5():
+    folder = cached_environment("spark-3.5", "pyspark==3.5.*", "setuptools", *OTHERS)
+    print(call(folder / "pytest", "-q", *RECORDS, cwd=ROOT).stdout)
 
 
 @pytest.mark.slow
@@ -57,7 +67,7 @@ def test_spark_connect(tmp_path):
     names = [f"hive-{name}" for name in by_kind.values()] + [
         f"delta-{by_kind[k]}" for k in ("rerun", "order", "changes")
     ]
-    tests = [f"tests/test_conformance.py::test_case[{name}]" for name in names]
+    tests = [f"tests/test_conformance.py::test_case[{name}]" for name in names] + RECORDS[1:]
 
     with server(*command, port=port, log=tmp_path / "server.log", SPARK_HOME=home, SPARK_DAEMON_MEMORY="3g"):
         remote = f"sc://127.0.0.1:{port}"

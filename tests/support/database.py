@@ -21,8 +21,9 @@ class Statement:
 
 
 class Database:
-    def __init__(self, draw, zone, first, days, truncates=True):
-        self.draw, self.truncates = draw, truncates
+    def __init__(self, draw, zone, first, days, truncates=True, is_calm=False):
+        """A calm one has no truncates, changed keys or early events, so that a late event replays only some keys."""
+        self.draw, self.truncates, self.is_calm = draw, truncates and not is_calm, is_calm
         self.dates = [first + dt.timedelta(n) for n in range(days)]
         self.rows, self.log, self.at_midnight = {}, [], {}
         for date in self.dates:
@@ -39,7 +40,7 @@ class Database:
         landings = {date: [] for date in self.dates}
         for day, record in records:
             for _ in range(self.draw.choice([1, 1, 1, 2])):
-                landed = day + dt.timedelta(self.draw.choice([0, 0, 0, 0, 1, 1, LONGEST_DELAY, -1]))
+                landed = day + dt.timedelta(self.draw.choice([0, 0, 0, 0, 1, 1, LONGEST_DELAY, self.is_calm - 1]))
                 landings[min(max(landed, self.dates[0]), self.dates[-1])].append(record)
         for batch in landings.values():
             self.draw.shuffle(batch)
@@ -49,7 +50,9 @@ class Database:
         draw, free = self.draw, [key for key in KEYS if key not in self.rows]
         weights = {"insert": 4 * bool(free)}
         if self.rows:
-            weights.update(update=5, move=2 * bool(free), delete=1.5, truncate=0.4 * self.truncates)
+            weights.update(
+                update=5, move=2 * bool(free and not self.is_calm), delete=1.5, truncate=0.4 * self.truncates
+            )
         kind = draw.choices(list(weights), list(weights.values()))[0]
         if kind == "truncate":
             self.rows = {}
