@@ -33,7 +33,7 @@ def simulations():
     """The first twelve pair each tool with each real storage. The others are in memory."""
     for seed in range(24):
         storage = STORAGE[seed // 4] if seed < 12 else {"format": "memory"}
-        marks = pytest.mark.ci if seed < 3 else pytest.mark.slow
+        marks = pytest.mark.ci if seed == 0 else pytest.mark.slow
         tool = list(CHANGES)[seed % 4]
         yield pytest.param(seed, tool, storage, marks=marks, id=f"{seed}-{tool}-{storage['format']}")
 

@@ -2,21 +2,24 @@
 
 import json
 import re
+from dataclasses import replace
 
 import pytest
 import yaml
 
 from tests.sources.test_records import NOON, canal, debezium, maxwell
+from tests.support.chaos import Killed, stop
 from tests.support.drops import put
 from tests.support.frames import assert_rows, frame
 from tests.support.marks import slow_on_delta
 from tests.support.records import LOGICAL_TYPES, PLACEHOLDER, as_json, with_schema
+from tests.support.storage import data_files
 from zipper_spark import ConfigError, DuplicateKeyError, GuardError, OutOfOrderError, SourceError, ZipperTable
+from zipper_spark.ledger.log import Ledger
 from zipper_spark.model.dates import describe
 from zipper_spark.operations import replay
 from zipper_spark.sources.changes.skimming import skim
 
-pytestmark = pytest.mark.ci
 TIMED = {"time_zone": "Asia/Shanghai", "changes": {"time_column": "at"}}
 EVENTS = "id int, status string, op string, at string"
 OPEN = 99
@@ -65,6 +68,7 @@ def plain(table):
 
 
 @slow_on_delta
+@pytest.mark.ci
 def test_result_tells_what_was_late_and_a_rerun_takes_it_back(new_table, log):
     table = new_table(**log.config)
     log[1], log[2] = [event(1, "a", 1), event(2, "b", 1)], [event(2, "c", 2)]
@@ -83,6 +87,7 @@ def test_result_tells_what_was_late_and_a_rerun_takes_it_back(new_table, log):
     assert_history(table, (1, "a", 1, OPEN), (2, "b", 1, 1), (2, "c", 2, OPEN))
 
 
+@pytest.mark.ci
 def test_event_that_is_too_late_is_taken_in_by_the_command_that_the_refusal_gives(zipper, log, tmp_path, spark):
     put(tmp_path, {"t.yaml": json.dumps({"table": "dw.too_late", "keys": ["id"], **log.config})})
     log[2], log[4], log[12] = [event(1, "a", 2)], [], [event(2, "old", 1), event(1, "b", 12, 1), event(1, "c", 12)]
@@ -99,6 +104,7 @@ def test_event_that_is_too_late_is_taken_in_by_the_command_that_the_refusal_give
     assert_history(table, (2, "old", 1, OPEN), (1, "a", 2, 11), (1, "c", 12, OPEN), (3, "d", 12, OPEN))
 
 
+@pytest.mark.slow
 def test_batch_that_comes_after_later_ones_and_an_event_that_waits_over_a_gap(table, log):
     log[1], log[5] = [event(1, "a", 1), event(1, "waits", 3)], [event(2, "e", 5)]
     table.run(day(1))
@@ -108,6 +114,7 @@ def test_batch_that_comes_after_later_ones_and_an_event_that_waits_over_a_gap(ta
     assert_history(table, (1, "a", 1, 2), (1, "waits", 3, OPEN), (2, "b", 2, 4), (2, "e", 5, OPEN))
 
 
+@pytest.mark.ci
 def test_snapshot_stops_earlier_events_and_its_batch_still_counts(table, log, spark):
     log[1], log[3] = [event(1, "a", 1)], [event(1, "late", 1, 23), event(1, "no effect", 2)]
     log[2] = [event(9, "late", 1), event(1, "no effect", 2), event(2, "early", 3)]
@@ -124,6 +131,7 @@ def test_snapshot_stops_earlier_events_and_its_batch_still_counts(table, log, sp
     assert_history(table, (1, "late", 1, 1), (9, "late", 1, OPEN), (1, "no effect", 2, OPEN), expected[-1])
 
 
+@pytest.mark.slow
 def test_history_does_not_begin_before_its_first_snapshot(table, log, spark):
     plain(table).load(frame(spark, [[1, "s"]]), day(20))
     log[20], log[21] = [[1, "x", "U", "broken"]], [event(1, None, 1), event(2, "ancient", 1)]
@@ -131,6 +139,7 @@ def test_history_does_not_begin_before_its_first_snapshot(table, log, spark):
     assert_history(table, (1, "s", 20, OPEN))
 
 
+@pytest.mark.slow
 def test_late_event_comes_on_top_of_an_adopted_day(table, log, spark):
     plain(table).backfill(
         frame(
@@ -158,6 +167,7 @@ def test_late_event_comes_on_top_of_an_adopted_day(table, log, spark):
         )
 
 
+@pytest.mark.slow
 def test_table_that_was_loaded_without_event_times_goes_on_with_them(new_hive_table, log):
     log[1], log[2], log[3] = [event(1, "a", 1)], [event(1, "b", 1, 23), event(2, "x", 2, 20)], [event(2, "old", 2)]
     before = new_hive_table(source=log.config["source"], changes={"order_by": ["at"]})
@@ -169,6 +179,7 @@ def test_table_that_was_loaded_without_event_times_goes_on_with_them(new_hive_ta
     assert_history(table, (1, "b", 1, OPEN), (2, "x", 2, OPEN))
 
 
+@pytest.mark.ci
 def test_rollback_takes_the_late_events_of_its_dates_along(table, log):
     log[2], log[3] = [event(1, "a", 2), event(1, "waits", 3)], [event(1, "late", 2, 23), event(2, "before all", 1)]
     table.run_backfill(day(2), day(3))
@@ -183,6 +194,7 @@ def test_rollback_takes_the_late_events_of_its_dates_along(table, log):
     assert_history(table)
 
 
+@pytest.mark.slow
 def test_batch_that_has_changed_or_gone_since_it_was_loaded(table, log):
     log[1], log[2], log[3] = [event(1, "a", 1)], [event(2, "b", 2)], [event(3, "late", 2)]
     table.run_backfill(day(1), day(2))
@@ -198,6 +210,7 @@ def test_batch_that_has_changed_or_gone_since_it_was_loaded(table, log):
     assert_history(table, (1, "added", 1, OPEN), (2, "b", 2, OPEN), (3, "late", 2, OPEN))
 
 
+@pytest.mark.slow
 def test_ordinary_night_reads_only_its_own_batch_and_brings_no_erased_key_back(table, log):
     log[1], log[2], log[3] = [event(1, "a", 1)], [event(7, "erased", 2)], [event(1, "late", 2)]
     table.run(day(1))
@@ -208,6 +221,26 @@ def test_ordinary_night_reads_only_its_own_batch_and_brings_no_erased_key_back(t
     assert_history(table, (1, "a", 1, 1), (1, "late", 2, OPEN))
 
 
+@pytest.mark.parametrize("are_its_files_lost", [False, True])
+@pytest.mark.slow
+def test_stopped_run_with_a_late_event_is_finished_or_undone(are_its_files_lost, table, log, monkeypatch):
+    log[1], log[2], log[3] = [event(1, "a", 1)], [event(1, "waits", 3)], []
+    table.run_backfill(day(1), day(2))
+    before, log[2] = data_files(table), [event(1, "late", 1, 23)]
+    with monkeypatch.context() as patch, pytest.raises(Killed):
+        stop(patch, Ledger, "_claim", "after")
+        table.run(day(2))
+    if are_its_files_lost:
+        log[2] = [event(1, "waits", 3)]
+        for path in data_files(table).keys() - before.keys():
+            path.unlink()
+
+    table.run(day(3))
+
+    assert_history(table, *([(1, "a", 1, 2), (1, "waits", 3, OPEN)] if are_its_files_lost else [(1, "late", 1, OPEN)]))
+
+
+@pytest.mark.slow
 def test_dataframes(new_hive_table, spark):
     table, first, second = new_hive_table(**TIMED), [event(1, "a", 1)], [event(1, "late", 1, 23)]
     table.load_changes(frame(spark, first, EVENTS), day(1))
@@ -231,12 +264,14 @@ def test_dataframes(new_hive_table, spark):
         ("string", "2024-01-01T15:59:59.999999999Z", f"{NOON + 43_200}.5"),
     ],
 )
+@pytest.mark.slow
 def test_types_of_time_column(new_hive_table, spark, kind, before, after):
     table = new_hive_table(**TIMED)
     table.load_changes(frame(spark, [[1, "a", before], [1, "b", after]], f"id int, status string, at {kind}"), day(2))
     assert_history(table, (1, "a", 1, 1), (1, "b", 2, OPEN))
 
 
+@pytest.mark.ci
 def test_time_that_cannot_be_read(new_hive_table, spark):
     with pytest.raises(SourceError, match="'at' is no time: '20240101'"):
         new_hive_table(**TIMED).load_changes(frame(spark, [[1, 20240101]], "id int, at int"), day(1))
@@ -248,6 +283,7 @@ def records_table(new_hive_table, folder, tool, days, columns="id int, status st
     return new_hive_table(source={"path": f"{folder}/{{date}}.json"}, time_zone="Asia/Shanghai", changes=changes)
 
 
+@pytest.mark.slow
 def test_canal_records_of_one_second_and_batch_need_an_order(new_hive_table, tmp_path):
     rows = [{"id": "1", "status": "a"}, {"id": "2", "status": "b"}]
     shifted = canal([{"id": "3", "status": "b"}, {"id": "2", "status": "a"}], "UPDATE", old=[{"id": "2"}, {"id": "1"}])
@@ -258,6 +294,7 @@ def test_canal_records_of_one_second_and_batch_need_an_order(new_hive_table, tmp
     assert_history(table, (2, "a", 1, OPEN), (3, "b", 1, OPEN))
 
 
+@pytest.mark.slow
 def test_event_that_is_sent_again_keeps_its_first_offset(new_hive_table, tmp_path):
     insert, delete = debezium({"id": 1, "status": "a"}), debezium(op="d", before={"id": 1}, pos=9)
     unknown = debezium({"id": 2, "status": PLACEHOLDER}, "u", pos=12)
@@ -269,6 +306,7 @@ def test_event_that_is_sent_again_keeps_its_first_offset(new_hive_table, tmp_pat
 
 
 @pytest.mark.parametrize("tool", [debezium, canal, maxwell], ids=lambda tool: tool.__name__)
+@pytest.mark.slow
 def test_late_event_parses_only_its_keys_records_again(tool, new_hive_table, tmp_path, monkeypatch):
     def record(key, status, second):
         row, time = {"id": key, "status": status}, NOON + second
@@ -288,6 +326,18 @@ def test_late_event_parses_only_its_keys_records_again(tool, new_hive_table, tmp
     assert_history(table, (1, "a", 1, OPEN), (2, "b", 1, OPEN), (3, "newer", 1, OPEN), (4, "d", 1, OPEN))
 
 
+@pytest.mark.slow
+def test_changed_key_keeps_its_values_when_its_adopted_day_is_built_again(new_hive_table, spark, tmp_path):
+    moved = maxwell({"id": 2}, "update", old={"id": 1})
+    table = records_table(new_hive_table, tmp_path, "maxwell", [[moved], [maxwell({"id": 3, "status": "late"})]])
+    plain(table).load(frame(spark, [[2, "a"]]), day(1))
+    spark.sql(f"DROP TABLE {table.config.ledger}")
+    ZipperTable(spark, replace(table.config, publish="repoint")).adopt(day(1))
+    table.run(day(2))
+    assert_history(table, (2, "a", 1, OPEN), (3, "late", 1, OPEN))
+
+
+@pytest.mark.slow
 def test_second_table_on_a_later_day_and_a_mistyped_table(new_hive_table, tmp_path):
     days = [[maxwell({"id": 1})], [], [], [maxwell({"id": 1}, "delete", table="orders", ts=NOON + 3 * 86_400)]]
     table = records_table(new_hive_table, tmp_path, "maxwell", days, "id int")
@@ -298,6 +348,7 @@ def test_second_table_on_a_later_day_and_a_mistyped_table(new_hive_table, tmp_pa
         records_table(new_hive_table, tmp_path, "maxwell", days, "id int", table="shop.acount").run(day(1))
 
 
+@pytest.mark.ci
 def test_quiet_day_and_late_day(new_hive_table, spark):
     landing, changes = (
         new_hive_table().config.table.replace("dw.", "landing_"),
@@ -329,6 +380,7 @@ def test_quiet_day_and_late_day(new_hive_table, spark):
     ],
     ids=["debezium", "canal", "maxwell"],
 )
+@pytest.mark.slow
 def test_init_drafts_a_configuration_that_loads(record, columns, zipper, spark, tmp_path):
     put(tmp_path, {"in/2024-01-01.txt": as_json(record)})
     landing = frame(spark, [[as_json(record), 7, "20240101"]], "line string, kafka_offset int, dt string")

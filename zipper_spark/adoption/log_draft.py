@@ -60,7 +60,7 @@ def _landing_date(rows: DataFrame, partitioned_by: Sequence[str], log: LogSurvey
 
 
 def _change_log(spark: SparkSession, table_format: str, source: Sequence[str], log: LogSurvey) -> str:
-    name = re.sub(r"\W", "_", log.table.rpartition(".")[2], flags=re.ASCII)
+    name = re.sub(r"\W", "_", log.table.rpartition(".")[2], flags=re.ASCII).strip("_") or "log"
     lines = [
         line("table", f"{name}_history", "the first load creates it"),
         line("format", table_format, " or ".join(registry.names())),

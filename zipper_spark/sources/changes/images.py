@@ -110,7 +110,8 @@ class ImageReader:
         causes: dict[str, str | None] = {
             "is_garbled": " has a record that is not UTF-8.",
             "NOT is_json OR size(names) != size(values)": (
-                " has text that is not one JSON record. Repair it: it may have been a delete."
+                " has text that is not one JSON record. In a file, each record needs a line of its own. Repair it: it "
+                "may have been a delete."
             ),
             is_foreign: f" has a record that is not one of {self.tool.name.capitalize()}'s. Is changes.format right?",
             f"NOT ({_IS_EVENT})": None,
