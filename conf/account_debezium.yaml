@@ -1,5 +1,5 @@
 # Debezium's JSON from PostgreSQL, with or without its schema, landed in a table with the columns value and dt.
-table: dw.account_history
+table: dw.account_history_from_debezium
 keys: [id]
 time_zone: Europe/Berlin
 source:

@@ -58,7 +58,7 @@ def test_batches_survive_and_the_head_keeps_those_whose_events_wait():
     loaded = dict.fromkeys(batches, Day(frozenset(["id"]), True, zone="UTC", position=' {"r0":1}'))
     config = load_config({"table": "t", "keys": ["id"]})
 
-    entry = State().with_head(Entry(1, "backfill", loaded, batches=batches), config)
+    entry = State().with_head(Entry(1, "backfill", loaded, counts=[], added_columns=[], batches=batches), config)
 
     assert codec.decode(codec.encode(entry)) == entry
     assert sorted(entry.head.batches) == [first, second, third]
