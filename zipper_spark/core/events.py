@@ -14,12 +14,12 @@ Beside the key and the slots, an event has these *marks*:
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from zipper_spark.core import positions
 from zipper_spark.core.layout import Layout
 from zipper_spark.errors import SourceError
 from zipper_spark.model.table_config import ChangesConfig
@@ -58,8 +58,8 @@ def survey(events: DataFrame, layout: Layout, changes: ChangesConfig) -> list[Su
         F.expr("any(is_truncate)"),
         F.expr(f"any({_IS_PARTIAL})"),
         F.expr(f"any({is_partial_move(events)})"),
-        F.expr(positions.as_text("min(rank)")),
-        F.expr(positions.as_text("max(rank)")),
+        F.expr(sql.stable_json("min(rank)")),
+        F.expr(sql.stable_json("max(rank)")),
         F.expr(f"coalesce({', '.join(f'min({fault})' for fault in ['fault', *_op_faults(layout, changes)])})"),
     )
     return [Survey(*row) for row in sorted(per_day.collect())]
@@ -68,6 +68,11 @@ def survey(events: DataFrame, layout: Layout, changes: ChangesConfig) -> list[Su
 def is_partial_move(events: DataFrame) -> str:
     """SQL: a key changes, and the new row takes some values from the old one."""
     return f"{_IS_PARTIAL} AND link IS NOT NULL" if "link" in events.columns else "false"
+
+
+def has_code(op: str, codes: Iterable[str]) -> str:
+    """SQL: is the op one of these, in any letter case?"""
+    return sql.one_of(f"lower({op})", (sql.text(code.strip().lower()) for code in codes))
 
 
 def refusal(landed: str, fault: str) -> SourceError:
@@ -83,17 +88,14 @@ def without_copies(events: DataFrame, layout: Layout) -> DataFrame:
 
 
 def _op_faults(layout: Layout, changes: ChangesConfig) -> list[str]:
-    def is_among(codes: tuple[str, ...]) -> str:
-        return sql.one_of("lower(op)", (sql.text(code.strip().lower()) for code in codes))
-
     def fault(applies: str, rest: str) -> str:
         return f"if(NOT is_truncate AND ({applies}), concat('the op \\'', left(op, 100), {sql.text(rest)}), NULL)"
 
     has_no_key = " AND ".join(f"{slot} IS NULL" for slot in layout.key_slots)
-    is_upsert = is_among(changes.upsert_values)
+    is_upsert = has_code("op", changes.upsert_values)
     is_not_about_a_key = (
         f"lower(op) RLIKE {sql.text(_NOT_ABOUT_A_KEY)} AND (present AND NOT {is_upsert} OR {has_no_key}) "
-        f"OR {is_among(_NOT_A_ROW_WITHOUT_A_KEY)} AND {has_no_key}"
+        f"OR {has_code('op', _NOT_A_ROW_WITHOUT_A_KEY)} AND {has_no_key}"
     )
     return [
         fault(
@@ -102,7 +104,7 @@ def _op_faults(layout: Layout, changes: ChangesConfig) -> list[str]:
             "it out in source.query",
         ),
         fault(
-            f"present AND NOT {is_upsert} AND {is_among(_DELETES)}",
+            f"present AND NOT {is_upsert} AND {has_code('op', _DELETES)}",
             "', which would be stored as a row. Add it to changes.delete_values",
         ),
         fault(

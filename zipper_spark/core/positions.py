@@ -9,11 +9,6 @@ import json
 from decimal import Decimal
 
 
-def as_text(rank: str) -> str:
-    options = "'timestampFormat', 'yyyyMMddHHmmssSSSSSS', 'timeZone', 'UTC', 'ignoreNullFields', 'true'"
-    return f"to_json({rank}, map({options}))"
-
-
 def position(rank: str, kinds: str) -> str:
     """`kinds` says how the rank's text columns were ordered. Positions of different kinds cannot be compared."""
     return f"{kinds} {rank}"

@@ -88,10 +88,7 @@ class JsonReader:
         if self.options.get("allowcomments", "").lower() == "true":
             comments = sql.text(rf"({json_values.STRING})|//.*|(?s:/\*.*?\*/)")
             text = f"regexp_replace(value, {comments}, '$1')"
-        # Bytes that are not UTF-8 do not survive the way through a pattern.
-        is_garbled = (
-            "CAST(regexp_replace(value, '^', '') AS binary) != CAST(value AS binary) OR contains(value, chr(0))"
-        )
+        is_garbled = f"{sql.is_garbled('value')} OR contains(value, chr(0))"
         items = f"if(startswith(part, '['), {json_values.inner_parts('part')}, array(part))"
         split = documents.selectExpr(
             "uri",

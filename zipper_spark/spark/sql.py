@@ -34,6 +34,17 @@ def one_of(expression: str, values: Iterable[str]) -> str:
     return f"{expression} IN ({listed})" if listed else "false"
 
 
+def stable_json(struct: str) -> str:
+    """JSON that does not depend on the session's settings, and leaves NULLs out."""
+    options = "'timestampFormat', 'yyyyMMddHHmmssSSSSSS', 'timeZone', 'UTC', 'ignoreNullFields', 'true'"
+    return f"to_json({struct}, map({options}))"
+
+
+def is_garbled(value: str) -> str:
+    """A condition. Bytes that are not UTF-8 do not survive the way through a pattern."""
+    return f"CAST(regexp_replace({value}, '^', '') AS binary) != CAST({value} AS binary)"
+
+
 def type_name(data_type: T.DataType) -> str:
     """The type as DDL. Unlike simpleString, it quotes nested names and drops lengths and collations."""
     if isinstance(data_type, T.StructType):

@@ -74,9 +74,7 @@ def _objects(records: DataFrame, tool: Tool) -> DataFrame:
     """Adds the `header`, and the `members` and `names` of the `body`: the record, or the payload that it wraps."""
     has_brackets = "startswith(record, '{') AND endswith(record, '}')"
     trimmed = f"if({has_brackets}, record, btrim(record, concat(' ', chr(9), chr(10), chr(13))))"
-    # Bytes that are not UTF-8 do not survive the way through a pattern.
-    is_garbled = "CAST(regexp_replace(record, '^', '') AS binary) != CAST(record AS binary)"
-    rows = _replaced(records, record=trimmed, origin="xxhash64(record)", is_garbled=is_garbled)
+    rows = _replaced(records, record=trimmed, origin="xxhash64(record)", is_garbled=sql.is_garbled("record"))
     options = "map('columnNameOfCorruptRecord', 'broken', 'allowSingleQuotes', 'false')"
     rows = rows.selectExpr(
         "*",

@@ -9,6 +9,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
 from zipper_spark.core import strict
+from zipper_spark.core.events import has_code
 from zipper_spark.errors import SchemaError
 from zipper_spark.model.names import suggestion
 from zipper_spark.model.schema import Schema, require_distinct_names
@@ -87,12 +88,8 @@ def _op_marks(steering: Steering, changes: ChangesConfig) -> list[str]:
     if not steering.op:
         return as_marks(op="''", present="true", is_truncate="false")
     code = f"trim(CAST({sql.name(steering.op)} AS string))"
-
-    def is_among(codes: Sequence[str]) -> str:
-        return sql.one_of(f"lower({code})", (sql.text(value.strip().lower()) for value in codes))
-
-    is_gone = is_among([*changes.delete_values, *changes.truncate_values])
-    return as_marks(op=code, present=f"NOT {is_gone}", is_truncate=is_among(changes.truncate_values))
+    is_gone = has_code(code, [*changes.delete_values, *changes.truncate_values])
+    return as_marks(op=code, present=f"NOT {is_gone}", is_truncate=has_code(code, changes.truncate_values))
 
 
 def _value(column: T.StructField, changes: ChangesConfig, is_steering: bool) -> str:
@@ -105,8 +102,7 @@ def _value(column: T.StructField, changes: ChangesConfig, is_steering: bool) -> 
 def _origin(columns: Schema) -> str:
     """JSON leaves NULLs out, so the hash stays when the source gains a column."""
     row = ", ".join(map(sql.name, sorted(columns.names, key=str.lower)))
-    options = "'timestampFormat', 'yyyyMMddHHmmssSSSSSS', 'timeZone', 'UTC', 'ignoreNullFields', 'true'"
-    return f"xxhash64(to_json(struct({row}), map({options})))"
+    return f"xxhash64({sql.stable_json(f'struct({row})')})"
 
 
 def _null_fault(name: str) -> str:

@@ -43,7 +43,7 @@ def parse(records: DataFrame, dates: Sequence[dt.date], config: TableConfig) -> 
     zone = changes.timestamp_zone or (config.time_zone if tool.writes_local_times else "UTC")
     reader = ImageReader(tool, changes, columns, keys, selecting.plain_key(config, columns), zone)
     parsed = reader.events(row_images(envelopes(records, tool, changes.table), keys), _order_marks(changes))
-    # Spark would fuse the steps into one method that is too long for Java to compile, and take twice the time.
+    # Spark would fuse the steps into one method that is too long for Java to compile.
     with run_settings(spark, {"spark.sql.codegen.wholeStage": "false"}):
         parsed = parsed.localCheckpoint()
     findings = check_records(parsed, columns.names, changes)
