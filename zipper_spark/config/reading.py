@@ -21,7 +21,7 @@ from zipper_spark.model.validity import Validity
 
 _TABLE_KEYS = [
     *("table", "keys", "format", "source", "validity", "changes", "time_zone"),
-    *("track", "ignore", "overwrite", "latest_by"),
+    *("track", "ignore", "overwrite", "retired", "latest_by"),
     *("missing_keys", "missing_columns", "max_deleted", "max_deleted_min_keys", "max_updated", "max_gap_days"),
     *("location", "stored_as", "publish", "grace_hours", "deletion_vectors"),
     *("extends", "vars"),  # gone by now, but a mistyped key may be meant for one of them
@@ -81,6 +81,7 @@ def _table(values: Any) -> TableConfig:
         max_updated=section.number("max_updated", 1, most=1) if section.has("max_updated") else None,
         max_gap_days=int(section.number("max_gap_days", 0, whole=True)) if section.has("max_gap_days") else None,
         time_zone=read_zone(section, "time_zone"),
+        retired=section.names("retired"),
     )
     _require_consistent(config)
     return config
@@ -89,10 +90,12 @@ def _table(values: Any) -> TableConfig:
 def _require_consistent(config: TableConfig) -> None:
     if config.track is not None and config.ignore:
         raise ConfigError("Give either `track` or `ignore`, not both.")
-    for option in ("ignore", "overwrite"):
+    for option in ("ignore", "overwrite", "retired"):
         both = {name.lower() for name in config.keys} & {name.lower() for name in getattr(config, option)}
         if both:
             raise ConfigError(f"{min(both)!r} is a key, so it cannot be in `{option}`.")
+    for name in filter(config.is_retired, [*config.overwrite, *config.latest_by]):
+        raise ConfigError(f"{name!r} is retired, so it cannot be in `overwrite` or `latest_by`.")
     for key in config.keys:
         if config.is_managed(key):
             raise ConfigError(f"{key!r} is a validity column, so it cannot be a key.")

@@ -8,6 +8,7 @@ from typing import Any
 from zipper_spark.config.section import Section
 from zipper_spark.errors import ConfigError
 from zipper_spark.model.dates import COMPACT, DatePattern
+from zipper_spark.model.renaming import Renaming
 from zipper_spark.model.table_config import FILE_POSITION, ChangesConfig, JdbcConfig, SourceConfig
 
 FILE_FORMATS = ("csv", "parquet", "orc", "json", "text")
@@ -18,7 +19,7 @@ _EXTENSIONS = {
     "ndjson": "json",
 }
 _SOURCE_KEYS = [
-    *("table", "query", "path", "jdbc", "date_column", "date_format", "live"),
+    *("table", "query", "path", "jdbc", "date_column", "date_format", "live", "rename"),
     *("format", "options", "schema", "skip_rows", "empty_strings", "success_file"),
 ]
 _JDBC_KEYS = ["url", "table", "query", "user", "password_env", "options"]
@@ -28,6 +29,8 @@ _PASSWORD_IN_URL = re.compile(r"[?&;:(,](password|pwd)=|//[^/?;@]*:[^/?;@]*@|:\w
 
 def read_source(values: Any, changes: ChangesConfig | None = None) -> SourceConfig:
     section = Section(values, "source", _SOURCE_KEYS)
+    if list(section.values) == ["rename"]:  # for DataFrames that a program hands in
+        return SourceConfig(rename=_renaming(section.values["rename"]))
     if sum(bool(section.text(key)) for key in ("table", "query", "path")) + section.has("jdbc") != 1:
         raise ConfigError("source needs exactly one of `table`, `query`, `path` and `jdbc`.")
     path = section.text("path")
@@ -63,7 +66,24 @@ def read_source(values: Any, changes: ChangesConfig | None = None) -> SourceConf
         live=section.flag("live") or section.has("jdbc"),
         jdbc=_jdbc(section.values["jdbc"], section) if section.has("jdbc") else None,
         has_file_position=file_format == "text" and changes is not None and FILE_POSITION in changes.order_by,
+        rename=_renaming(section.values.get("rename")),
     )
+
+
+def _renaming(values: Any) -> Renaming:
+    section = Section(values, "source.rename", None)
+    given = [(str(old), section.text(old)) for old in section.values if section.has(old)]
+    names = {old.lower(): new for old, new in given}
+    if "" in names.values() or len(names) < len(given):
+        raise ConfigError("source.rename has an empty or repeated entry. Write it as {in_source: in_table}.")
+    names = {old: new for old, new in names.items() if old != new.lower()}
+    for old, new in names.items():
+        if new.lower() in names:
+            raise ConfigError(
+                f"source.rename turns {old!r} into {new!r}, and renames that too. Give each of the source's names "
+                "with the table's. To swap two columns, use source.query."
+            )
+    return Renaming(names)
 
 
 def _reader_options(values: Any) -> dict[str, str]:

@@ -37,8 +37,9 @@ class Layout:
         self._slot_by_name = {column.name: slot for slot, column in self.slots.items()}
         self.key_slots = self.slots_of(config.keys)
         self.overwritten = self.slots_of(config.overwrite)
+        self.retired = self.slots_of(filter(columns.has, config.retired))
         candidates = self.slots if config.track is None else self.slots_of(config.track)
-        skipped = {*self.key_slots, *self.overwritten, *self.slots_of(config.ignore)}
+        skipped = {*self.key_slots, *self.overwritten, *self.retired, *self.slots_of(config.ignore)}
         self.tracked = [slot for slot in candidates if slot not in skipped]
         self.key = [f"{part}{position}" for position in range(len(self.key_slots)) for part in "kn"]
         self.managed_slots = {f"v{position}": column for position, column in enumerate(config.managed_columns)}

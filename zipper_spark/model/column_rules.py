@@ -24,11 +24,12 @@ def extend(columns: Schema, given: Schema, expected: frozenset[str], config: Tab
     for key in config.keys:
         if not given.has(key):
             raise SchemaError(f"The input for {day} lacks the key column {key!r}. {suggestion(key, given.names)}")
-    lacking = sorted(name for name in expected if not given.has(name))
+    lacking = sorted(name for name in expected if not (given.has(name) or config.is_retired(name)))
     if lacking and config.missing_columns == "error":
         raise SchemaError(
             f"The input for {day} lacks columns that the previous loaded date had: "
-            f"{', '.join(lacking)}. Restore them, or set `missing_columns: fill` to load NULLs."
+            f"{', '.join(lacking)}. Restore them, follow a new name with source.rename, list a dropped column under "
+            "`retired`, or set `missing_columns: fill` to load NULLs."
         )
     added = []
     for column in given:
@@ -37,7 +38,7 @@ def extend(columns: Schema, given: Schema, expected: frozenset[str], config: Tab
             _require_storable(column, config)
             comment = {name: value for name, value in column.metadata.items() if name == "comment"}
             added.append(T.StructField(column.name, column.dataType, metadata=comment))
-        elif not fits(column.dataType, known.dataType):
+        elif not (fits(column.dataType, known.dataType) or config.is_retired(column.name)):
             raise SchemaError(
                 f"Column {known.name!r} is {known.dataType.simpleString()} in the table, but "
                 f"{column.dataType.simpleString()} in the input for {day}. Cast it in source.query, or copy the "

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from zipper_spark.model.date_column import DateColumn
 from zipper_spark.model.dates import COMPACT, DatePattern
 from zipper_spark.model.partitioning import Partitioning
+from zipper_spark.model.renaming import Renaming
 from zipper_spark.model.validity import Validity
 
 FILE_POSITION = "file_position"  # for `changes.order_by`: a text file's name, and a line's place in it
@@ -39,6 +40,7 @@ class SourceConfig:
     live: bool = False
     jdbc: JdbcConfig | None = None
     has_file_position: bool = False
+    rename: Renaming = field(default_factory=Renaming)
 
 
 @dataclass(frozen=True)
@@ -91,6 +93,11 @@ class TableConfig:
     max_updated: float | None = None
     max_gap_days: int | None = None
     time_zone: str = ""
+    retired: tuple[str, ...] = ()
+
+    @property
+    def renaming(self) -> Renaming:
+        return self.source.rename if self.source else Renaming()
 
     @property
     def ledger(self) -> str:
@@ -107,6 +114,9 @@ class TableConfig:
 
     def is_managed(self, name: str) -> bool:
         return any(column.name.lower() == name.lower() for column in self.managed_columns)
+
+    def is_retired(self, name: str) -> bool:
+        return name.lower() in map(str.lower, self.retired)
 
     def keeps_when_null(self, name: str) -> bool:
         if self.changes is None or name.lower() in map(str.lower, self.keys):

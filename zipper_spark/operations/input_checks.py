@@ -43,7 +43,7 @@ def require_no_lost_values(
         for day, names in delivery.absent.items():
             # A date that was accepted without a column may be run again without it.
             expected = calendar.loaded[day].columns if day in calendar.loaded else names
-            if lacking := names & expected & layout.columns.lower_names:
+            if lacking := names & expected & layout.columns.without(layout.names_of(layout.retired)).lower_names:
                 absent[day] = lacking
     if not absent or changes.input_rows is None:
         return
@@ -51,5 +51,6 @@ def require_no_lost_values(
     if lost := absent_fields.first_lost_value(stored.rows, changes.input_rows, absent, windows, layout):
         raise SchemaError(
             f"No record of the input for {lost[0]} has the field {lost[1]!r}, so values that the table has would "
-            "become NULL. Nothing was changed. Restore it, or set `missing_columns: fill` to load NULLs."
+            "become NULL. Nothing was changed. Restore it, follow a new name with source.rename, list it under "
+            "`retired`, or set `missing_columns: fill` to load NULLs."
         )

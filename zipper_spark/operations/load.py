@@ -6,6 +6,7 @@ import datetime as dt
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import filterfalse
 
 from pyspark.sql import functions as F
 
@@ -142,7 +143,7 @@ class Load:
     def _note_suspicions(self, deliveries: Sequence[Delivery], calendar: Calendar) -> None:
         for delivery in deliveries:
             self.notes += delivery.notes
-            for name in sorted(set().union(*delivery.absent.values())):
+            for name in filterfalse(self.config.is_retired, sorted(set().union(*delivery.absent.values()))):
                 days = describe(as_ranges(day for day, names in delivery.absent.items() if name in names))
                 self.notes.append(f"No record for {days} has the field {name!r}, so it is NULL.")
         if calendar.dates and (advice := mistyped_date_advice(calendar.dates[-1], calendar.loaded)):

@@ -22,7 +22,7 @@ from zipper_spark.model.table_config import FILE_POSITION, TableConfig
 from zipper_spark.planning.scale import Scale
 from zipper_spark.results import describe_keys
 from zipper_spark.sources.changes.marks import NO_TEXT, mark, marks_in
-from zipper_spark.sources.delivery import Delivery
+from zipper_spark.sources.delivery import Delivery, renamed
 from zipper_spark.sources.folders import as_table_types
 from zipper_spark.sources.json_values import NOTHING
 from zipper_spark.spark import sql
@@ -74,7 +74,7 @@ def take_in(
     spark: SparkSession, deliveries: Sequence[Delivery], columns: Schema, calendar: Calendar, config: TableConfig
 ) -> Input:
     """With `config.changes`, the deliveries are flat events. A replay has some for dates that it does not load."""
-    deliveries = [_with_typed_folders(delivery, columns) for delivery in deliveries]
+    deliveries = [_with_typed_folders(renamed(delivery, config.renaming), columns) for delivery in deliveries]
     partial = config.changes is not None or config.missing_keys == "keep"
     zone = config.time_zone if config.changes and config.changes.has_times else ""
     given_on = {
@@ -200,7 +200,7 @@ def _pack(
     order_by: dict[tuple[int, str], OrderColumn],
 ) -> DataFrame:
     """Adds the events' ordering columns to `order_by`: one for each position and type, since days may differ."""
-    stored = _stored_columns(delivery) or Schema()
+    stored = (_stored_columns(delivery) or Schema()).without(config.retired)
     if config.changes is None:
         return layout.pack(rows, f"{delivery.date_sql} AS day", "true AS present", only=stored.names)
     marks = {"day": mark("landed"), **{name: mark(name) for name in marks_in(rows)}}
@@ -211,6 +211,9 @@ def _pack(
         marks[column.slot] = f"CAST({given.name} AS {place[1]})"
     if lacking := [name.lower() for name in layout.columns.without(stored.names).names if config.keeps_when_null(name)]:
         marks["kept"] = f"concat({mark('kept')}, array({', '.join(map(sql.text, lacking))}))"
+    if config.retired:
+        retired = ", ".join(sql.text(name.lower()) for name in config.retired)
+        marks["kept"] = f"array_except({marks['kept']}, array({retired}))"
     return layout.pack(rows, *(f"{value} AS {name}" for name, value in marks.items()), only=stored.names)
 
 

@@ -19,11 +19,12 @@ FEW_DAYS = 14
 
 
 def source_of(config: TableConfig) -> SourceConfig:
-    if config.source is None:
+    source = config.source
+    if source is None or not (source.table or source.query or source.path or source.jdbc):
         raise ConfigError(
             f"The configuration of {config.table} needs a `source` with a table, a query, a path or `jdbc`."
         )
-    return config.source
+    return source
 
 
 def read_day(spark: SparkSession, config: TableConfig, day: dt.date) -> Delivery:

@@ -53,6 +53,7 @@ class Records:
     def __init__(self, spark: SparkSession, source: SourceConfig) -> None:
         self.spark, self.options = spark, {**_DEFAULTS, **source.options, **_OURS}
         self.options.pop("basepath", None)
+        self.renaming = source.rename
         self.encoding = self.options.get("encoding") or self.options.get("charset", "")
         self.separator = (self.options.get("sep") or self.options.get("delimiter") or ",").replace("\\t", "\t")
 
@@ -76,7 +77,7 @@ class Records:
         for row in sorted(tops, key=lambda row: row["position"]):
             cells = self._cells(row["raw"], separator) if row["raw"] else [row["only"] or ""]
             above = by_file[from_uri(row["file"])]
-            names = tuple(cell.strip("\ufeff").strip() for cell in cells)
+            names = tuple(self.renaming.in_table(cell.strip("\ufeff").strip()) for cell in cells)
             is_spaced = len(cells) > 1 and row["raw"].count(f"{separator} ") == row["raw"].count(separator)
             above.append(Header(names, len(above) + 1, separator, is_spaced))
         return by_file

@@ -10,9 +10,10 @@ from pyspark.errors import AnalysisException, ParseException
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import types as T
 
-from zipper_spark.errors import ConfigError, SourceError
+from zipper_spark.errors import ConfigError, SchemaError, SourceError
 from zipper_spark.model.dates import COMPACT, ISO, DatePattern
 from zipper_spark.model.names import suggestion
+from zipper_spark.model.renaming import Renaming
 from zipper_spark.model.schema import Schema, require_distinct_names
 from zipper_spark.spark import sql
 
@@ -45,6 +46,21 @@ def declared_schema(spark: SparkSession, ddl: str, key: str) -> T.StructType:
     except (ParseException, AnalysisException) as error:
         cause = str(error).strip().splitlines()[0]
         raise ConfigError(f"{key} must be DDL, such as `id int, name string`: {cause}") from None
+
+
+def renamed(delivery: Delivery, renaming: Renaming) -> Delivery:
+    """With the table's names for its columns."""
+    if delivery.rows is None or not renaming:
+        return delivery
+    names = [name if name == delivery.date_column else renaming.in_table(name) for name in delivery.rows.columns]
+    for old, new in zip(delivery.rows.columns, names):
+        if old != new and [name.lower() for name in names].count(new.lower()) > 1:
+            raise SchemaError(
+                f"The input for {delivery.dates[0]} has {old!r}, which source.rename turns into {new!r}, and has "
+                "another column for that name too. Nothing was changed. Choose between them in source.query."
+            )
+    folder_columns = list(map(renaming.in_table, delivery.folder_columns))
+    return dataclasses.replace(delivery, rows=delivery.rows.toDF(*names), folder_columns=folder_columns)
 
 
 def find_column(frame: DataFrame, wanted: str) -> T.StructField:

@@ -14,6 +14,7 @@ from pyspark.sql import types as T
 from zipper_spark.core import strict
 from zipper_spark.core.strict import Spelling
 from zipper_spark.errors import SourceError
+from zipper_spark.model.renaming import Renaming
 from zipper_spark.model.table_config import SourceConfig
 from zipper_spark.sources import json_values
 from zipper_spark.sources.csv_headers import ENCODING_FIX
@@ -35,6 +36,7 @@ class JsonReader:
     def __init__(self, spark: SparkSession, source: SourceConfig) -> None:
         self.spark, self.options, self.is_declared = spark, source.options, bool(source.schema)
         self.encoding = self.options.get("encoding") or self.options.get("charset", "")
+        self.renaming = source.rename if self.is_declared else Renaming()  # a declared schema has the table's names
 
     @cached_property
     def spelling(self) -> Spelling:
@@ -111,7 +113,7 @@ class JsonReader:
         """The values as v0, v1, ..., with `uri`, the first `fault`, and the `names` and `unlisted` inner fields."""
         members = json_values.inner_parts("if(fault IS NULL, record, '{}')")
         rows = records.selectExpr("uri", "fault", f"{members} AS members")
-        rows = rows.selectExpr("*", f"{json_values.names('members')} AS names")
+        rows = rows.selectExpr("*", f"{self.renaming.of_names_sql(json_values.names('members'))} AS names")
         raws, texts, typed, values = [], [], [], []
         faults, unlisted = ["fault", json_values.repeated("members", "names", schema.names)], [json_values.NOTHING]
         for position, field in enumerate(schema):

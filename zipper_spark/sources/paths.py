@@ -30,14 +30,14 @@ def read_paths(
     refuse_unfinished: bool = False,
 ) -> list[Delivery]:
     """The dates that have arrived. One that is still being written is left out with a note, if others have."""
-    declared = declared_schema(spark, source.schema, "source.schema")
+    declared = source.rename.of_fields(declared_schema(spark, source.schema, "source.schema"))
     is_dated = "{date}" in source.path
     found = list_days(spark, source, dates if is_dated else dates[:1])
     schema_from: list[str] = []
     if not is_dated and (by_folder := _by_date_folder(found.get(dates[0], []), source, dates)) is not None:
         schema_from = [file.path for file in found[dates[0]] if file.size and not file.is_partial]
         found, is_dated = by_folder, True
-    files, notes = _data_files(spark, source, found, [*keys, *declared.names], refuse_unfinished)
+    files, notes = _data_files(spark, source, found, [*keys, *declared.names, *source.rename.names], refuse_unfinished)
     try:
         deliveries = _read(spark, source, keys, declared, [file for file in files if file.size], schema_from)
     except AnalysisException as error:

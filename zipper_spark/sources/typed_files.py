@@ -30,7 +30,9 @@ class TypedReader:
         by_day: dict[dt.date, list[DataFile]] = defaultdict(list)
         for file in files:
             by_day[file.day].append(file)
-        if self.declared or schema_from:
+        if self.declared and self.source.rename and not self.json:
+            schemas = [self._as_spelled_in(of_day) for of_day in by_day.values()]
+        elif self.declared or schema_from:
             schemas = [self.declared or self._load(schema_from).schema] * len(by_day)
         else:
             with ThreadPoolExecutor(8) as pool:  # one small job for each date's schema
@@ -40,6 +42,17 @@ class TypedReader:
             if schema:
                 groups.setdefault((schema.json(), *folder_names(of_day)), (schema, []))[1].extend(of_day)
         return [self._delivery(group, schema) for schema, group in groups.values()]
+
+    def _as_spelled_in(self, files: Sequence[DataFile]) -> T.StructType:
+        """The declared columns, by the names that these files have. Under another name Spark would read NULLs."""
+        found = self._load([file.path for file in files]).columns
+        fields = []
+        for field in self.declared:
+            spellings = [name for name in found if self.source.rename.in_table(name).lower() == field.name.lower()]
+            fields += [
+                T.StructField(name, field.dataType, metadata=field.metadata) for name in spellings or [field.name]
+            ]
+        return T.StructType(fields)
 
     def _delivery(self, files: list[DataFile], schema: T.StructType) -> Delivery:
         folders = folder_fields(self.spark, folder_names(files), files, self.declared)

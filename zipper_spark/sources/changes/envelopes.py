@@ -10,6 +10,7 @@ from collections.abc import Sequence
 
 from pyspark.sql import DataFrame
 
+from zipper_spark.model.renaming import Renaming
 from zipper_spark.sources import json_values
 from zipper_spark.sources.changes import times
 from zipper_spark.sources.changes.tool import Tool, lowered, member, those_given, value_of
@@ -45,7 +46,7 @@ def envelopes(records: DataFrame, tool: Tool, table: str) -> DataFrame:
     return rows.selectExpr("*", f"{_is_about(table) if table else 'true'} AS is_ours")
 
 
-def row_images(records: DataFrame, key_inputs: Sequence[str]) -> DataFrame:
+def row_images(records: DataFrame, key_inputs: Sequence[str], renaming: Renaming) -> DataFrame:
     """A row for each image, with its `names` and their `values`, or one for a record without any.
 
     An update that may have changed the key gets two: a delete of the old row, and then the new one.
@@ -53,8 +54,8 @@ def row_images(records: DataFrame, key_inputs: Sequence[str]) -> DataFrame:
     has_rows = "is_json AND is_ours AND action IN ('insert', 'update', 'delete')"
     others = [name for name in records.columns if name != "images"]
     rows = records.selectExpr(*others, f"posexplode_outer(if({has_rows}, images, NULL)) AS (nth, image)")
-    old = _fields("if(action = 'update', image.old, NULL)", "old_")
-    rows = rows.selectExpr(*others, "nth", *_fields("image.row", "new_"), *old)
+    old = _fields("if(action = 'update', image.old, NULL)", "old_", renaming)
+    rows = rows.selectExpr(*others, "nth", *_fields("image.row", "new_", renaming), *old)
     key_changes = " OR ".join(f"{value_of(name, 'old_')} != {value_of(name, 'new_')}" for name in key_inputs)
     rows = rows.selectExpr("*", f"coalesce({key_changes or 'false'}, false) AS is_move")
     rows = rows.selectExpr("*", "explode(if(is_move, array(true, false), array(false))) AS is_leaving")
@@ -106,8 +107,8 @@ def _is_about(table: str) -> str:
     return f"coalesce({sql.one_of(sql.text(table.lower()), (f'lower({name})' for name in spellings))}, false)"
 
 
-def _fields(image: str, prefix: str) -> list[str]:
-    names, values = lowered(f"json_object_keys({image})"), json_values.member_values(image)
+def _fields(image: str, prefix: str, renaming: Renaming) -> list[str]:
+    names, values = renaming.of_names_sql(lowered(f"json_object_keys({image})")), json_values.member_values(image)
     return [
         f"coalesce({names}, {json_values.NOTHING}) AS {prefix}names",
         f"if(startswith({image}, '{{'), {values}, {json_values.NOTHING}) AS {prefix}values",

@@ -9,6 +9,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
 from zipper_spark.core import strict
+from zipper_spark.model.renaming import Renaming
 from zipper_spark.model.table_config import ChangesConfig
 from zipper_spark.sources import json_values
 from zipper_spark.sources.changes import selecting
@@ -28,6 +29,7 @@ class ImageReader:
     key_inputs: Sequence[str]
     plain_key: str  # a key column by which records can be skimmed, if there is one
     zone: str  # of timestamps that name none
+    renaming: Renaming
 
     def events(self, images: DataFrame, order_columns: Sequence[str]) -> DataFrame:
         """Takes what envelopes.py gives. A row has `landed`, v0, v1, ..., marks, and what record_checks.py reads."""
@@ -63,7 +65,8 @@ class ImageReader:
             texts.append(f"if({field.is_placeholder}, NULL, {text}) AS {field.text}")
             decoded.append(f"{self.tool.decoded(field, self.changes)} AS {field.decoded}")
             values.append(f"if({field.text} IS NULL, NULL, {self.tool.value(field)}) AS {field.value}")
-        for step in ([f"{lowered('declared.field')} AS declared_names"], found, unchanged, texts, decoded, values):
+        declared_names = self.renaming.of_names_sql(lowered("declared.field"))
+        for step in ([f"{declared_names} AS declared_names"], found, unchanged, texts, decoded, values):
             images = images.selectExpr("*", *step)
         return images
 

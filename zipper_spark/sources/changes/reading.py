@@ -20,7 +20,7 @@ from zipper_spark.sources.changes.flat import flat_events
 from zipper_spark.sources.changes.marks import as_marks, mark, marks_in
 from zipper_spark.sources.changes.record_checks import RecordFindings, digest_of
 from zipper_spark.sources.changes.records import parse, raw_records
-from zipper_spark.sources.delivery import Delivery
+from zipper_spark.sources.delivery import Delivery, renamed
 
 _NO_RECORDS = RecordFindings("", [], 0, {}, [])
 
@@ -42,7 +42,7 @@ def read_log(spark: SparkSession, deliveries: Sequence[Delivery], config: TableC
         dates = sorted(date for delivery in deliveries for date in delivery.dates)
         notes = [note for delivery in deliveries for note in delivery.notes]
         return read_records(raw_records(spark, deliveries, changes), dates, config, notes)
-    flat = [flat_events(delivery, config) for delivery in deliveries]
+    flat = [flat_events(renamed(delivery, config.renaming), config) for delivery in deliveries]
     return _with_times(flat, _NO_RECORDS, config.time_zone) if changes.has_times else Log(flat)
 
 

@@ -37,12 +37,13 @@ def raw_records(spark: SparkSession, deliveries: Sequence[Delivery], changes: Ch
 def parse(records: DataFrame, dates: Sequence[dt.date], config: TableConfig) -> tuple[Delivery, RecordFindings]:
     spark, changes = records.sparkSession, config.changes
     assert changes
-    columns = declared_schema(spark, changes.columns, "changes.columns")
+    columns = config.renaming.of_fields(declared_schema(spark, changes.columns, "changes.columns"))
     require_distinct_names(columns.names)
     tool, keys = tools.BY_NAME[changes.format], selecting.key_inputs(config, columns.names)
     zone = changes.timestamp_zone or (config.time_zone if tool.writes_local_times else "UTC")
-    reader = ImageReader(tool, changes, columns, keys, selecting.plain_key(config, columns), zone)
-    parsed = reader.events(row_images(envelopes(records, tool, changes.table), keys), _order_marks(changes))
+    reader = ImageReader(tool, changes, columns, keys, selecting.plain_key(config, columns), zone, config.renaming)
+    images = row_images(envelopes(records, tool, changes.table), keys, config.renaming)
+    parsed = reader.events(images, _order_marks(changes))
     # Spark would fuse the steps into one method that is too long for Java to compile.
     with run_settings(spark, {"spark.sql.codegen.wholeStage": "false"}):
         parsed = parsed.localCheckpoint()
