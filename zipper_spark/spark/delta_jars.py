@@ -7,6 +7,7 @@ import os
 import subprocess
 import sys
 from pathlib import Path
+from urllib.parse import unquote
 
 import pyspark
 
@@ -23,9 +24,11 @@ _PACKAGES = {
     "4.1": "io.delta:delta-spark_4.1_2.13:4.4.1",
     "4.2": "io.delta:delta-spark_4.2_2.13:4.4.1",
 }
+# With a home of its own, the resolver does not look into ~/.m2, where a POM without its JAR would make it fail.
 _RESOLVE = """
 import sys, pyspark
 conf = pyspark.SparkConf().set("spark.jars.packages", sys.argv[1])
+conf.set("spark.driver.extraJavaOptions", f'-Duser.home="{sys.argv[2]}"')
 pyspark.SparkContext._ensure_initialized(conf=conf)
 print(pyspark.SparkConf().get("spark.jars"))
 """
@@ -46,14 +49,16 @@ def local_jars() -> list[str]:
     if jars and all(map(os.path.exists, jars)):
         return jars
     log.info("Fetching %s, once", package())
-    done = subprocess.run([sys.executable, "-c", _RESOLVE, package()], capture_output=True, text=True, check=False)
+    cache.mkdir(parents=True, exist_ok=True)
+    done = subprocess.run(
+        [sys.executable, "-c", _RESOLVE, package(), cache], capture_output=True, text=True, check=False
+    )
     if done.returncode:
         causes = [line for line in done.stderr.splitlines() if line.startswith("Exception")] or [done.stderr[-500:]]
         raise ConfigError(
             f"Could not fetch {package()}: {causes[0]}. Offline, use spark-submit and pass the JARs with --jars."
         )
-    jars = [uri.removeprefix("file://") for uri in done.stdout.splitlines()[-1].split(",")]
-    cache.mkdir(parents=True, exist_ok=True)
+    jars = [unquote(uri.removeprefix("file://")) for uri in done.stdout.splitlines()[-1].split(",")]
     draft = listing.with_suffix(f".{os.getpid()}")
     draft.write_text("\n".join(jars), "utf-8")
     draft.replace(listing)
