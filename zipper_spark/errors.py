@@ -43,6 +43,12 @@ class OutOfOrderError(ZipperError):
     exit_code = 3
 
 
+class ExpiredError(ZipperError):
+    """The date lies in the part of the history that `expire` has dropped."""
+
+    exit_code = 3
+
+
 class ConcurrentRunError(ZipperError):
     """Another run got there first. A retry is safe."""
 

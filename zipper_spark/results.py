@@ -58,6 +58,8 @@ class RunResult:
     late_events: int = 0  # that happened before their landing date
     waiting_events: int = 0  # that happened after the last loaded date
     skipped_records: int = 0  # tombstones, heartbeats, DDL, and the events of other tables
+    expired_versions: int = 0
+    widened_columns: dict[str, str] = field(default_factory=dict)  # each with its new type
 
 
 @dataclass(frozen=True)
@@ -89,6 +91,7 @@ class Status:
     partitions: int = 0
     unfinished_run: int | None = None  # the seq of a run that committed and was stopped before its end
     recent_runs: list[dict[str, Any]] = field(default_factory=list)
+    expired_before: dt.date | None = None
 
     def has_loaded(self, date: dt.date) -> bool:
         if self.first_date is None or self.last_date is None or not self.first_date <= date <= self.last_date:

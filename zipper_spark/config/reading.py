@@ -9,26 +9,20 @@ from typing import Any, Union
 from zipper_spark.config.changes import read_changes, read_zone
 from zipper_spark.config.document import Document, blaming, read_document
 from zipper_spark.config.section import Section
+from zipper_spark.config.shape import read_derived, read_validity, require_consistent_shape
 from zipper_spark.config.source import read_source
 from zipper_spark.config.variables import declared, require_declared, substituted
 from zipper_spark.errors import ConfigError
 from zipper_spark.formats import registry
-from zipper_spark.model.date_column import TYPES, date_column
-from zipper_spark.model.dates import COMPACT, DatePattern, to_date
 from zipper_spark.model.names import require_table_name
 from zipper_spark.model.table_config import TableConfig
-from zipper_spark.model.validity import Validity
 
 _TABLE_KEYS = [
-    *("table", "keys", "format", "source", "validity", "changes", "time_zone"),
+    *("table", "keys", "format", "source", "validity", "derived", "partition_by", "changes", "time_zone"),
     *("track", "ignore", "overwrite", "retired", "latest_by"),
     *("missing_keys", "missing_columns", "max_deleted", "max_deleted_min_keys", "max_updated", "max_gap_days"),
     *("location", "stored_as", "publish", "grace_hours", "deletion_vectors"),
     *("extends", "vars"),  # gone by now, but a mistyped key may be meant for one of them
-]
-_VALIDITY_KEYS = [
-    *("start", "end", "type", "format", "open_end", "interval"),
-    *("partition", "partition_type", "partition_format"),
 ]
 
 ConfigLike = Union[TableConfig, Mapping[str, Any], str, "os.PathLike[str]"]
@@ -58,12 +52,15 @@ def _table(values: Any) -> TableConfig:
         if not section.names(required):
             raise ConfigError(f"`{required}` is required.")
     changes = read_changes(section.values["changes"]) if "changes" in section.values else None
+    zone = read_zone(section, "time_zone")
+    partition_by = section.names("partition_by") if section.has("partition_by") else None
+    validity = read_validity(section.values.get("validity"), zone, partition_by)
     config = TableConfig(
         table=require_table_name(section.text("table"), "table"),
         keys=section.names("keys"),
         format=section.choice("format", registry.names(), TableConfig.format),
         source=read_source(section.values["source"], changes) if section.has("source") else None,
-        validity=_validity(section.values.get("validity")),
+        validity=validity,
         track=section.names("track") if section.has("track") else None,
         ignore=section.names("ignore"),
         overwrite=section.names("overwrite"),
@@ -80,15 +77,19 @@ def _table(values: Any) -> TableConfig:
         deletion_vectors=section.flag("deletion_vectors"),
         max_updated=section.number("max_updated", 1, most=1) if section.has("max_updated") else None,
         max_gap_days=int(section.number("max_gap_days", 0, whole=True)) if section.has("max_gap_days") else None,
-        time_zone=read_zone(section, "time_zone"),
+        time_zone=zone,
         retired=section.names("retired"),
+        derived=read_derived(section.values.get("derived"), validity),
+        partition_by=partition_by,
+        has_stored_as=section.has("stored_as"),
     )
     _require_consistent(config)
     return config
 
 
 def _require_consistent(config: TableConfig) -> None:
-    if config.track is not None and config.ignore:
+    require_consistent_shape(config)
+    if config.track is not None and not all(map(config.is_derived, config.ignore)):
         raise ConfigError("Give either `track` or `ignore`, not both.")
     for option in ("ignore", "overwrite", "retired"):
         both = {name.lower() for name in config.keys} & {name.lower() for name in getattr(config, option)}
@@ -98,28 +99,9 @@ def _require_consistent(config: TableConfig) -> None:
         raise ConfigError(f"{name!r} is retired, so it cannot be in `overwrite` or `latest_by`.")
     for key in config.keys:
         if config.is_managed(key):
-            raise ConfigError(f"{key!r} is a validity column, so it cannot be a key.")
+            raise ConfigError(f"{key!r} is a validity column or a derived one, so it cannot be a key.")
     if config.max_gap_days == 0:
         raise ConfigError("max_gap_days is 0, which would refuse every new date. 1 allows only the next day.")
     if config.changes and config.changes.has_times and not config.time_zone:
         raise ConfigError("Event times need `time_zone`, such as Asia/Shanghai: it says where a day ends.")
     registry.require_own_options(config)
-
-
-def _validity(values: Any) -> Validity:
-    section = Section(values, "validity", _VALIDITY_KEYS)
-    type_ = section.choice("type", list(TYPES))
-    pattern = DatePattern(section.text("format", COMPACT.pattern))
-    start = date_column(section.text("start", "sdate"), type_, pattern)
-    partition = end = date_column(section.text("end", "edate"), type_, pattern)
-    if section.text("partition", end.name).lower() != end.name.lower():
-        partition = date_column(
-            section.text("partition"),
-            section.choice("partition_type", list(TYPES), type_),
-            DatePattern(section.text("partition_format", end.pattern.pattern)),
-        )
-    if start.name.lower() in (end.name.lower(), partition.name.lower()):
-        raise ConfigError("validity.start must differ from validity.end and validity.partition.")
-    written_end = section.text("open_end", str(Validity.open_end))
-    open_end = pattern.read(written_end) or to_date(written_end)
-    return Validity(start, end, partition, open_end, section.choice("interval", ["closed", "half_open"]))

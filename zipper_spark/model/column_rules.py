@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import datetime as dt
+import shlex
 
 from pyspark.sql import types as T
 
 from zipper_spark.errors import ConfigError, SchemaError
-from zipper_spark.model.data_types import fits, nested_types
+from zipper_spark.model.data_types import fits, holding_both, nested_types
 from zipper_spark.model.names import suggestion
 from zipper_spark.model.schema import Schema
 from zipper_spark.model.table_config import TableConfig
@@ -16,6 +17,11 @@ from zipper_spark.model.table_config import TableConfig
 def extend(columns: Schema, given: Schema, expected: frozenset[str], config: TableConfig, day: dt.date) -> Schema:
     """The table's columns once it has taken `given`. `expected` are the names that the input may not lack."""
     for name in given.names:
+        if config.is_derived(name):
+            raise SchemaError(
+                f"The input for {day} has a column {name!r}, which the table derives itself. "
+                "List it under `ignore` to leave the input's out, or rename it with source.rename."
+            )
         if config.is_managed(name):
             raise SchemaError(
                 f"The input for {day} has a column {name!r}, which is the name of a validity column. "
@@ -24,7 +30,7 @@ def extend(columns: Schema, given: Schema, expected: frozenset[str], config: Tab
     for key in config.keys:
         if not given.has(key):
             raise SchemaError(f"The input for {day} lacks the key column {key!r}. {suggestion(key, given.names)}")
-    lacking = sorted(name for name in expected if not (given.has(name) or config.is_retired(name)))
+    lacking = sorted(n for n in expected if not (given.has(n) or config.is_retired(n) or config.is_derived(n)))
     if lacking and config.missing_columns == "error":
         raise SchemaError(
             f"The input for {day} lacks columns that the previous loaded date had: "
@@ -39,12 +45,18 @@ def extend(columns: Schema, given: Schema, expected: frozenset[str], config: Tab
             comment = {name: value for name, value in column.metadata.items() if name == "comment"}
             added.append(T.StructField(column.name, column.dataType, metadata=comment))
         elif not (fits(column.dataType, known.dataType) or config.is_retired(column.name)):
+            fix = "copy the table with `zipper-spark convert`, and give it that type with --type"
+            if wider := holding_both(known.dataType, column.dataType):
+                fix = f"run {widening_command(known.name, wider.simpleString())}"
             raise SchemaError(
                 f"Column {known.name!r} is {known.dataType.simpleString()} in the table, but "
-                f"{column.dataType.simpleString()} in the input for {day}. Cast it in source.query, or copy the "
-                "table with the wider type and `adopt` the copy."
+                f"{column.dataType.simpleString()} in the input for {day}. Cast it in source.query, or {fix}."
             )
     return columns.extended(added)
+
+
+def widening_command(column: str, type_: str) -> str:
+    return f"`zipper-spark alter CONFIG --widen {shlex.quote(f'{column}={type_}')}`"
 
 
 def require_known_options(columns: Schema, config: TableConfig) -> None:
@@ -53,7 +65,7 @@ def require_known_options(columns: Schema, config: TableConfig) -> None:
     options["changes.keep_when_null"] = config.changes.keep_when_null if config.changes else ()
     for option, names in options.items():
         for name in names or ():
-            if not columns.has(name):
+            if not columns.has(name) and not (option == "ignore" and config.is_derived(name)):
                 raise ConfigError(
                     f"`{option}` names {name!r}, which neither the input nor the table has. "
                     + suggestion(name, columns.names)

@@ -2,13 +2,34 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 
 from pyspark.sql import types as T
 
+from zipper_spark.errors import ConfigError
 from zipper_spark.spark import sql
 
+DECLARED_TYPE = "__CHAR_VARCHAR_TYPE_STRING"  # where Spark keeps the length of a string column
 _WIDENINGS = (["tinyint", "smallint", "int", "bigint"], ["float", "double"])
+_SIMPLE = {
+    data_type.simpleString(): data_type
+    for data_type in (
+        *(T.StringType(), T.BooleanType(), T.DateType(), T.TimestampType(), T.TimestampNTZType()),
+        *(T.ByteType(), T.ShortType(), T.IntegerType(), T.LongType(), T.FloatType(), T.DoubleType()),
+    )
+}
+_MAX_PRECISION = 38
+
+
+def simple_type(name: str) -> T.DataType:
+    """A type without nested ones, by its name in lower case. Spark's own parser would need a session."""
+    found = re.fullmatch(r"decimal\((\d+)(?:,(\d+))?\)", name)
+    if found and int(found[2] or 0) <= int(found[1]) <= _MAX_PRECISION:
+        return T.DecimalType(int(found[1]), int(found[2] or 0))
+    if name not in _SIMPLE:
+        raise ConfigError(f"{name!r} is not a type such as bigint, double, decimal(18,2) or string.")
+    return _SIMPLE[name]
 
 
 def nested_types(data_type: T.DataType) -> Iterator[T.DataType]:
@@ -33,3 +54,22 @@ def fits(given: T.DataType, stored: T.DataType) -> bool:
         return given.scale <= stored.scale and given.precision - given.scale <= stored.precision - stored.scale
     source, target = sql.type_name(given).lower(), sql.type_name(stored).lower()
     return source in (target, "void") or any(source in w and target in w[w.index(source) :] for w in _WIDENINGS)
+
+
+def holding_both(stored: T.DataType, given: T.DataType) -> T.DataType | None:
+    """The narrowest type that a column can be widened to, so that it takes `given` too."""
+    if isinstance(given, T.DecimalType) and isinstance(stored, T.DecimalType):
+        scale = max(given.scale, stored.scale)
+        precision = max(given.precision - given.scale, stored.precision - stored.scale) + scale
+        return T.DecimalType(precision, scale) if precision <= _MAX_PRECISION else None
+    return given if fits(stored, given) else None
+
+
+def declared_length(column: T.StructField) -> tuple[str, int] | None:
+    """Such as ("varchar", 20)."""
+    found = re.fullmatch(r"(char|varchar)\((\d+)\)", column.metadata.get(DECLARED_TYPE, ""))
+    return (found[1], int(found[2])) if found else None
+
+
+def declared_type(column: T.StructField) -> str:
+    return str(column.metadata.get(DECLARED_TYPE, sql.type_name(column.dataType)))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import calendar
 import datetime as dt
 import re
 from collections.abc import Iterable, Iterator
@@ -36,7 +37,7 @@ class DatePattern:
 
     @property
     def sorts_by_date(self) -> bool:
-        return _FIELD.findall(self.pattern) == ["yyyy", "MM", "dd"]
+        return _FIELD.findall(self.pattern) in (["yyyy", "MM", "dd"], ["yyyy", "MM"])
 
     @property
     def regex(self) -> str:
@@ -54,6 +55,17 @@ class DatePattern:
             return dt.date(year, month, day)
         except ValueError:
             return None
+
+
+class MonthPattern(DatePattern):
+    """Without dd. A month reads as its last day."""
+
+    def __post_init__(self) -> None:
+        DatePattern(f"{self.pattern}dd")
+
+    def read(self, written: str) -> dt.date | None:
+        first = DatePattern(f"{self.pattern}dd").read(f"{written}01")
+        return first and first.replace(day=calendar.monthrange(first.year, first.month)[1])
 
 
 ISO = DatePattern("yyyy-MM-dd")

@@ -1,35 +1,46 @@
 """Which partition a version lies in, and so what a run or a query must read.
 
-A partition's *label* is its value as text, such as 20240131. Only this module knows that a label is an end date.
-Other code may count on two things: a version's `until` decides its label, and all open versions share one label.
+A partition's *label* is its value as text, such as 20240131, or its values, as in ACTIVE/99991231. Only this module
+knows what a label means. Other code may count on two things: the date of a version's `until` decides its label, and
+all open versions share one label.
 """
 
 from __future__ import annotations
 
 import datetime as dt
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
+from typing import Union
 
 from zipper_spark.model.date_column import DateColumn
-from zipper_spark.model.dates import ONE_DAY
-from zipper_spark.model.validity import Validity
+from zipper_spark.model.dates import ONE_DAY, to_date
+from zipper_spark.model.derived import Flag
+from zipper_spark.model.managed_column import NULL, Naming, by_name
+from zipper_spark.model.time_column import TimeColumn
+from zipper_spark.model.validity import Validity, ValidityColumn
 from zipper_spark.spark import sql
-from zipper_spark.spark.dialects import Dialect
+from zipper_spark.spark.dialects import SPARK, Dialect
 
-NULL_LABEL = "__HIVE_DEFAULT_PARTITION__"  # the partition of rows without an end, which an adopted table may have
+PartitionColumn = Union[DateColumn, Flag]
+WHOLE_TABLE = "all"  # the one label of a table without partitions
+_SLASH = "%2F"  # within one of several values
 
 
 @dataclass(frozen=True)
 class Partitioning:
-    """One partition for each end date. Conditions are SQL on the stored columns, so that Spark prunes partitions."""
+    """Conditions are SQL on the stored columns, so that Spark prunes partitions."""
 
     validity: Validity
-    column: DateColumn  # the end column itself, or a copy of it
+    columns: Sequence[PartitionColumn]
 
     @property
-    def own_columns(self) -> list[DateColumn]:
-        """Those that the table has for the partitioning alone."""
-        return [] if self.column == self.validity.end else [self.column]
+    def names(self) -> list[str]:
+        return [column.name for column in self.columns]
+
+    @property
+    def is_by_end_date(self) -> bool:
+        """Then a closed partition is written once, and the versions in it all end on one date."""
+        return any(not column.is_monthly for column in self._dated)
 
     @property
     def open_label(self) -> str:
@@ -37,54 +48,119 @@ class Partitioning:
 
     def label(self, until: dt.date) -> str:
         """The partition of the versions that are replaced on `until`."""
-        return self.column.write(self.validity.end_of(until))
+        is_open = until >= self.validity.open_end
+        return self.label_of(
+            [c.written(is_open) if isinstance(c, Flag) else self.validity.written_end(c, until) for c in self.columns]
+        )
 
-    def value_sql(self, until: str) -> str:
-        """As `label`, in SQL and in the column's type."""
-        return self.column.encode(self.validity.end_sql(until))
+    def label_of(self, values: Sequence[str]) -> str:
+        if len(values) == 1:
+            return values[0]
+        return "/".join(value.replace("/", _SLASH) for value in values) or WHOLE_TABLE
+
+    def values_of(self, label: str) -> list[str]:
+        """The reverse of `label_of`."""
+        if len(self.columns) < 2:
+            return [label] * len(self.columns)
+        return [value.replace(_SLASH, "/") for value in label.split("/")]
 
     def to_read(self, first: dt.date, labels: Iterable[str]) -> list[str]:
         """The partitions that may have a version that holds on the day before `first`, or later."""
-        ends = {label: self.column.read(label) for label in labels}
-        dated = {label: end for label, end in ends.items() if end and end <= self.validity.open_end}
-        return sorted(label for label, end in dated.items() if self.validity.until_of(end) >= first)
+        return sorted(label for label in labels if (until := self.latest_until(label)) and until >= first)
+
+    def to_expire(self, day: dt.date, labels: Iterable[str]) -> list[str]:
+        """The partitions that may have a version that is replaced on `day`, or earlier."""
+        limit = self.latest_until(self.label(day)) or day
+        closed = (label for label in labels if not self.is_all_open([label]))
+        return sorted(label for label in closed if (until := self.latest_until(label)) and until <= limit)
+
+    def latest_until(self, label: str) -> dt.date | None:
+        """Of the versions that belong in a partition. None if none does: an adopted table may have such a one."""
+        validity, untils = self.validity, [self.validity.open_end]
+        for column, value in zip(self.columns, self.values_of(label)):
+            if isinstance(column, DateColumn) and value != validity.written_end(column, validity.open_end):
+                end = column.read(value)
+                if end is None or end > validity.open_end:
+                    return None
+                untils.append(validity.until_of(end))
+        return min(untils)
 
     def is_all_open(self, labels: Collection[str]) -> bool:
         """Do these partitions have nothing but open versions?"""
-        return set(labels) <= {self.open_label}
+        return set(labels) <= ({self.open_label} if self.columns else set())
 
-    def literal(self, label: str) -> str:
-        return self.column.null() if label == NULL_LABEL else self.column.literal(label)
+    def label_sql(self, naming: Naming = by_name) -> str:
+        """The label of a stored row."""
+        values = [f"coalesce(CAST({naming(column)} AS string), '{NULL}')" for column in self.columns]
+        if len(values) < 2:
+            return values[0] if values else f"'{WHOLE_TABLE}'"
+        return "concat_ws('/', " + ", ".join(f"replace({value}, '/', '{_SLASH}')" for value in values) + ")"
 
-    def label_sql(self, value: str = "") -> str:
-        """The label of a stored row. `value` stands in for the partition column, here and below."""
-        return f"coalesce(CAST({value or self.column.quoted} AS string), '{NULL_LABEL}')"
+    def columns_sql(self, label: str) -> list[str]:
+        """The reverse of `label_sql`: the partition columns, each under its name."""
+        values = [f"replace(split({label}, '/')[{n}], '{_SLASH}', '/')" for n in range(len(self.columns))]
+        pairs = zip(self.columns, values if len(values) > 1 else [label])
+        return [f"CAST(nullif({value}, '{NULL}') AS {column.type}) AS {column.quoted}" for column, value in pairs]
 
-    def is_in(self, labels: Collection[str], value: str = "") -> str:
-        value = value or self.column.quoted
-        is_listed = sql.one_of(value, (self.column.literal(label) for label in labels if label != NULL_LABEL))
-        return f"({is_listed} OR {value} IS NULL)" if NULL_LABEL in labels else is_listed
+    def is_in(self, labels: Collection[str], naming: Naming = by_name) -> str:
+        if not self.columns:
+            return str(bool(labels)).lower()
+        # One list for the column with the most values keeps the condition short, and lets a metastore prune by it.
+        listed = self.columns.index(self._dated[-1]) if self._dated else 0
+        groups: dict[str, list[str]] = {}
+        for values in map(self.values_of, labels):
+            others = (c.equals(naming(c), v) for n, (c, v) in enumerate(zip(self.columns, values)) if n != listed)
+            groups.setdefault("".join(f"{test} AND " for test in others), []).append(values[listed])
+        tests = [others + _is_any(self.columns[listed], values, naming) for others, values in groups.items()]
+        return f"({' OR '.join(tests or ['false'])})"
 
-    def is_open(self, value: str = "") -> str:
-        return self.is_in([self.open_label], value)
+    def is_open(self, naming: Naming = by_name, dialect: Dialect = SPARK) -> str:
+        if not self.columns:
+            return self.validity.is_open(self.validity.end, naming, dialect)
+        pairs = zip(self.columns, self.values_of(self.open_label))
+        return " AND ".join(column.equals(naming(column), value, dialect) for column, value in pairs)
 
     def is_replaced_on(self, day: dt.date) -> str:
-        return self.is_in([self.label(day)])
+        in_partition, validity = self.is_in([self.label(day)]), self.validity
+        return (
+            in_partition
+            if self.is_by_end_date
+            else f"{in_partition} AND {validity.date_of(validity.until_sql())} = '{day}'"
+        )
 
-    def holds_on(self, day: dt.date) -> str:
-        earliest = self.label(day + ONE_DAY) if day < self.validity.open_end else self.open_label
-        return f"{self.column.quoted} >= {self.column.literal(earliest)} AND {self.validity.has_started(day)}"
+    def lasts_until(self, until: dt.date) -> str:
+        """Is a version replaced on that date or later, or never?"""
+        return " AND ".join(self.validity.lasts_until(end, until) for end in self._ends)
+
+    def holds_on(self, when: dt.date) -> str:
+        """At the end of a day or, in a table with times of day, at an instant."""
+        day, validity = to_date(when), self.validity
+        if isinstance(when, dt.datetime) and validity.has_times and day < validity.open_end:
+            return f"{self.lasts_until(day)} AND {validity.holds_at(when)}"
+        return f"{self.lasts_until(day + ONE_DAY if day < validity.open_end else day)} AND {validity.has_started(day)}"
 
     def is_open_sql(self, dialect: Dialect) -> str:
-        """As `is_open`, for a view."""
-        return f"{dialect.name(self.column.name)} = {self.column.literal(self.open_label, dialect)}"
+        """As `is_open`, for a view. The other engines write and show timestamps in ways of their own."""
+        end = self.validity.end
+        if self.columns or dialect is SPARK or not isinstance(end, TimeColumn) or end.open_as == NULL:
+            return self.is_open(lambda column: dialect.name(column.name), dialect)
+        return self.validity.lasts_through(f"'{self.validity.open_end}'", end, dialect)
 
     def holds_on_sql(self, iso: str, dialect: Dialect) -> str:
         """As `holds_on`, for a view, where the date is itself SQL."""
-        start = self.validity.start
-        has_started = f"{dialect.name(start.name)} <= {start.encode(iso, dialect)}"
-        return f"{has_started} AND {self.validity.lasts_through(iso, self.column, dialect)}"
+        lasts = (self.validity.lasts_through(iso, end, dialect) for end in self._ends)
+        return " AND ".join([self.validity.has_started_sql(iso, dialect), *lasts])
 
-    def listing_sql(self, table: str) -> str:
-        """A query with which a person can find rows that lie in the wrong partition."""
-        return f"SELECT DISTINCT {self.column.quoted}, {self.validity.end.quoted} FROM {table}"
+    @property
+    def _dated(self) -> list[DateColumn]:
+        return [column for column in self.columns if isinstance(column, DateColumn)]
+
+    @property
+    def _ends(self) -> Sequence[ValidityColumn]:
+        """The columns that together tell when a version ends."""
+        return self._dated if self.is_by_end_date else [*self._dated, self.validity.end]
+
+
+def _is_any(column: PartitionColumn, values: Collection[str], naming: Naming) -> str:
+    is_listed = sql.one_of(naming(column), (column.literal(value) for value in values if value != NULL))
+    return f"({is_listed} OR {naming(column)} IS NULL)" if NULL in values else is_listed

@@ -47,6 +47,11 @@ class Schema:
         """With those of `fields` that it lacks, at the end."""
         return Schema([*self, *Schema(fields).without(self.names)])
 
+    def updated(self, fields: Iterable[T.StructField]) -> Schema:
+        """With those of `fields` that it has, each in the place of its namesake."""
+        newer = Schema(fields)
+        return Schema(newer.get(field.name) or field for field in self)
+
 
 def require_distinct_names(names: Sequence[str]) -> None:
     for name, count in Counter(name.lower() for name in names).items():

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 
 from zipper_spark.model.date_column import DateColumn
 from zipper_spark.model.dates import COMPACT, DatePattern
+from zipper_spark.model.derived import Derived, Flag
+from zipper_spark.model.managed_column import ManagedColumn
 from zipper_spark.model.partitioning import Partitioning
 from zipper_spark.model.renaming import Renaming
 from zipper_spark.model.validity import Validity
@@ -94,6 +96,9 @@ class TableConfig:
     max_gap_days: int | None = None
     time_zone: str = ""
     retired: tuple[str, ...] = ()
+    derived: Derived = field(default_factory=Derived)
+    partition_by: tuple[str, ...] | None = None  # None is by `validity.partition`
+    has_stored_as: bool = False  # it is spelled out
 
     @property
     def renaming(self) -> Renaming:
@@ -105,15 +110,20 @@ class TableConfig:
 
     @property
     def partitioning(self) -> Partitioning:
-        return Partitioning(self.validity, self.validity.partition)
+        names = (self.validity.partition.name,) if self.partition_by is None else self.partition_by
+        candidates = [column for column in self.managed_columns if isinstance(column, (DateColumn, Flag))]
+        return Partitioning(self.validity, [column for name in names for column in candidates if column.is_named(name)])
 
     @property
-    def managed_columns(self) -> list[DateColumn]:
-        """The columns that the job fills in, after the data columns. The partition column is the last."""
-        return [self.validity.start, self.validity.end, *self.partitioning.own_columns]
+    def managed_columns(self) -> list[ManagedColumn]:
+        """The columns that the job fills in, after the data columns."""
+        return [self.validity.start, self.validity.end, *self.derived.columns, *self.validity.copies]
 
     def is_managed(self, name: str) -> bool:
-        return any(column.name.lower() == name.lower() for column in self.managed_columns)
+        return any(column.is_named(name) for column in self.managed_columns)
+
+    def is_derived(self, name: str) -> bool:
+        return any(column.is_named(name) for column in self.derived.columns)
 
     def is_retired(self, name: str) -> bool:
         return name.lower() in map(str.lower, self.retired)

@@ -1,35 +1,48 @@
 """How a table writes the start and the end of a version.
 
 The rest of the code sees a version as [since, until): it holds on `since`, and no longer on `until`. Both are ISO
-text, and an open version has `open_end` for its `until`.
+text, and an open version has `open_end` for its `until`. With times of day they are moments: see `time_column`.
 """
 
 from __future__ import annotations
 
 import datetime as dt
 from dataclasses import dataclass
+from typing import Union
 
 from zipper_spark.errors import ConfigError
 from zipper_spark.model.date_column import DateColumn
 from zipper_spark.model.dates import ONE_DAY, DateLike, to_date
+from zipper_spark.model.managed_column import NULL, Naming, by_name
+from zipper_spark.model.time_column import TimeColumn
 from zipper_spark.spark import sql
 from zipper_spark.spark.dialects import SPARK, Dialect
 
+ValidityColumn = Union[DateColumn, TimeColumn]
 _SDATE, _EDATE = DateColumn("sdate"), DateColumn("edate")
 
 
 @dataclass(frozen=True)
 class Validity:
-    start: DateColumn = _SDATE
-    end: DateColumn = _EDATE
-    partition: DateColumn = _EDATE  # the key validity.partition, which only `TableConfig.partitioning` reads
+    start: ValidityColumn = _SDATE
+    end: ValidityColumn = _EDATE
+    partition: ValidityColumn = _EDATE  # the end column, or a copy of its date
     open_end: dt.date = dt.date(9999, 12, 31)
     interval: str = "closed"
+    grain: str = "day"
 
     @property
     def includes_end(self) -> bool:
         """Does a version still hold on the end date that is stored?"""
         return self.interval == "closed"
+
+    @property
+    def has_times(self) -> bool:
+        return isinstance(self.start, TimeColumn)
+
+    @property
+    def copies(self) -> list[ValidityColumn]:
+        return [] if self.partition == self.end else [self.partition]
 
     @property
     def open_until(self) -> str:
@@ -42,36 +55,76 @@ class Validity:
             raise ConfigError(f"The date {day} must lie after {dt.date.min} and before open_end, {self.open_end}.")
         return day
 
-    def end_of(self, until: dt.date) -> dt.date:
-        """The stored end of a version that is replaced on `until`."""
-        if until >= self.open_end:
-            return self.open_end
-        return until - ONE_DAY if self.includes_end else until
+    def date_of(self, moment: str) -> str:
+        """SQL for the date of a `since` or an `until`, as ISO text."""
+        return f"left({moment}, 10)" if self.has_times else moment
 
     def until_of(self, end: dt.date) -> dt.date:
-        """The reverse of `end_of`."""
-        return end + ONE_DAY if self.includes_end and end != self.open_end else end
+        """The date on which a version with this stored end was replaced."""
+        return end + ONE_DAY if self.includes_end and end < self.open_end else end
+
+    def written_end(self, end: ValidityColumn, until: dt.date) -> str:
+        """What a version that is replaced on `until` has in `end`: the end column, or its copy."""
+        if until >= self.open_end:
+            return end.open_as or end.write(self.open_end)
+        return end.write(until - ONE_DAY if self.includes_end else until)
+
+    def end_sql(self, end: ValidityColumn, until: str) -> str:
+        """As `written_end`, in SQL and in the column's type."""
+        last = f"CAST(date_sub(CAST({until} AS date), 1) AS string)" if self.includes_end else until
+        return (
+            f"if({until} = {self.open_until}, {end.literal(self.written_end(end, self.open_end))}, {end.encode(last)})"
+        )
 
     def since_sql(self) -> str:
-        return f"CAST({self.start.decode()} AS string)"
+        return self.start.moment()
 
     def until_sql(self) -> str:
-        is_open = f"{self.end.quoted} = {self.end.literal(self.end.write(self.open_end))}"
-        day_after = f"date_add({self.end.decode()}, {int(self.includes_end)})"
-        return f"if({is_open}, {self.open_until}, CAST({day_after} AS string))"
+        until = self.end.moment()
+        if isinstance(self.end, DateColumn) and self.includes_end:
+            until = f"CAST(date_add({self.end.decode()}, 1) AS string)"
+        if self.end.open_as:  # then that date is no end at all
+            until = f"nullif({until}, {self.open_until})"
+        return f"if({self.is_open(self.end)}, {self.open_until}, {until})"
 
-    def end_sql(self, until: str) -> str:
-        """As `end_of`, from ISO text to ISO text."""
-        last_day = f"CAST(date_sub(CAST({until} AS date), {int(self.includes_end)}) AS string)"
-        return f"if({until} = {self.open_until}, {until}, {last_day})"
+    # The conditions below are on the stored columns, so that Spark can skip files and partitions.
+
+    def is_open(self, end: ValidityColumn, naming: Naming = by_name, dialect: Dialect = SPARK) -> str:
+        return end.equals(naming(end), self.written_end(end, self.open_end), dialect)
 
     def has_started(self, day: dt.date) -> str:
-        """SQL on the stored start, like `starts_on`."""
-        return f"{self.start.quoted} <= {self.start.literal(self.start.write(day))}"
+        """By the end of that day."""
+        start = self.start
+        if self.has_times and day < dt.date.max:
+            return f"{start.quoted} < {start.literal(start.write(day + ONE_DAY))}"
+        return f"{start.quoted} <= {start.literal(start.write(day))}"
 
-    def starts_on(self, day: dt.date) -> str:
-        return f"{self.start.quoted} = {self.start.literal(self.start.write(day))}"
+    def lasts_until(self, end: ValidityColumn, until: dt.date) -> str:
+        """Is the version replaced on `until` or later, or never? A copy by month lets some earlier ones pass."""
+        if until >= self.open_end:
+            return self.is_open(end)
+        return self._or_open(f"{end.quoted} >= {end.literal(self.written_end(end, until))}", end, SPARK)
 
-    def lasts_through(self, iso: str, end: DateColumn, dialect: Dialect = SPARK) -> str:
-        """SQL: has the version not yet ended on the date `iso`? `end` is the end column, or a copy of it."""
-        return f"{end.encode(iso, dialect)} {'<=' if self.includes_end else '<'} {dialect.name(end.name)}"
+    def holds_at(self, instant: dt.datetime) -> str:
+        """For a table with times of day, and an instant that knows its offset."""
+        assert isinstance(self.start, TimeColumn)
+        value = self.start.encode(self.start.moment_of(f"CAST('{instant.isoformat()}' AS timestamp)"))
+        return f"{self.start.quoted} <= {value} AND {self._or_open(f'{self.end.quoted} > {value}', self.end, SPARK)}"
+
+    def has_started_sql(self, iso: str, dialect: Dialect) -> str:
+        """As `has_started`, for a view, where the date is itself SQL."""
+        if isinstance(self.start, TimeColumn):
+            return f"{self.start.iso_date_sql(dialect)} <= {iso}"
+        return f"{dialect.name(self.start.name)} <= {self.start.encode(iso, dialect)}"
+
+    def lasts_through(self, iso: str, end: ValidityColumn, dialect: Dialect = SPARK) -> str:
+        """For a view: has the version not yet ended at the end of the date `iso`?"""
+        if isinstance(end, TimeColumn):
+            is_open = f"substr({dialect.cast(dialect.name(end.name), 'string')}, 1, 4) >= '{self.open_end.year}'"
+            return self._or_open(f"({is_open} OR {iso} < {end.iso_date_sql(dialect)})", end, dialect)
+        before = "<=" if self.includes_end or end.is_monthly else "<"
+        return self._or_open(f"{end.encode(iso, dialect)} {before} {dialect.name(end.name)}", end, dialect)
+
+    def _or_open(self, condition: str, end: ValidityColumn, dialect: Dialect) -> str:
+        """Every other open end sorts last by itself."""
+        return f"({condition} OR {dialect.name(end.name)} IS NULL)" if end.open_as == NULL else condition

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -11,6 +12,7 @@ from py4j.protocol import Py4JJavaError
 from pyspark import SparkContext
 from pyspark.sql import DataFrame, SparkSession
 
+Values = tuple[str, ...]  # of a partition
 _CODED_LINE = re.compile(r"(\[[A-Z_.]+\] .*?) SQLSTATE: (\w{5})")
 _STATISTICS = ("numRows", "rawDataSize", "totalSize", "numFiles", "COLUMN_STATS_ACCURATE")
 
@@ -159,26 +161,37 @@ class FileSystem:
 
 
 class Metastore:
-    """A table's partitions in the metastore. Unlike SQL, this can move many of them in one transaction."""
+    """A table in the metastore. Unlike SQL, this can move many partitions in one transaction, and change a type."""
 
-    def __init__(self, spark: SparkSession, database: str, table: str, column: str) -> None:
+    def __init__(self, spark: SparkSession, database: str, table: str, columns: Sequence[str] = ()) -> None:
+        """`columns` are those of its partitions."""
         java: Any = spark._jvm
         self._catalog = spark._jsparkSession.sharedState().externalCatalog()
-        self._table, self._column = (database, table), column
+        self._table, self._columns = (database, table), columns
         self._path = java.org.apache.hadoop.fs.Path
         self._utils = java.org.apache.spark.api.python.PythonUtils
         self._option = java.scala.Option
+        self._data_type = java.org.apache.spark.sql.types.DataType
 
-    def locations(self, labels: Sequence[str]) -> dict[str, str]:
-        return {label: self._path(found.location()).toString() for label, found in self._fetch(labels).items()}
+    def locations(self, wanted: Sequence[Values]) -> dict[Values, str]:
+        return {values: self._path(found.location()).toString() for values, found in self._fetch(wanted).items()}
 
-    def repoint(self, locations: Mapping[str, str]) -> None:
+    def change_types(self, types: Mapping[str, str]) -> None:
+        """By the columns' names in lower case. The partitions get the new types when they are next moved."""
+        schema = json.loads(self._catalog.getTable(*self._table).dataSchema().json())
+        for field in schema["fields"]:
+            if field["name"].lower() in types:
+                comment = {key: value for key, value in field["metadata"].items() if key == "comment"}
+                field.update(type=self._json_of(types[field["name"].lower()]), metadata=comment)
+        self._catalog.alterTableDataSchema(*self._table, self._data_type.fromJson(json.dumps(schema)))
+
+    def repoint(self, locations: Mapping[Values, str]) -> None:
         """Also drops the statistics, from which Hive would answer count(*) for the old files."""
         moved = []
-        for label, partition in self._fetch(list(locations)).items():
+        for values, partition in self._fetch(list(locations)).items():
             storage = partition.storage()
             unchanged = [getattr(storage, f"copy$default${n}")() for n in range(2, storage.productArity() + 1)]
-            storage = storage.copy(self._option.apply(self._path(locations[label]).toUri()), *unchanged)
+            storage = storage.copy(self._option.apply(self._path(locations[values]).toUri()), *unchanged)
             parameters = partition.parameters()
             for statistic in _STATISTICS:
                 parameters = getattr(parameters, "$minus")(statistic)
@@ -189,12 +202,15 @@ class Metastore:
     def drop_table_statistics(self) -> None:
         self._catalog.alterTableStats(*self._table, self._option.empty())
 
-    def _fetch(self, labels: Sequence[str]) -> dict[str, Any]:
-        if len(labels) <= 8:
-            specs = {label: self._utils.toScalaMap({self._column: label}) for label in labels}
-            return {label: self._catalog.getPartition(*self._table, spec) for label, spec in specs.items()}
+    def _json_of(self, type_: str) -> str:
+        return str(json.loads(self._data_type.fromDDL(type_).json()))
+
+    def _fetch(self, wanted: Sequence[Values]) -> dict[Values, Any]:
+        if len(wanted) <= 8:
+            specs = {values: self._utils.toScalaMap(dict(zip(self._columns, values))) for values in wanted}
+            return {values: self._catalog.getPartition(*self._table, spec) for values, spec in specs.items()}
         listed, found = self._catalog.listPartitions(*self._table, self._option.empty()).iterator(), {}
         while listed.hasNext():
             partition = listed.next()
-            found[partition.spec().apply(self._column)] = partition
-        return {label: found[label] for label in labels}
+            found[tuple(map(partition.spec().apply, self._columns))] = partition
+        return {values: found[values] for values in wanted}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
@@ -70,6 +70,10 @@ def column_definitions(fields: Iterable[T.StructField], longest_comment: int | N
         return f" COMMENT {text(str(written)[:longest_comment])}" if written else ""
 
     return ", ".join(column_list([field]) + comment(field) for field in fields)
+
+
+def partitioned_by(names: Sequence[str]) -> str:
+    return f"PARTITIONED BY ({', '.join(map(name, names))})" if names else ""
 
 
 def unused_name(wanted: str, taken: Iterable[str]) -> str:

@@ -1,0 +1,52 @@
+"""The dates and instants that a reader asks for."""
+
+from __future__ import annotations
+
+import datetime as dt
+import re
+import zoneinfo
+
+from zipper_spark.errors import ConfigError
+from zipper_spark.model.dates import DateLike, to_date
+
+_INSTANT = re.compile(
+    r"(?P<date>[0-9-]{8,10})[T ](?P<hour>\d{1,2}):(?P<minute>\d\d)(:(?P<second>\d\d)(\.(?P<fraction>\d{1,9}))?)?"
+    r" ?(?P<offset>Z|UTC|[+-]\d\d(:?\d\d)?)?",
+    re.IGNORECASE,
+)
+
+
+def read_instant(written: str) -> dt.datetime | None:
+    """None if it has no time of day. Without an offset, it is naive."""
+    found = _INSTANT.fullmatch(written.strip())
+    if not found:
+        return None
+    microseconds = int((found["fraction"] or "").ljust(6, "0")[:6])
+    try:
+        time = dt.time(int(found["hour"]), int(found["minute"]), int(found["second"] or 0), microseconds)
+        return dt.datetime.combine(
+            to_date(found["date"]), time, _zone(found["offset"].upper()) if found["offset"] else None
+        )
+    except ValueError:
+        raise ConfigError(f"{written!r} is not an instant. Write it as 2024-01-31 14:30:00.") from None
+
+
+def date_or_instant(value: DateLike, zone: str) -> dt.date:
+    """A date, or a datetime in the table's zone, if it has one. A time without an offset is in that zone already."""
+    instant = value if isinstance(value, dt.datetime) else read_instant(str(value))
+    if instant is None:
+        return to_date(value)
+    if not zone:
+        return instant
+    try:
+        return instant.astimezone(_zone(zone)) if instant.tzinfo else instant.replace(tzinfo=_zone(zone))
+    except OverflowError:
+        raise ConfigError(f"{value} lies outside the years 1 to 9999 in the zone {zone}.") from None
+
+
+def _zone(name: str) -> dt.tzinfo:
+    if name in ("Z", "UTC"):
+        return dt.timezone.utc
+    if name[0] in "+-":
+        return dt.datetime.strptime(name.replace(":", "").ljust(5, "0"), "%z").tzinfo or dt.timezone.utc
+    return zoneinfo.ZoneInfo(name)
