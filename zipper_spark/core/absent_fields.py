@@ -32,8 +32,8 @@ def first_lost_value(
     timeline = old.unionByName(input_rows.select(*layout.key, "day", "until", "present", has_values))
 
     row_before = F.lag(F.struct("until", "present", "has_values")).over(Over.partitionBy(*layout.key).orderBy("day"))
-    day, before = F.col("day"), F.col("before")
-    is_update = F.col("present") & before["present"] & (before["until"] >= day)
+    day, before = F.expr(layout.validity.date_of("day")), F.col("before")
+    is_update = F.col("present") & before["present"] & (before["until"] >= F.col("day"))
     first_losses = []
     for position, name in enumerate(names):
         is_absent = day.isin([date.isoformat() for date, fields in absent.items() if name in fields])

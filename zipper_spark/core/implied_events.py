@@ -20,9 +20,7 @@ def on_the_day_before(versions: DataFrame, days: Sequence[dt.date]) -> DataFrame
     return with_days.where("since < day AND until >= day")
 
 
-def with_truncates_as_deletes(
-    events: DataFrame, earlier: DataFrame, days: Sequence[dt.date], layout: Layout
-) -> DataFrame:
+def with_truncates_as_deletes(events: DataFrame, earlier: DataFrame, days: Sequence[str], layout: Layout) -> DataFrame:
     """`days` are those with a truncate, and `earlier` has the keys that exist before the events, each with a `day`.
 
     A key can be hit only by the last truncate of a day on which it has an event, and by the first one after that day.
@@ -42,9 +40,11 @@ def inherited_changes(versions: DataFrame, days: Sequence[dt.date], layout: Layo
     """What the table says happened on these days. They have no rank, so each day's own events come after them."""
     both_ends = "stack(2, until, false, 0, since, true, 1) AS (day, present, part)"
     marks = _WHOLE_ROW, "false AS is_truncate", "0L AS origin"
-    changes = versions.where(IS_SOUND).selectExpr(*layout.key, *layout.slots, *marks, both_ends)
-    return changes.where(sql.one_of("day", _texts(days)))
+    is_by_event, date = layout.validity.grain == "event", layout.validity.date_of("day")
+    versions = versions.where(IS_SOUND if is_by_event else layout.spans_a_midnight)
+    changes = versions.selectExpr(*layout.key, *layout.slots, *marks, both_ends).where(sql.one_of(date, _texts(days)))
+    return changes.withColumn("moment", F.col("day")).withColumn("day", F.expr(date))
 
 
-def _texts(days: Sequence[dt.date]) -> list[str]:
+def _texts(days: Sequence[dt.date | str]) -> list[str]:
     return [f"'{day}'" for day in days]

@@ -4,13 +4,13 @@
 - `k0`, `n0`, `k1`, `n1`, ...: each key column again, as a value that is never NULL and a flag for NULL. With them,
   plain joins and groupings treat NULL as a value.
 - In a version, `since` and `until`: it holds on `since`, and no longer on `until`. Both are ISO text.
-- In a stored version, `v0`, `v1`, ...: the managed columns (start, end, partition) as the table has them.
+- In a stored version, `v0`, `v1`, ...: the managed columns (start, end, derived ones, partition) as the table has
+  them. A new version has only the *carried* ones, which its own `since` and `until` do not decide.
 - In an input row, `day`: the date that it is for, and `present`: false if it deletes its key.
 """
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -20,6 +20,8 @@ from pyspark.sql import types as T
 
 from zipper_spark.core.equality import comparable, fingerprint
 from zipper_spark.model.column_rules import require_known_options
+from zipper_spark.model.data_types import declared_length
+from zipper_spark.model.managed_column import ManagedColumn
 from zipper_spark.model.schema import Schema
 from zipper_spark.model.table_config import TableConfig
 from zipper_spark.spark import sql
@@ -39,11 +41,20 @@ class Layout:
         self.overwritten = self.slots_of(config.overwrite)
         self.retired = self.slots_of(filter(columns.has, config.retired))
         candidates = self.slots if config.track is None else self.slots_of(config.track)
-        skipped = {*self.key_slots, *self.overwritten, *self.retired, *self.slots_of(config.ignore)}
+        skipped = {
+            *self.key_slots,
+            *self.overwritten,
+            *self.retired,
+            *self.slots_of(filter(columns.has, config.ignore)),
+        }
         self.tracked = [slot for slot in candidates if slot not in skipped]
         self.key = [f"{part}{position}" for position in range(len(self.key_slots)) for part in "kn"]
         self.managed_slots = {f"v{position}": column for position, column in enumerate(config.managed_columns)}
-        self.partition_slot = list(self.managed_slots)[-1]
+        self.derived = config.derived
+        self.carried = [self.slot_of(column) for column in (self.derived.version, self.derived.surrogate_key) if column]
+
+    def slot_of(self, managed: ManagedColumn) -> str:
+        return next(slot for slot, column in self.managed_slots.items() if column.name == managed.name)
 
     def slots_of(self, names: Iterable[str]) -> list[str]:
         return [self._slot_by_name[self.columns[name].name] for name in names]
@@ -77,7 +88,26 @@ class Layout:
     @property
     def last_change(self) -> str:
         """The last date on which a version opened or closed. NULL if it is not sound."""
-        return f"if({IS_SOUND}, if({self.is_open}, since, until), NULL)"
+        return self.validity.date_of(f"if({IS_SOUND}, if({self.is_open}, since, until), NULL)")
+
+    @property
+    def has_no_end(self) -> str:
+        """The end does not parse, or lies past the open end. A year above 9999 starts with a plus."""
+        return f"(until IS NULL OR startswith(until, '+') OR until > {self.validity.open_until})"
+
+    @property
+    def spans_a_midnight(self) -> str:
+        """Does a version hold at the end of some day? Only with times of day may it not."""
+        return f"{self.validity.date_of('since')} < {self.validity.date_of('until')}"
+
+    @property
+    def managed_values(self) -> dict[str, str]:
+        """SQL for each managed slot of a new version."""
+        validity, flag, start_copy = self.validity, self.derived.current, self.derived.start_copy
+        values = {slot: slot for slot in self.managed_slots}
+        values.update({self.slot_of(start): start.encode("since") for start in (validity.start, start_copy) if start})
+        values.update({self.slot_of(end): validity.end_sql(end, "until") for end in (validity.end, *validity.copies)})
+        return {**values, self.slot_of(flag): flag.value_sql(self.is_open)} if flag else values
 
     @property
     def null_values(self) -> list[str]:
@@ -104,12 +134,7 @@ class Layout:
 
     def as_stored(self, versions: DataFrame) -> DataFrame:
         """The slots of new versions, and the managed slots that follow from their `since` and `until`."""
-        values = [
-            self.validity.start.encode("since"),
-            self.validity.end.encode(self.validity.end_sql("until")),
-            *(self.partitioning.value_sql("until") for _ in self.partitioning.own_columns),
-        ]
-        return versions.selectExpr(*self.slots, *(f"{v} AS {slot}" for v, slot in zip(values, self.managed_slots)))
+        return versions.selectExpr(*self.slots, *(f"{value} AS {slot}" for slot, value in self.managed_values.items()))
 
     def unpack(self, frame: DataFrame, *extra: str) -> DataFrame:
         """The data columns, in the user's names."""
@@ -118,8 +143,8 @@ class Layout:
     def unpack_versions(self, frame: DataFrame) -> DataFrame:
         return self.unpack(frame, *(f"{slot} AS {column.quoted}" for slot, column in self.managed_slots.items()))
 
-    def unpack_keys(self, frame: DataFrame) -> DataFrame:
-        return frame.selectExpr(*(f"{slot} AS {sql.name(self.slots[slot].name)}" for slot in self.key_slots))
+    def unpack_keys(self, frame: DataFrame, *extra: str) -> DataFrame:
+        return frame.selectExpr(*(f"{slot} AS {sql.name(self.slots[slot].name)}" for slot in self.key_slots), *extra)
 
     def sample_keys(self, frame: DataFrame) -> list[dict[str, Any]]:
         keys = frame.selectExpr(*self.key_slots).distinct().orderBy(*self.key_slots).take(SAMPLE_SIZE)
@@ -130,12 +155,6 @@ def layout_of(columns: Schema, config: TableConfig) -> Layout:
     """Refuses a configuration that names a column which is not among these."""
     require_known_options(columns, config)
     return Layout(columns, config)
-
-
-def declared_length(column: T.StructField) -> tuple[str, int] | None:
-    """Such as ("varchar", 20)."""
-    found = re.fullmatch(r"(char|varchar)\((\d+)\)", column.metadata.get("__CHAR_VARCHAR_TYPE_STRING", ""))
-    return (found[1], int(found[2])) if found else None
 
 
 def _cast(value: str, column: T.StructField) -> str:

@@ -8,8 +8,10 @@ from typing import NamedTuple
 from pyspark.sql import DataFrame
 
 from zipper_spark.core.display import as_text
-from zipper_spark.core.layout import Layout, declared_length
+from zipper_spark.core.layout import Layout
 from zipper_spark.errors import SchemaError
+from zipper_spark.model.column_rules import widening_command
+from zipper_spark.model.data_types import declared_length
 from zipper_spark.results import describe_keys
 
 
@@ -24,6 +26,9 @@ def length_limits(layout: Layout) -> list[Limit]:
     for slot, column in layout.slots.items():
         if declared := declared_length(column):
             reason = "The column is {}({}), and cannot take a longer value".format(*declared)
+            reason += f". To allow any length, run {widening_command(column.name, 'string')}" * (
+                declared[0] == "varchar"
+            )
             limits.append(Limit(slot, f"length({slot}) > {declared[1]}", reason))
     return limits
 

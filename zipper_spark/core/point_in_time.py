@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import datetime as dt
 from collections.abc import Mapping, Sequence
 from typing import Union
 
@@ -16,19 +17,21 @@ from zipper_spark.model.dates import COMPACT, ISO
 from zipper_spark.model.names import suggestion
 from zipper_spark.model.schema import Schema, require_distinct_names
 from zipper_spark.model.table_config import TableConfig
+from zipper_spark.model.time_column import TimeColumn
 from zipper_spark.spark import sql
 
 JoinColumns = Union[str, Sequence[str], Mapping[str, str], None]
 
 
 def join_as_of(
-    facts: DataFrame, stored: DataFrame, on: JoinColumns, date_column: str, config: TableConfig
+    facts: DataFrame, stored: DataFrame, on: JoinColumns, date_column: str, config: TableConfig, horizon: dt.date | None
 ) -> DataFrame:
     """A left join on the whole key. A key's versions never overlap, so at most one fits each fact."""
     require_distinct_names(facts.columns)
     validity = config.validity
     pairs = [(_field(facts, fact), _field(stored, key)) for fact, key in _pairs(on, config).items()]
     attributes = Schema(stored.schema).without([*config.keys, *(c.name for c in config.managed_columns)]).names
+    attributes += [config.derived.surrogate_key.name] if config.derived.surrogate_key else []
     versions = stored.selectExpr(
         *(f"{sql.name(key.name)} AS k{position}" for position, (_, key) in enumerate(pairs)),
         *(f"{sql.name(name)} AS c{position}" for position, name in enumerate(attributes)),
@@ -36,7 +39,11 @@ def join_as_of(
         f"{validity.until_sql()} AS until",
     )
     day = sql.unused_name("day", facts.columns)
-    dated = facts.selectExpr("*", f"{_iso_date(_field(facts, date_column), config)} AS {day}")
+    when = _moment(_field(facts, date_column), config)
+    if horizon:
+        message = sql.text(f"The history of {config.table} before {horizon} has expired, and a fact is dated ")
+        when = f"if({when} < '{horizon}', raise_error(concat({message}, left({when}, 10))), {when})"
+    dated = facts.selectExpr("*", f"{when} AS {day}")
     tests = [_same_value(fact, key, f"v.k{position}") for position, (fact, key) in enumerate(pairs)]
     tests.append(f"v.since <= f.{day} AND (f.{day} < v.until OR v.until = {validity.open_until})")
     names = list(facts.columns)
@@ -82,6 +89,22 @@ def _same_value(fact: T.StructField, key: T.StructField, stored: str) -> str:
         f"The facts' {fact.name!r} is {fact.dataType.simpleString()}, and the key {key.name!r} is "
         f"{key.dataType.simpleString()}. Cast it first."
     )
+
+
+def _moment(field: T.StructField, config: TableConfig) -> str:
+    """With times of day, a fact's time counts too. A bare date gets a `~`, which sorts after each time of its day."""
+    start, value, day = config.validity.start, sql.name(field.name), _iso_date(field, config)
+    if not isinstance(start, TimeColumn):
+        return day
+    if isinstance(field.dataType, T.TimestampType):
+        return start.moment_of(value)
+    time = f"regexp_extract(trim(CAST({value} AS string)), '[T ]([0-9]{{2}}:.*)', 1)"
+    zone = f"if({time} RLIKE '[^0-9:.]', '', {sql.text(' ' + start.zone)})"
+    message = sql.text(f"The facts' {field.name!r} holds a value that is no time. Cast the column to timestamp: ")
+    failure = f"raise_error(concat({message}, CAST({value} AS string)))"
+    seconds = f"regexp_replace({time}, '^([0-9]+:[0-9]+)(?![0-9:])', {sql.text('$1:00')})"
+    instant = f"coalesce(try_cast(concat({day}, ' ', {seconds}, {zone}) AS timestamp), {failure})"
+    return f"if({time} != '', {start.moment_of(instant)}, concat({day}, '~'))"
 
 
 def _iso_date(field: T.StructField, config: TableConfig) -> str:

@@ -14,7 +14,8 @@ from zipper_spark.spark import sql
 
 
 def history(stored: DataFrame, config: TableConfig) -> DataFrame:
-    return stored.selectExpr(*_data_columns(stored, config), config.validity.start.quoted, config.validity.end.quoted)
+    managed = [config.validity.start, config.validity.end, *config.derived.columns]
+    return stored.selectExpr(*_data_columns(stored, config), *(column.quoted for column in managed))
 
 
 def current(stored: DataFrame, config: TableConfig) -> DataFrame:
@@ -30,13 +31,20 @@ def versions_on(stored: DataFrame, days: Sequence[dt.date], layout: Layout) -> D
     if len(days) == 1:
         return layout.pack(stored.where(layout.partitioning.holds_on(days[0])), f"'{days[0]}' AS day")
     listed = F.explode(F.array(*(F.lit(day.isoformat()) for day in days)))
-    return layout.pack_versions(stored).withColumn("day", listed).where("since <= day AND day < until")
+    since, until = map(layout.validity.date_of, ("since", "until"))
+    return layout.pack_versions(stored).withColumn("day", listed).where(f"{since} <= day AND day < {until}")
+
+
+def versions_at(stored: DataFrame, events: DataFrame, layout: Layout) -> DataFrame:
+    """In the working form: the version that holds at each event's moment, which is its `day`."""
+    moments = layout.pack_versions(stored).join(events.select(*layout.key, "day"), on=layout.key)
+    return moments.where("since <= day AND day < until")
 
 
 def changes(stored: DataFrame, day: dt.date, layout: Layout) -> DataFrame:
     """The day's increment. A deleted key shows its last values."""
-    starts_today = F.expr(layout.partitioning.holds_on(day)) & F.expr(layout.validity.starts_on(day))
     started_earlier = F.expr(layout.validity.since_sql()) < day.isoformat()
+    starts_today = F.expr(layout.partitioning.holds_on(day)) & ~started_earlier
     ends_today = F.expr(layout.partitioning.is_replaced_on(day)) & started_earlier
     started, ended = layout.pack(stored.where(starts_today)), layout.pack(stored.where(ends_today))
 

@@ -42,11 +42,13 @@ def gather(versions: DataFrame, incoming: DataFrame | None, layout: Layout) -> D
     An input row holds from its `day` to its `until`, or says that the key is not `present` from that day.
     """
     columns, yes, no = [*layout.key, *layout.slots], F.lit(True), F.lit(False)
-    old = versions.where(IS_SOUND).select(*columns, "since", "until", yes.alias("present"), yes.alias("is_old"))
+    old = versions.where(IS_SOUND).select(
+        *columns, *layout.carried, "since", "until", yes.alias("present"), yes.alias("is_old")
+    )
     if incoming is None:
         return old
     new = incoming.select(*columns, F.col("day").alias("since"), "until", "present", no.alias("is_old"))
-    return old.unionByName(new)
+    return old.unionByName(new, allowMissingColumns=True)
 
 
 def splice(gathered: DataFrame, windows: Sequence[Window], layout: Layout, whole_states: bool) -> DataFrame:
@@ -56,14 +58,18 @@ def splice(gathered: DataFrame, windows: Sequence[Window], layout: Layout, whole
     """
     timeline = Over.partitionBy(*layout.key).orderBy("at", "present")
     at, next_at = F.col("at"), F.lead("at").over(timeline)
-    marks = _marks(gathered, windows, layout, whole_states)
+    marks, date = _marks(gathered, windows, layout, whole_states), layout.validity.date_of("at")
+    if layout.validity.has_times:
+        # A key that changes during the day after a window keeps its new state until then, and not just to midnight.
+        changes_that_day = F.max("is_stored").over(Over.partitionBy(*layout.key, F.expr(date)))
+        marks = marks.withColumn("is_needed", F.col("is_stored") | ~changes_that_day).where("is_needed")
 
     # Of several marks on one date, the last stands: a version's start outranks its forerunner's end.
     standing = marks.withColumn("is_outranked", at.eqNullSafe(next_at)).where(~F.col("is_outranked"))
 
     # Neighbours outside the windows are not ours to merge: they may differ in a column that was tracked then.
     state, previous_state = F.col("state"), F.col("previous_state")
-    repeats_previous = state.eqNullSafe(previous_state) & is_inside("at", windows, or_at_end=True)
+    repeats_previous = state.eqNullSafe(previous_state) & is_inside(date, windows, or_at_end=True)
     compared = standing.withColumn("previous_state", F.lag(state).over(timeline))
     compared = _with_newest_overwrites(compared.withColumn("is_boundary", ~repeats_previous), layout)
 
@@ -75,11 +81,14 @@ def splice(gathered: DataFrame, windows: Sequence[Window], layout: Layout, whole
 
 
 def _marks(gathered: DataFrame, windows: Sequence[Window], layout: Layout, whole_states: bool) -> DataFrame:
-    """The key, the slots, `at`, `present`, and `state`: the tracked values' fingerprint, or NULL if absent."""
+    """The key, the slots, `at`, `present`, and `state`: the tracked values' fingerprint, or NULL if absent.
+
+    `is_stored` says that the mark is the start or the end of an old version.
+    """
     since, until, is_old, absent = F.col("since"), F.col("until"), F.col("is_old"), F.lit(False)
 
-    def mark(at: Column, present: Column, applies: Column) -> Column:
-        return F.struct(F.when(applies, at).alias("at"), present.alias("present"))
+    def mark(at: Column, present: Column, applies: Column, is_stored: Column = absent) -> Column:
+        return F.struct(F.when(applies, at).alias("at"), present.alias("present"), is_stored.alias("is_stored"))
 
     def marks_at_edges(first: Column, resume: Column) -> Column:
         touches_window = is_old & (since < resume) & (until >= first)
@@ -87,8 +96,8 @@ def _marks(gathered: DataFrame, windows: Sequence[Window], layout: Layout, whole
         return F.array(resumed, mark(first, absent, touches_window)) if whole_states else F.array(resumed)
 
     own = F.array(
-        mark(since, F.col("present"), ~(is_old & is_inside("since", windows))),
-        mark(until, absent, ~(is_old & is_inside("until", windows))),
+        mark(since, F.col("present"), ~(is_old & is_inside("since", windows)), is_old),
+        mark(until, absent, ~(is_old & is_inside("until", windows)), is_old),
     )
     if len(windows) == 1:  # without a lambda, Spark can compile it
         edges = marks_at_edges(F.lit(windows[0].first.isoformat()), F.lit(windows[0].resume.isoformat()))

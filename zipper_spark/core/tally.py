@@ -16,12 +16,21 @@ from zipper_spark.results import DayCounts
 
 def edges(gathered: DataFrame, spliced: DataFrame, layout: Layout) -> DataFrame:
     """Two rows for each version, at the `date` of its start and of its end. `sign` is -1 for old ones, 1 for new."""
-    values = F.expr(layout.fingerprint(layout.slots)).alias("values")
-    old_sign = F.when(F.col("is_old"), -1).otherwise(0)  # input rows count for nothing, but their dates appear
-    old = gathered.select(values, "since", "until", old_sign.alias("sign"), F.lit(False).alias("is_update"))
-    new = spliced.select(values, "since", "until", F.lit(1).alias("sign"), "is_update")
-    both_ends = F.expr("stack(2, since, true, until, false) AS (date, is_start)")
-    return old.unionByName(new).select("values", "since", "sign", "is_update", both_ends)
+    validity, values = layout.validity, f"{layout.fingerprint(layout.slots)} AS values"
+    if validity.has_times:  # the counts compare the ends of two days, whatever happened between them
+        last_end = f"max(if({layout.spans_a_midnight}, left(until, 10), NULL))"
+        earlier = (
+            f"PARTITION BY {', '.join(layout.key)} ORDER BY since ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING"
+        )
+        spliced = spliced.withColumn("is_update", F.expr(f"left(since, 10) <=> {last_end} OVER ({earlier})"))
+    details = ["since", *["until"] * validity.has_times, *layout.carried]
+    common = values, "since", "until", f"xxhash64({', '.join(details)}) AS details"
+    # Input rows count for nothing, but their dates appear.
+    old = gathered.selectExpr(*common, "if(is_old, -1, 0) AS sign", "false AS is_update")
+    new = spliced.selectExpr(*common, "1 AS sign", "is_update")
+    both_ends = f"stack(2, {validity.date_of('since')}, true, {validity.date_of('until')}, false) AS (date, is_start)"
+    is_counted = f"{layout.spans_a_midnight} AS is_counted"
+    return old.unionByName(new).selectExpr("values", "details", "sign", "is_update", is_counted, both_ends)
 
 
 def by_date(edges: DataFrame) -> DataFrame:
@@ -31,20 +40,22 @@ def by_date(edges: DataFrame) -> DataFrame:
     really changed.
     """
     sign, is_start, is_end = F.col("sign"), F.col("is_start"), ~F.col("is_start")
+    is_counted = F.col("is_counted")
     is_new, is_old, is_version = sign == 1, sign == -1, sign != 0
     return edges.groupBy("date").agg(
-        F.count_if(is_new & is_start).alias("starts"),
-        F.count_if(is_new & is_end).alias("ends"),
+        F.count_if(is_new & is_start & is_counted).alias("starts"),
+        F.count_if(is_new & is_end & is_counted).alias("ends"),
+        F.count_if(is_new & is_end).alias("new_ends"),
         F.count_if(is_old & is_end).alias("old_ends"),
-        F.count_if(F.col("is_update") & is_start).alias("updates"),
-        F.bit_xor(F.when(is_version & is_end, F.xxhash64("values", "since")).otherwise(0)).alias("ends_difference"),
+        F.count_if(F.col("is_update") & is_start & is_counted).alias("updates"),
+        F.bit_xor(F.when(is_version & is_end, F.xxhash64("values", "details")).otherwise(0)).alias("ends_difference"),
         F.bit_xor(F.when(is_version, F.col("values")).otherwise(0)).alias("state_difference"),
     )
 
 
 @dataclass(frozen=True)
 class Turnover:
-    """Of the versions that share one `until`: how many a run removes, and how many it adds."""
+    """Of the versions that share the date of their `until`: how many a run removes, and how many it adds."""
 
     removed: int
     added: int
@@ -61,9 +72,10 @@ class Tally:
 
     def turnover(self) -> dict[dt.date, Turnover]:
         return {
-            until: Turnover(row["old_ends"], row["ends"], row["old_ends"] != row["ends"] or row["ends_difference"] != 0)
+            until: Turnover(removed, added, removed != added or row["ends_difference"] != 0)
             for until, row in self.rows.items()
-            if row["old_ends"] or row["ends"]
+            for removed, added in [(row["old_ends"], row["new_ends"])]
+            if removed or added
         }
 
     def keys_before(self, day: dt.date, open_before: int, open_end: dt.date) -> int:

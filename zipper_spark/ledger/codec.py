@@ -19,6 +19,7 @@ from zipper_spark.ledger.entry import Entry, Head, Partition, Settings
 from zipper_spark.model.batch import Batch
 from zipper_spark.model.calendar import Day
 from zipper_spark.model.dates import DateRange, as_ranges, days_between, to_date
+from zipper_spark.model.managed_column import NULL
 from zipper_spark.model.table_config import TableConfig
 from zipper_spark.results import DayCounts
 
@@ -65,6 +66,12 @@ def encode(entry: Entry) -> str:
         "erased_keys": entry.erased_keys,
         "erased_versions": entry.erased_versions,
         **_unless_empty(undone_run=entry.undone_run, batches=_encode_batches(entry.batches)),
+        **_unless_empty(
+            widened_columns=[column.jsonValue() for column in entry.widened_columns],
+            expired_before=_encode_date(entry.expired_before),
+            dropped_partitions=list(entry.dropped_partitions),
+            adopted=_encode_ranges(as_ranges(entry.adopted)),
+        ),
         "head": _encode_head(entry.head),
         "delta_version": entry.delta_version,
         "run_id": entry.run_id,
@@ -88,7 +95,7 @@ def decode(written: str) -> Entry:
         seq=stored["seq"],
         operation=stored["operation"],
         loaded=_decode_days(stored["loaded"]),
-        dropped_from=to_date(stored["dropped_from"]) if stored["dropped_from"] else None,
+        dropped_from=_decode_date(stored["dropped_from"]),
         counts=_decode_counts(stored["counts"]),
         partitions=_decode_partitions(stored["partitions"]),
         added_columns=[T.StructField.fromJson(column) for column in stored["added_columns"]],
@@ -97,6 +104,10 @@ def decode(written: str) -> Entry:
         erased_versions=stored.get("erased_versions", 0),
         undone_run=stored.get("undone_run", ""),
         batches=_decode_batches(stored.get("batches", [])),
+        widened_columns=tuple(T.StructField.fromJson(column) for column in stored.get("widened_columns", [])),
+        expired_before=_decode_date(stored.get("expired_before")),
+        dropped_partitions=tuple(stored.get("dropped_partitions", [])),
+        adopted=frozenset(_decode_dates(stored.get("adopted", []))),
         head=_decode_head(stored["head"]),
         delta_version=stored["delta_version"],
         run_id=stored["run_id"],
@@ -106,8 +117,27 @@ def decode(written: str) -> Entry:
 
 def conventions_of(config: TableConfig) -> str:
     """A table's date conventions. Runs compare this text with the stored one, so its spelling must never change."""
-    columns = (f"{column.name.lower()} {column.type} {column.pattern.pattern}" for column in config.managed_columns)
-    return ", ".join([*columns, config.validity.interval, f"open end {config.validity.open_end.isoformat()}"])
+    validity, names = config.validity, [name.lower() for name in config.partitioning.names]
+    ends = [validity.end, *validity.copies]
+    parts = [f"{column.name.lower()} {column.type} {column.format}" for column in (validity.start, *ends)]
+    parts += [validity.interval, f"open end {validity.open_end.isoformat()}"]
+    parts += [f"open {end.name.lower()} {end.open_as.replace(NULL, 'NULL')}" for end in ends if end.open_as]
+    if validity.has_times:
+        parts.append(f"in {config.time_zone}")
+    if names != [validity.partition.name.lower()]:
+        parts.append(f"partitioned by [{' '.join(names)}]")
+    return ", ".join(parts)
+
+
+def derived_of(config: TableConfig) -> str:
+    """As `conventions_of`, for the derived columns."""
+    derived = config.derived
+    parts = [f"{role} {column.name.lower()}" for role, column in derived.by_role.items()]
+    if derived.current:
+        parts.append(f"open {derived.current.open}, closed {derived.current.closed}")
+    if derived.version:
+        parts.append(f"from {derived.version.first}")
+    return ", ".join(parts)
 
 
 def _unless_empty(**fields: object) -> Stored:
@@ -116,6 +146,14 @@ def _unless_empty(**fields: object) -> Stored:
 
 def _encode_date(day: dt.date | None) -> str | None:
     return day.isoformat() if day else None
+
+
+def _decode_date(stored: str | None) -> dt.date | None:
+    return to_date(stored) if stored else None
+
+
+def _decode_dates(ranges: Iterable[Sequence[str]]) -> list[dt.date]:
+    return [day for first, last, *_ in ranges for day in days_between(to_date(first), to_date(last))]
 
 
 def _encode_head(head: Head) -> Stored:
@@ -129,10 +167,11 @@ def _encode_head(head: Head) -> Stored:
             "ignore": head.settings.ignore,
             "overwrite": head.settings.overwrite,
             "publish": head.settings.publish,
+            **_unless_empty(derived=head.settings.derived),
         },
         "labels": head.labels,
         "app_id": head.app_id,
-        **_unless_empty(batches=_encode_batches(head.batches)),
+        **_unless_empty(batches=_encode_batches(head.batches), expired_before=_encode_date(head.expired_before)),
     }
 
 
@@ -148,9 +187,11 @@ def _decode_head(stored: Stored) -> Head:
             ignore=settings["ignore"],
             overwrite=settings["overwrite"],
             publish=settings["publish"],
+            derived=settings.get("derived", ""),
         ),
         labels=stored["labels"],
         app_id=stored["app_id"],
+        expired_before=_decode_date(stored.get("expired_before")),
         batches=_decode_batches(stored.get("batches", [])),
     )
 
@@ -214,8 +255,7 @@ def _decode_days(stored: Sequence[Stored]) -> dict[dt.date, Day]:
     days: dict[dt.date, Day] = {}
     for group in stored:
         day = Day(frozenset(group["columns"]), group["partial"], group.get("zone", ""), group.get("position", ""))
-        for first, last, *_ in group["dates"]:
-            days.update(dict.fromkeys(days_between(to_date(first), to_date(last)), day))
+        days.update(dict.fromkeys(_decode_dates(group["dates"]), day))
     return days
 
 

@@ -1,7 +1,7 @@
 """A query for a table's loaded dates, in each engine's SQL.
 
-A date is loaded if a run has loaded it, and no later run has dropped it. The query reads `loaded` and `dropped_from` as
-`codec` stores them, and stays right as runs are added.
+A date is loaded if a run has loaded it, no later run has dropped it, and it has not expired. The query reads `loaded`,
+`dropped_from` and `expired_before` as `codec` stores them, and stays right as runs are added.
 """
 
 from __future__ import annotations
@@ -41,8 +41,9 @@ def loaded_dates_sql(ledger: str, column: str, dialect: Dialect) -> str:
     return f"""
   SELECT DISTINCT {dialect.cast("loaded_on", "string")} AS {column} FROM ({_LOADS[dialect].format(runs=runs)}
   ) loads LEFT JOIN (
-    SELECT seq, CAST({_JSON_FIELD[dialect]}(entry, '$.dropped_from') AS date) AS dropped_from
-    {runs} AND operation IN ('rollback', 'adopt')
-  ) drops ON drops.seq > loads.seq AND drops.dropped_from <= loads.loaded_on
+    SELECT seq, CAST({_JSON_FIELD[dialect]}(entry, '$.dropped_from') AS date) AS dropped_from,
+      CAST({_JSON_FIELD[dialect]}(entry, '$.expired_before') AS date) AS expired_before
+    {runs} AND operation IN ('rollback', 'adopt', 'expire', 'convert')
+  ) drops ON drops.seq > loads.seq AND drops.dropped_from <= loads.loaded_on OR loads.loaded_on < drops.expired_before
   WHERE drops.seq IS NULL
 """

@@ -35,6 +35,7 @@ class Settings:
     ignore: Sequence[str] = ()
     overwrite: Sequence[str] = ()
     publish: str = ""
+    derived: str = ""  # see `codec.derived_of`
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,7 @@ class Head:
     labels: str = ""  # Hive: a digest of all partition names
     app_id: str = "zipper-spark"  # Delta: the txnAppId
     batches: Mapping[dt.date, Batch] = field(default_factory=dict)  # of `days`, and those with events for the last on
+    expired_before: dt.date | None = None
 
 
 @dataclass(frozen=True)
@@ -63,6 +65,10 @@ class Entry:
     erased_versions: int = 0
     undone_run: str = ""  # Hive: the name of the run before this entry, which could not be finished
     batches: Mapping[dt.date, Batch] = field(default_factory=dict)  # the landing dates that it accepted
+    widened_columns: Sequence[T.StructField] = ()
+    expired_before: dt.date | None = None
+    dropped_partitions: Sequence[str] = ()  # Hive: those of `partitions` that are then dropped from the metastore
+    adopted: frozenset[dt.date] = frozenset()  # for `convert`: those of `loaded` that someone else loaded
     head: Head = field(default_factory=Head)
     delta_version: int | None = None
     run_id: str = field(default_factory=lambda: uuid.uuid4().hex)

@@ -42,6 +42,11 @@ class State:
     def head(self) -> Head:
         return self.last.head if self.last else Head()
 
+    @property
+    def readable_days(self) -> list[dt.date]:
+        """The loaded dates that have not expired."""
+        return sorted(day for day in self.days if day >= (self.head.expired_before or day))
+
     def rows(self, label: str) -> int:
         return self.partitions[label].rows if label in self.partitions else 0
 
@@ -62,8 +67,11 @@ class State:
                 adopted.difference_update(entry.loaded)
             elif not entry.undone_run:
                 adopted.update(entry.loaded)
+            adopted.update(entry.adopted)
             days.update(entry.loaded)
             partitions.update(entry.partitions)
+            for label in entry.dropped_partitions:
+                del partitions[label]
             batches.update(entry.batches)
         adopted &= days.keys()
         return replace(self, days=days, partitions=partitions, adopted=frozenset(adopted), batches=batches)
@@ -82,6 +90,7 @@ class State:
             partitions={label: after.partitions[label] for label in labels if label in after.partitions},
             settings=settings_of(config),
             batches={date: b for date, b in after.batches.items() if date in dates or b.reaches(dates[-1])},
+            expired_before=entry.expired_before or self.head.expired_before,
             **changes,
         )
         return replace(entry, head=head)
@@ -95,8 +104,18 @@ class State:
             if recorded != configured:
                 raise ConfigError(
                     f"{config.table} was loaded with `{setting}` {recorded}, and the configuration "
-                    f"now gives {configured}. Change it back, or backfill a new table."
+                    f"now gives {configured}. Change it back, or copy it into a new table with `zipper-spark convert`."
                 )
+
+    def require_same_derived(self, config: TableConfig) -> None:
+        """Only `adopt` may change them, because it checks the values that the table has."""
+        before, now = self.head.settings.derived, codec.derived_of(config)
+        if self.days and before != now:
+            raise ConfigError(
+                f"{config.table} was loaded with `derived` as {before or 'none'}, and the configuration now gives "
+                f"{now or 'none'}. Change it back, or have the table checked with "
+                f"`zipper-spark adopt CONFIG --last-date {max(self.days)}`."
+            )
 
 
 def settings_of(config: TableConfig) -> Settings:
@@ -110,4 +129,5 @@ def settings_of(config: TableConfig) -> Settings:
         ignore=names(config.ignore),
         overwrite=names(config.overwrite),
         publish=config.publish or "repoint",
+        derived=codec.derived_of(config),
     )
