@@ -15,6 +15,7 @@ from zipper_spark.core.partial_updates import Timelines
 from zipper_spark.model.calendar import Calendar, Window
 from zipper_spark.model.replay import Replay
 from zipper_spark.model.table_config import TableConfig
+from zipper_spark.model.time_column import TimeColumn
 from zipper_spark.planning.intake import Input, unsortable_days, with_winners
 from zipper_spark.planning.stored_versions import StoredVersions
 from zipper_spark.results import describe_keys
@@ -35,7 +36,9 @@ def states_of(given: Input, stored: StoredVersions, calendar: Calendar, config: 
     windows = calendar.windows(layout.validity.open_end)
     if "identity" in rows.columns:
         rows = events.without_copies(rows, layout)
+    moment = _moment(rows, given)
     if isinstance(calendar, Replay):
+        rows = rows.selectExpr("*", f"{moment or 'day'} AS moment")
         surveys = [survey for survey in surveys if _is_due(dt.date.fromisoformat(survey.day), windows, calendar)]
         rows = rows.where(splice.is_inside("day", windows)).where(f"day <= '{calendar.reach.last}'")
         if calendar.inherited:
@@ -43,11 +46,15 @@ def states_of(given: Input, stored: StoredVersions, calendar: Calendar, config: 
             rows = rows.unionByName(inherited, allowMissingColumns=True)
         if calendar.new_batches is not None and not stored.is_append:
             given, rows = _narrowed(given, rows, stored, calendar)
+        # At `grain: event`, each moment is a day of its own to the steps below.
+        rows = rows.drop("day").withColumnRenamed("moment", "day") if moment else rows.drop("moment")
     elif given.order_by:
         given = _with_positions(given, surveys, ordering, calendar)
 
     earlier = implied_events.on_the_day_before(stored.rows, [window.first for window in windows])
-    if days := sorted({dt.date.fromisoformat(survey.day) for survey in surveys if survey.has_truncates}):
+    if days := sorted({survey.day for survey in surveys if survey.has_truncates}):
+        if moment:
+            days = sorted(row[0] for row in rows.where("is_truncate").select("day").distinct().collect())
         rows = implied_events.with_truncates_as_deletes(rows, earlier, days, layout)
         rows = scale.fit(rows.where(splice.is_inside("day", windows)))
     if not any(survey.has_partial_rows for survey in surveys):
@@ -61,6 +68,14 @@ def states_of(given: Input, stored: StoredVersions, calendar: Calendar, config: 
         )
         given = replace(given, notes=[*given.notes, note])
     return with_winners(given, winners.drop("lacks_values"), conflicts, config)
+
+
+def _moment(rows: DataFrame, given: Input) -> str:
+    """SQL for when an event opens its version, unless that is its day's midnight."""
+    validity = given.layout.validity
+    if validity.grain == "event" and "time" in rows.columns and isinstance(validity.start, TimeColumn):
+        return validity.start.moment_of("time")
+    return ""
 
 
 def _rank(rows: DataFrame, ordering: Ordering) -> str:

@@ -10,7 +10,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from zipper_spark.core.layout import IS_SOUND, Layout
+from zipper_spark.core.layout import Layout
 from zipper_spark.core.tally import Turnover
 from zipper_spark.model.dates import DateRange
 from zipper_spark.results import DayCounts
@@ -27,24 +27,25 @@ class ChangeSet:
     layout: Layout
     removed: DataFrame | None = None
     added: DataFrame | None = None
-    # The keys whose versions are removed, or None for all keys. See `remaining`.
+    # The keys whose versions are removed, or None for all keys; and SQL for which of their versions. See `remaining`.
     keys: DataFrame | None = None
-    spares_unsound: bool = False
-    # The sizes of `removed` and `added`, by `until`. None if they may hold versions whose end is no date.
+    scope: str = "true"
+    # The sizes of `removed` and `added`, by the date of `until`. None if they may hold versions whose end is no date.
     turnover: Mapping[dt.date, Turnover] | None = field(default_factory=dict)
     # What the new versions were built from, with `day`, `until` and `present`.
     input_rows: DataFrame | None = None
     added_columns: Sequence[T.StructField] = ()
+    widened_columns: Sequence[T.StructField] = ()
     counts: Sequence[DayCounts] = ()
     changed_dates: Sequence[DateRange] = ()  # where as_of now gives another answer
     erased_keys: int = 0
     erased_versions: int = 0
 
-    def remaining(self, versions: DataFrame) -> DataFrame:
+    def remaining(self, versions: DataFrame, are_all_open: bool) -> DataFrame:
         """Those of the stored `versions` that are not `removed`. Going by key is cheaper than matching versions."""
         if self.keys is None:
-            return versions.where(~F.expr(IS_SOUND))
+            return versions.where(f"NOT coalesce({self.scope}, false)")
         is_removed = self.layout.same_key("stored", "affected")
-        if self.spares_unsound:
-            is_removed &= F.expr(IS_SOUND)
+        if not are_all_open:  # a change by key reaches every open version, so the daily path need not look
+            is_removed &= F.expr(self.scope)
         return versions.alias("stored").join(self.keys.alias("affected"), on=is_removed, how="left_anti")

@@ -1,4 +1,4 @@
-"""The ways to a ChangeSet: a new day, a splice, and erasing keys. Each runs the jobs that count its versions."""
+"""The ways to a ChangeSet: a new day, a splice, erasing keys, expiring and widening. Each counts its versions."""
 
 from __future__ import annotations
 
@@ -6,11 +6,13 @@ import datetime as dt
 from collections.abc import Mapping, Sequence
 
 from pyspark.sql import DataFrame
+from pyspark.sql import types as T
 
 from zipper_spark.core import new_day, splice, tally
 from zipper_spark.core.tally import Tally, Turnover
 from zipper_spark.model.calendar import Window
 from zipper_spark.model.dates import DateRange
+from zipper_spark.planning import deriving
 from zipper_spark.planning.change_set import ChangeSet
 from zipper_spark.planning.stored_versions import StoredVersions
 from zipper_spark.results import DayCounts
@@ -25,8 +27,8 @@ def no_change(stored: StoredVersions, duplicates: Duplicates) -> ChangeSet:
 
 
 def is_new_day(stored: StoredVersions) -> bool:
-    """A change to an `overwrite` column alone opens no version, which takes the splice."""
-    return stored.is_previous_state and not stored.layout.overwritten
+    """A change to an `overwrite` column alone opens no version, which takes the splice. So do carried values."""
+    return stored.is_append and not (stored.layout.overwritten or stored.layout.carried)
 
 
 def by_new_day(
@@ -45,9 +47,10 @@ def by_new_day(
         removed=added.where(f"NOT {layout.is_open}").selectExpr(*columns, *as_they_were),
         added=added,
         keys=keys,
+        scope=stored.scope,
         turnover={layout.validity.open_end: Turnover(closed, opened), day: Turnover(0, closed, is_change=closed > 0)},
         input_rows=added.where(layout.is_open).selectExpr(*columns, "since AS day", "until", "true AS present"),
-        counts=[DayCounts(day, opened - updated, updated, deleted, stored.count - closed, duplicates[day])],
+        counts=[DayCounts(day, opened - updated, updated, deleted, stored.open_count - closed, duplicates[day])],
         changed_dates=[DateRange(day, None)],
     )
 
@@ -64,10 +67,11 @@ def by_splice(
     old = stored.rows if keys is None else stored.rows.join(keys, on=layout.key, how="left_semi")
     gathered = scale.checkpoint(splice.gather(old, incoming, layout))
     spliced = scale.checkpoint(splice.splice(gathered, windows, layout, whole_states=keys is None))
+    spliced = deriving.with_carried_values(spliced, gathered.where("is_old"), stored)
     counted = Tally.of(tally.by_date(scale.fit(tally.edges(gathered, spliced, layout))).collect())
     counts = []
     if duplicates and min(duplicates) > stored.first:  # late events change days that the run does not load
-        keys_before = counted.keys_before(min(duplicates), stored.count_open(), layout.validity.open_end)
+        keys_before = counted.keys_before(min(duplicates), stored.open_count, layout.validity.open_end)
         counts = counted.day_counts(duplicates, keys_before)
     elif duplicates:
         counts = counted.day_counts(duplicates, stored.count_previous_keys())
@@ -76,7 +80,7 @@ def by_splice(
         removed=gathered.where("is_old"),
         added=spliced,
         keys=keys,
-        spares_unsound=True,
+        scope=stored.scope,
         turnover=counted.turnover(),
         input_rows=gathered.where("NOT is_old").withColumnRenamed("since", "day"),
         counts=counts,
@@ -104,3 +108,20 @@ def by_erasing(stored: StoredVersions, keys: DataFrame) -> ChangeSet:
         erased_keys=removed.select(*layout.key).distinct().count(),
         erased_versions=removed.count(),
     )
+
+
+def by_expiring(stored: StoredVersions, day: dt.date) -> ChangeSet:
+    scope = f"until <= '{day}' AND NOT {stored.layout.has_no_end}"
+    return ChangeSet(stored.layout, removed=stored.rows.where(scope), scope=scope, turnover=None)
+
+
+def by_widening(stored: StoredVersions, columns: Sequence[T.StructField]) -> ChangeSet:
+    """`stored` has the new types already. No version changes, and all are written again."""
+    return ChangeSet(stored.layout, scope="false", widened_columns=columns)
+
+
+def by_copying(stored: StoredVersions, versions: DataFrame) -> ChangeSet:
+    """Into an empty table."""
+    ends = versions.selectExpr(f"{stored.layout.validity.date_of('until')} AS date").groupBy("date").count().collect()
+    turnover = {dt.date.fromisoformat(date): Turnover(0, count) for date, count in ends}
+    return ChangeSet(stored.layout, added=versions, turnover=turnover)

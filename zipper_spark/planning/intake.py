@@ -78,7 +78,10 @@ def take_in(
     partial = config.changes is not None or config.missing_keys == "keep"
     zone = config.time_zone if config.changes and config.changes.has_times else ""
     given_on = {
-        day: fields for delivery in deliveries for fields in [_stored_columns(delivery)] for day in delivery.dates
+        day: fields
+        for delivery in deliveries
+        for fields in [_stored_columns(delivery, config)]
+        for day in delivery.dates
     }
     absent = {day: names for delivery in deliveries for day, names in delivery.absent.items()}
     days: dict[dt.date, Day] = {}
@@ -132,7 +135,8 @@ def unsortable_days(ordering: Ordering, rows: DataFrame, layout: Layout) -> dict
 
 def with_winners(given: Input, winners: DataFrame, faults: Mapping[str, ZipperError], config: TableConfig) -> Input:
     """Takes what `duplicates.winners` gives. The conflicts are the `faults`, and the first day with a tie."""
-    per_day = winners.groupBy("day").agg(F.expr("sum(copies - 1)"), F.expr("count_if(is_tied)")).collect()
+    date = F.expr(given.layout.validity.date_of("day"))
+    per_day = winners.groupBy(date).agg(F.expr("sum(copies - 1)"), F.expr("count_if(is_tied)")).collect()
     tied, conflicts = sorted((day, keys) for day, _, keys in per_day if keys), dict(faults)
     if tied:
         conflicts.setdefault(tied[0][0], _conflict(winners, tied, given, config))
@@ -155,7 +159,7 @@ def _unsortable(day: str, column: str, values: Sequence[str]) -> SourceError:
 
 def _conflict(winners: DataFrame, tied: list[tuple[str, int]], given: Input, config: TableConfig) -> DuplicateKeyError:
     day, keys = tied[0]
-    samples = describe_keys(given.layout.sample_keys(winners.where(f"is_tied AND day = '{day}'")))
+    samples = describe_keys(given.layout.sample_keys(winners.where(f"is_tied AND startswith(day, '{day}')")))
     also = f" So has the input for {', '.join(other for other, _ in tied[1:])}." if tied[1:] else ""
     if given.is_events:
         what, fix = "events with different effects at the highest sequence", "Add a column to `changes.order_by`"
@@ -185,11 +189,12 @@ def _require_keys(absent: frozenset[str], expected: frozenset[str], config: Tabl
         raise SchemaError(f"No record of the input for {day} has the key {lacking[0]!r}. Nothing was changed.")
 
 
-def _stored_columns(delivery: Delivery) -> Schema | None:
+def _stored_columns(delivery: Delivery, config: TableConfig) -> Schema | None:
     if delivery.rows is None:
         return None
     require_distinct_names(delivery.rows.columns)
-    return Schema(delivery.rows.schema).without([delivery.date_column, *map(mark, marks_in(delivery.rows))])
+    not_stored = [delivery.date_column, *map(mark, marks_in(delivery.rows)), *filter(config.is_derived, config.ignore)]
+    return Schema(delivery.rows.schema).without(not_stored)
 
 
 def _pack(
@@ -200,7 +205,7 @@ def _pack(
     order_by: dict[tuple[int, str], OrderColumn],
 ) -> DataFrame:
     """Adds the events' ordering columns to `order_by`: one for each position and type, since days may differ."""
-    stored = (_stored_columns(delivery) or Schema()).without(config.retired)
+    stored = (_stored_columns(delivery, config) or Schema()).without(config.retired)
     if config.changes is None:
         return layout.pack(rows, f"{delivery.date_sql} AS day", "true AS present", only=stored.names)
     marks = {"day": mark("landed"), **{name: mark(name) for name in marks_in(rows)}}

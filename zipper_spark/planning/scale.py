@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from pyspark.sql import DataFrame
@@ -49,7 +50,7 @@ class Scale:
         return frame.hint("broadcast" if rows is not None and rows <= _MAX_BROADCAST_ROWS else "merge")
 
 
-def rebalanced(rows: DataFrame, slot: str) -> DataFrame:
-    """Rows that agree on the slot lie together, in tasks of even size."""
+def rebalanced(rows: DataFrame, slots: Iterable[str]) -> DataFrame:
+    """Rows that agree on the slots lie together, in tasks of even size."""
     # In Spark 3.5, DataFrame.hint cannot name a column.
-    return rows.sparkSession.sql(f"SELECT /*+ REBALANCE({slot}) */ * FROM {{rows}}", rows=rows)
+    return rows.sparkSession.sql(f"SELECT /*+ REBALANCE({', '.join(slots)}) */ * FROM {{rows}}", rows=rows)

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 
 from pyspark.sql import DataFrame
 
+from zipper_spark.model.managed_column import Naming
 from zipper_spark.planning import scale
 from zipper_spark.planning.change_set import ChangeSet
 from zipper_spark.planning.stored_versions import StoredVersions
@@ -19,11 +20,12 @@ _FEW_PARTITIONS = 10
 
 @dataclass(frozen=True)
 class Patch:
-    """A change to few rows, in the user's names: drop the open versions of some keys, and add versions."""
+    """A change to single rows, in the user's names: drop some versions, and add others."""
 
-    removed_keys: DataFrame
+    removed: DataFrame  # the columns that identify a version among those that are `eligible`
+    eligible: Callable[[Naming], str]  # a condition on the table
     added: DataFrame
-    rows: int  # in both together
+    rows: int  # in both together, at most
 
 
 @dataclass(frozen=True)
@@ -43,49 +45,69 @@ class Write:
     def rows(self) -> DataFrame:
         """Their whole new content, in the user's names, arranged so that small partitions become one file each."""
         layout, sizes, parts = self.changes.layout, self.partitions, []
-        open_label = layout.partitioning.open_label
-        if open_label in sizes:
-            # No shuffle: the files follow those that were read, unless that would make them small.
-            open_rows = self._content([open_label], is_spread=True)
-            parts.append(open_rows.coalesce(scale.tasks_for(sizes[open_label], layout)))
-        if closed := sorted(sizes.keys() - {open_label}):
-            closed_rows = self._content(closed, is_spread=False)
+        partitioning = layout.partitioning
+        closed = sorted(sizes.keys() - {partitioning.open_label})
+        # No shuffle for a partition that grows large: its files follow those that were read, unless they are small.
+        is_one_large = len(closed) == 1 and not partitioning.is_by_end_date
+        for label in sorted(sizes) if is_one_large else sizes.keys() - set(closed):
+            parts.append(self._content([label], is_spread=True).coalesce(scale.tasks_for(sizes[label], layout)))
+        if closed and not is_one_large:
+            closed_rows, slots = self._content(closed, is_spread=False), map(layout.slot_of, partitioning.columns)
             is_small = scale.is_small(sum(sizes[label] for label in closed), layout) and len(sizes) < _FEW_PARTITIONS
-            parts.append(closed_rows.coalesce(1) if is_small else scale.rebalanced(closed_rows, layout.partition_slot))
+            parts.append(closed_rows.coalesce(1) if is_small else scale.rebalanced(closed_rows, slots))
         return layout.unpack_versions(reduce(_union, parts))
 
     def patch(self) -> Patch | None:
-        """None unless the run removes only open versions, and adds few."""
+        """None if the partitions are better written whole: the run keeps few of their rows, or only removes some."""
         changes, layout, added = self.changes, self.changes.layout, sum(self.added.values())
-        if changes.keys is None or changes.removed is None or changes.added is None:
+        partitioning, rows = layout.partitioning, added + sum(self.removed.values())
+        if changes.removed is None or changes.added is None or not any(map(self._kept, self.added)):
             return None
-        if not self.stored.is_previous_state or added >= self.stored.count / 2:
+        old, new = self._within(changes.removed, self.removed), self._within(changes.added, self.added)
+        if partitioning.is_by_end_date and (not self.stored.is_append or added >= self.stored.count / 2):
             return None
-        return Patch(
-            removed_keys=layout.unpack_keys(self._within(changes.removed, self.removed)),
-            added=layout.unpack_versions(layout.as_stored(self._within(changes.added, self.added))),
-            rows=added + sum(self.removed.values()),
+        if self.stored.is_append and changes.keys is not None:
+            return Patch(layout.unpack_keys(old), partitioning.is_open, self._stored_form(new), rows)
+
+        old, new = self._without(old, new), self._without(new, old)
+        ends = (layout.validity.start, layout.validity.end)
+        removed = layout.unpack_keys(old, *(f"{layout.managed_values[layout.slot_of(c)]} AS {c.quoted}" for c in ends))
+        return Patch(removed, partial(partitioning.is_in, self.removed), self._stored_form(new), rows)
+
+    def _stored_form(self, versions: DataFrame) -> DataFrame:
+        return self.changes.layout.unpack_versions(self.changes.layout.as_stored(versions))
+
+    def _without(self, versions: DataFrame, others: DataFrame) -> DataFrame:
+        """A splice gives some versions back as they were."""
+        layout = self.changes.layout
+        identity, values = (
+            [*layout.key, "since", "until", *layout.carried],
+            f"{layout.fingerprint(layout.slots)} AS values",
         )
+        others = self.stored.scale.joinable(others.selectExpr(*identity, values))
+        return versions.selectExpr("*", values).join(others, on=[*identity, "values"], how="left_anti")
 
     def _kept(self, label: str) -> int:
         return self.stored.sizes.get(label, 0) - self.removed[label]
 
     def _content(self, labels: Collection[str], is_spread: bool) -> DataFrame:
         changes, layout, parts = self.changes, self.changes.layout, []
-        if with_kept := [label for label in labels if self._kept(label) or changes.added is None]:
-            kept = changes.remaining(self.stored.in_partitions(with_kept))
+        if with_kept := [label for label in labels if self._kept(label)]:
+            kept = changes.remaining(self.stored.in_partitions(with_kept), layout.partitioning.is_all_open(with_kept))
             parts.append(kept.selectExpr(*layout.slots, *layout.managed_slots))
         if changes.added is not None:
             added = layout.as_stored(self._within(changes.added, labels))
             parts.append(
                 scale.spread(added, sum(self.added[label] for label in labels), layout) if is_spread else added
             )
+        if not parts:
+            return layout.no_versions(self.stored.reader.spark).selectExpr(*layout.slots, *layout.managed_slots)
         return reduce(_union, parts)
 
     def _within(self, versions: DataFrame, labels: Collection[str]) -> DataFrame:
         label_of, wanted = self.changes.layout.partitioning.label, set(labels)
         untils = (f"'{until}'" for until in self.changes.turnover or {} if label_of(until) in wanted)
-        return versions.where(sql.one_of("until", untils))
+        return versions.where(sql.one_of(self.changes.layout.validity.date_of("until"), untils))
 
 
 def plan(changes: ChangeSet, stored: StoredVersions) -> Write | None:
@@ -93,7 +115,7 @@ def plan(changes: ChangeSet, stored: StoredVersions) -> Write | None:
     partitioning = changes.layout.partitioning
     removed: Counter[str] = Counter()
     added: Counter[str] = Counter()
-    changing = set()
+    changing = set(stored.sizes if changes.widened_columns else ())
     for until, turnover in (changes.turnover or {}).items():
         label = partitioning.label(until)
         removed[label] += turnover.removed
@@ -101,7 +123,7 @@ def plan(changes: ChangeSet, stored: StoredVersions) -> Write | None:
         if turnover.is_change:
             changing.add(label)
     if changes.turnover is None and changes.removed is not None:
-        labels = changes.removed.selectExpr(f"{partitioning.label_sql(changes.layout.partition_slot)} AS label")
+        labels = changes.removed.selectExpr(f"{partitioning.label_sql(changes.layout.slot_of)} AS label")
         removed.update({row["label"]: row["count"] for row in labels.groupBy("label").count().collect()})
         changing = set(removed)
     if not changing:
