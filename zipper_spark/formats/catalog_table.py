@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import datetime as dt
 from abc import abstractmethod
 from collections.abc import Callable
 
@@ -12,10 +13,13 @@ from zipper_spark.errors import ConfigError, SchemaError, TableStateError
 from zipper_spark.formats import placement, refusals, registry
 from zipper_spark.formats.interface import StoredTable
 from zipper_spark.ledger.log import Ledger
+from zipper_spark.model.dates import ISO
 from zipper_spark.model.schema import Schema
 from zipper_spark.model.table_config import TableConfig
 from zipper_spark.spark import catalog, sql
 from zipper_spark.spark.files import is_below
+
+_EXPIRY = "zipper.expired_before"
 
 
 class CatalogTable(StoredTable):
@@ -27,11 +31,6 @@ class CatalogTable(StoredTable):
     @abstractmethod
     def definition(self, fields: Schema) -> str:
         """CREATE TABLE after the name, for the data columns and the managed ones."""
-
-    @property
-    @abstractmethod
-    def storage_clause(self) -> str:
-        """Of the CREATE TABLE that copies an unsuitable table."""
 
     @property
     def description(self) -> catalog.Description:
@@ -87,29 +86,40 @@ class CatalogTable(StoredTable):
                 "create the table over them and `adopt` it."
             )
 
+    def require_readable(self) -> None:
+        if self.description.is_set("transactional"):
+            table = self.config.table
+            raise TableStateError(
+                f"{table} is transactional, so Spark cannot read it safely. In Hive, copy it with `CREATE EXTERNAL "
+                f"TABLE {table}_copy STORED AS ORC AS SELECT * FROM {table}`. Then `init` the copy, and `convert` it."
+            )
+
     def require_supported(self) -> None:
+        self.require_readable()
         if (actual := registry.of_table(self.description).name) != self.config.format:
             raise ConfigError(f"{self.config.table} is a {actual} table. Set `format: {actual}`.")
-        partitioned_by, wanted = self.description.partition_columns, self.config.partitioning.column.name
-        if [name.lower() for name in partitioned_by] != [wanted.lower()]:
+        partitioned_by, wanted = self.description.partition_columns, self.config.partitioning.names
+        if [name.lower() for name in partitioned_by] != [name.lower() for name in wanted]:
             refusal = ConfigError if self.ledger.last_seq() else TableStateError
             raise refusal(self._other_partitioning(partitioned_by, wanted))
 
-    def _other_partitioning(self, partitioned_by: list[str], wanted: str) -> str:
-        """No setting describes a table with several partition columns, or with none."""
-        table = self.config.table
-        if len(partitioned_by) == 1:
-            return (
-                f"{table} is partitioned by {partitioned_by[0]}, and not by {wanted}. If that is the end date or a "
-                f"copy of it, name it in `validity.end` or `validity.partition`. Otherwise {self.migration()}"
-            )
-        has = f"is partitioned by {' and '.join(partitioned_by)}" if partitioned_by else "has no partitions"
-        return f"{table} {has}, and must be partitioned by its end date alone. To migrate, {self.migration()}"
+    def announce_expiry(self, day: dt.date) -> None:
+        self.spark.sql(f"ALTER TABLE {self.quoted_name} SET TBLPROPERTIES ('{_EXPIRY}' = '{day}')")
 
-    def migration(self) -> str:
+    def announced_expiry(self) -> dt.date | None:
+        return ISO.read(self.description.properties.get(_EXPIRY, ""))
+
+    def may_have_expired(self) -> bool:
+        return self.announced_expiry() is not None
+
+    def _other_partitioning(self, partitioned_by: list[str], wanted: list[str]) -> str:
+        has = f"is partitioned by {' and '.join(partitioned_by)}" if partitioned_by else "has no partitions"
+        fix = f"Set `partition_by: [{', '.join(partitioned_by)}]`"
+        if not all(map(self.config.is_managed, partitioned_by)):
+            fix += ", if those are its end date, a copy of that (`validity.partition`) or its flag (`derived.current`)"
         return (
-            f"copy it and `adopt` the copy: CREATE TABLE {self.config.table}_zipper {self.storage_clause} "
-            f"PARTITIONED BY ({self.config.validity.end.quoted}) AS SELECT * FROM {self.config.table}"
+            f"{self.config.table} {has}, and the configuration gives `partition_by: [{', '.join(wanted)}]`. {fix}. "
+            f"For another partitioning, {refusals.conversion(self.config)}"
         )
 
 

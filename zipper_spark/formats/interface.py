@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import datetime as dt
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -10,6 +11,7 @@ from functools import cached_property
 from typing import Any
 
 from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import types as T
 
 from zipper_spark.core.layout import Layout
 from zipper_spark.core.limits import Limit, length_limits
@@ -74,6 +76,12 @@ class StoredTable(ABC):
     def require_supported(self) -> None:
         """Refuse a table that is missing, or that the format cannot write safely."""
 
+    def require_readable(self) -> None:
+        """Refuse a table that is missing, or whose rows Spark would read wrongly."""
+
+    def take_after(self, old: StoredTable) -> None:
+        """Before it is created as a copy of `old`: keep of its storage what the configuration leaves open."""
+
     def require_writable(self) -> None:
         """Refuse to change the table, or to create it, where it is now."""
 
@@ -88,6 +96,19 @@ class StoredTable(ABC):
 
     def require_erasable(self) -> None:
         """Refuse now if `Transaction.erase` could not finish."""
+
+    def require_widenable(self, widened: Sequence[T.StructField]) -> None:
+        """Refuse now if a commit with these `widened_columns` could not finish."""
+
+    def announce_expiry(self, day: dt.date) -> None:
+        """Called before `expire` commits. A format may note it, to spare other tables' readers the ledger."""
+
+    def announced_expiry(self) -> dt.date | None:
+        """What was noted. It stands in for a ledger that is lost."""
+        return None
+
+    def may_have_expired(self) -> bool:
+        return True
 
     def value_limits(self, layout: Layout) -> list[Limit]:
         return length_limits(layout)
@@ -105,6 +126,19 @@ class StoredTable(ABC):
         with self._blaming_rivals(lambda: not transaction.is_committed and transaction.is_overtaken()):
             yield transaction
 
+    def take_stored_types(self) -> None:
+        """The derived columns of a table that exists keep the types that they have."""
+        if self.config.derived.columns and self.exists():
+            self.refresh()
+            self.config = replace(self.config, derived=self.config.derived.typed_as(Schema(self.rows().schema)))
+
+    def horizon(self) -> dt.date | None:
+        """The date before which the history has expired."""
+        if not self.may_have_expired():
+            return None
+        with self.begin(heal=False, strict=False, needs_ledger=False) as transaction:
+            return transaction.state.head.expired_before if transaction.state.seq else self.announced_expiry()
+
     def fresh_rows(self) -> DataFrame:
         """As `rows`, for a reader: checked against the configuration, and from a new listing of the files."""
         self.refresh()
@@ -116,9 +150,12 @@ class StoredTable(ABC):
         for column in self.config.managed_columns:
             if not stored.has(column.name) or sql.type_name(stored[column.name].dataType) != column.type:
                 listed = ", ".join(f"{field.name.lower()} {sql.type_name(field.dataType)}" for field in stored)
+                fix = "Correct `validity`"
+                if self.config.is_derived(column.name):
+                    fix = "Correct `derived`, or add the column by copying the table with `zipper-spark convert`"
                 raise ConfigError(
                     f"{self.config.table} has no column {column.name!r} of type {column.type}. "
-                    f"Correct `validity`: the table has {listed}."
+                    f"{fix}: the table has {listed}."
                 )
         return stored.without(column.name for column in self.config.managed_columns)
 
@@ -128,9 +165,11 @@ class StoredTable(ABC):
         return {row["label"]: row["count"] for row in labels.groupBy("label").count().collect()}
 
     def state_at(self, last: Entry | None, is_finished: bool = True) -> State:
-        """A run that is not finished may have columns that the table lacks so far."""
-        unpublished = last.added_columns if last and not is_finished else ()
-        return replace(State.at(last, is_finished), columns=self.data_columns().extended(unpublished))
+        """A run that is not finished may have columns and types that the table lacks so far."""
+        columns = self.data_columns()
+        if last and not is_finished:
+            columns = columns.extended(last.added_columns).updated(last.widened_columns)
+        return replace(State.at(last, is_finished), columns=columns)
 
     def _open(
         self, exists: bool, position: Position | None, heal: bool, strict: bool, needs_ledger: bool
@@ -146,6 +185,8 @@ class StoredTable(ABC):
             return self.transaction(State())
         transaction = self.recover(position, heal, strict)
         transaction.state.require_same_identity(self.config)
+        if strict:
+            transaction.state.require_same_derived(self.config)
         return transaction
 
     @contextmanager
@@ -180,6 +221,10 @@ class Transaction(ABC):
     @abstractmethod
     def adopt(self, entry: Entry, rows: Mapping[str, int]) -> None:
         """Record the table as it stands, given the rows in each partition."""
+
+    def read_all(self) -> DataFrame:
+        """Every row, without a check of each partition. If a rival commits meanwhile, our own commit is refused."""
+        return self.table.fresh_rows()
 
     def erase(self, entry: Entry, write: Write | None) -> list[str]:
         """As `commit`. It also removes old files that hold the erased rows, and says what is left for the user."""

@@ -36,3 +36,11 @@ def foreign_write(config: TableConfig, cause: str) -> TableStateError:
         "see what changed with `zipper-spark verify CONFIG`. Then restore it, or accept it as it stands with "
         "`zipper-spark adopt CONFIG --last-date D`."
     )
+
+
+def conversion(config: TableConfig) -> str:
+    """The end of a sentence."""
+    return (
+        f"copy {config.table} into a new table: save this configuration as new.yaml, give that another `table`, and "
+        "run `zipper-spark convert CONFIG new.yaml --last-date D`."
+    )

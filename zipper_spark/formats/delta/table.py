@@ -23,8 +23,6 @@ log = logging.getLogger(__name__)
 
 
 class DeltaTable(CatalogTable):
-    storage_clause = "USING delta"
-
     def __init__(self, spark: SparkSession, config: TableConfig) -> None:
         super().__init__(spark, config)
         if "delta" not in str(spark.conf.get("spark.sql.extensions", "")).lower():
@@ -43,7 +41,7 @@ class DeltaTable(CatalogTable):
         properties = [COLUMN_MAPPING] if needs_column_mapping(fields) else []
         properties += [f"'{DELETION_VECTORS}' = 'true'"] if self.config.deletion_vectors else []
         clause = f" TBLPROPERTIES ({', '.join(properties)})" if properties else ""
-        partitioned = f"PARTITIONED BY ({self.config.partitioning.column.quoted})"
+        partitioned = sql.partitioned_by(self.config.partitioning.names)
         return f"({sql.column_definitions(fields)}) USING delta {partitioned}{clause}"
 
     def transaction(self, state: State) -> DeltaTransaction:

@@ -112,12 +112,17 @@ class DeltaTransaction(Transaction):
         if needs_column_mapping(entry.added_columns) and not has_mapping:
             log.warning("Turning on column mapping for a new column's name. Readers need Delta reader version 2")
             self.spark.sql(f"{alter} ({COLUMN_MAPPING})")
+        if entry.widened_columns:
+            self.notes += writing.keep_refusing_nulls(self.table)
         if self.config.deletion_vectors and not description.is_set(DELETION_VECTORS):
             self.spark.sql(f"{alter} ('{DELETION_VECTORS}' = 'true')")
 
     def _write(self, entry: Entry, write: Write | None) -> None:
-        patch = write.patch() if write and self._has_vectors and not entry.added_columns else None
-        if patch:
+        # Without deletion vectors, a MERGE pays only where a partition holds more than the open rows or one day's.
+        may_patch = self._has_vectors or not self.config.partitioning.is_by_end_date
+        if entry.widened_columns:
+            writing.retype(self.table, entry, write)
+        elif write and may_patch and not entry.added_columns and (patch := write.patch()):
             writing.merge(self.table, entry, patch)
         else:
             writing.rewrite(self.table, entry, write)

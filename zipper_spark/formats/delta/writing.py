@@ -1,4 +1,4 @@
-"""The two ways to write one Delta commit. Each carries the entry, and is guarded by txnAppId and txnVersion."""
+"""The ways to write one Delta commit. Each carries the entry, and is guarded by txnAppId and txnVersion."""
 
 from __future__ import annotations
 
@@ -8,10 +8,13 @@ from pyspark.sql import functions as F
 from zipper_spark.formats.catalog_table import CatalogTable
 from zipper_spark.ledger import codec
 from zipper_spark.ledger.entry import Entry
+from zipper_spark.model.schema import Schema
 from zipper_spark.planning.scale import Scale
 from zipper_spark.planning.write import Patch, Write
 from zipper_spark.spark import jvm, sql
 from zipper_spark.spark.settings import temporarily
+
+_NOT_NULL = "zipper_not_null"
 
 
 def rewrite(table: CatalogTable, entry: Entry, write: Write | None) -> None:
@@ -20,12 +23,7 @@ def rewrite(table: CatalogTable, entry: Entry, write: Write | None) -> None:
     if comments := {column.name: column.metadata for column in entry.added_columns if column.metadata}:
         rows = rows.select(*(F.col(sql.name(n)).alias(n, metadata=comments.get(n, {})) for n in rows.columns))
     writer = rows.writeTo(table.quoted_name).options(
-        compression=_compression(table),
-        txnAppId=entry.head.app_id,
-        txnVersion=str(entry.seq),
-        userMetadata=codec.encode(entry),
-        mergeSchema=str(bool(entry.added_columns)),
-        partitionOverwriteMode="static",
+        **_options(table, entry), mergeSchema=str(bool(entry.added_columns))
     )
     if write:
         writer.overwrite(F.expr(table.config.partitioning.is_in(write.partitions)))
@@ -33,17 +31,37 @@ def rewrite(table: CatalogTable, entry: Entry, write: Write | None) -> None:
         writer.append()
 
 
+def retype(table: CatalogTable, entry: Entry, write: Write | None) -> None:
+    """Writes every row again. Delta's own type widening would spare that, and lock most other engines out."""
+    rows, fields = (
+        write.rows() if write else table.rows().limit(0),
+        Schema(table.rows().schema).updated(entry.widened_columns),
+    )
+    typed = rows.select(*(F.col(sql.name(f.name)).cast(f.dataType).alias(f.name, metadata=f.metadata) for f in fields))
+    writer = typed.write.format("delta").mode("overwrite").options(**_options(table, entry), overwriteSchema="true")
+    writer.partitionBy(*table.description.partition_columns).save(table.description.location)
+
+
+def keep_refusing_nulls(table: CatalogTable) -> list[str]:
+    """`retype` cannot keep a NOT NULL, so a constraint takes its place first. Returns the notes for the user."""
+    names = [field.name for field in table.rows().schema if not field.nullable]
+    if names and f"delta.constraints.{_NOT_NULL}" not in table.description.properties:
+        condition = " AND ".join(f"{sql.name(name)} IS NOT NULL" for name in names)
+        table.spark.sql(f"ALTER TABLE {table.quoted_name} ADD CONSTRAINT {_NOT_NULL} CHECK ({condition})")
+    return [f"NOT NULL on {', '.join(names)} is now the constraint {_NOT_NULL}."] if names else []
+
+
 def merge(table: CatalogTable, entry: Entry, patch: Patch) -> None:
-    """Marks the removed rows in deletion vectors and appends the rest, so no file is rewritten."""
-    spark, partitioning = table.spark, table.config.partitioning
+    """Rewrites only the files that hold a removed row or, with deletion vectors, none."""
+    spark = table.spark
     view, is_removal = f"zipper_{entry.run_id}", sql.unused_name("is_removal", patch.added.columns)
-    removals = patch.removed_keys.selectExpr("*", f"true AS {is_removal}")
+    removals = patch.removed.selectExpr("*", f"true AS {is_removal}")
     source = patch.added.selectExpr("*", f"false AS {is_removal}").unionByName(removals, allowMissingColumns=True)
-    is_open = partitioning.is_open(f"t.{partitioning.column.quoted}")
-    same_key = " AND ".join(f"t.{key} <=> s.{key}" for key in map(sql.name, patch.removed_keys.columns))
+    is_eligible = patch.eligible(lambda column: f"t.{column.quoted}")
+    is_same = " AND ".join(f"t.{name} <=> s.{name}" for name in map(sql.name, patch.removed.columns))
     columns = [sql.name(name) for name in patch.added.columns]
     statement = (
-        f"MERGE INTO {table.quoted_name} t USING {view} s ON {is_open} AND s.{is_removal} AND {same_key} "
+        f"MERGE INTO {table.quoted_name} t USING {view} s ON {is_eligible} AND s.{is_removal} AND {is_same} "
         f"WHEN MATCHED THEN DELETE WHEN NOT MATCHED AND NOT s.{is_removal} "
         f"THEN INSERT ({', '.join(columns)}) VALUES ({', '.join(f's.{column}' for column in columns)})"
     )
@@ -63,6 +81,16 @@ def merge(table: CatalogTable, entry: Entry, patch: Patch) -> None:
                 spark.sql(statement)
     finally:
         spark.catalog.dropTempView(view)
+
+
+def _options(table: CatalogTable, entry: Entry) -> dict[str, str]:
+    return {
+        "compression": _compression(table),
+        "txnAppId": entry.head.app_id,
+        "txnVersion": str(entry.seq),
+        "userMetadata": codec.encode(entry),
+        "partitionOverwriteMode": "static",
+    }
 
 
 def _no_rows(table: CatalogTable, entry: Entry) -> DataFrame:

@@ -5,16 +5,16 @@ from __future__ import annotations
 import logging
 import re
 import uuid
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from pyspark.errors import AnalysisException
 from pyspark.sql import types as T
 
 from zipper_spark.errors import SchemaError
 from zipper_spark.formats.hive.partitions import Partitions
-from zipper_spark.model.data_types import nested_names, nested_types
+from zipper_spark.model.data_types import declared_type, nested_names, nested_types
 from zipper_spark.model.schema import Schema
-from zipper_spark.spark import catalog, sql
+from zipper_spark.spark import catalog, jvm, sql
 
 log = logging.getLogger(__name__)
 
@@ -44,17 +44,27 @@ def add_columns(hive: Partitions, columns: Iterable[T.StructField], table: str =
         hive.spark.sql(f"ALTER TABLE {table} ADD COLUMNS ({sql.column_definitions(missing, LONGEST_COMMENT)})")
 
 
-def rejection(hive: Partitions, columns: Iterable[T.StructField]) -> str:
-    """Why the metastore would not add the columns, found on an empty copy of the table. Empty if it would."""
-    spark, trial = hive.spark, f"{sql.name(hive.database)}.zipper_trial_{uuid.uuid4().hex}"
+def widen(hive: Partitions, columns: Iterable[T.StructField], table: str = "") -> None:
+    """Spark's SQL cannot. `table` is the bare name of a stand-in."""
+    name = table or hive.description.details["Table"]
+    jvm.Metastore(hive.spark, hive.database, name).change_types({c.name.lower(): declared_type(c) for c in columns})
+    hive.spark.catalog.refreshTable(f"{sql.name(hive.database)}.{sql.name(name)}")
+
+
+def rejection(hive: Partitions, added: Iterable[T.StructField] = (), widened: Sequence[T.StructField] = ()) -> str:
+    """Why the metastore would not take the columns, found on an empty copy of the table. Empty if it would."""
+    spark, name = hive.spark, f"zipper_trial_{uuid.uuid4().hex}"
+    trial = f"{sql.name(hive.database)}.{name}"
     try:  # with a location the copy is external, so dropping it deletes nothing
         spark.sql(f"CREATE TABLE {trial} LIKE {hive.table} LOCATION {sql.text(hive.vacant)}")
     except AnalysisException as error:
         log.warning("The new columns could not be tried on a copy of the table: %s", catalog.cause_of(error))
         return ""
     try:
-        add_columns(hive, columns, trial)
-        altered = Schema(columns).without(spark.table(trial).columns).lower_names
+        if widened:
+            widen(hive, widened, name)
+        add_columns(hive, added, trial)
+        altered = Schema(added).without(spark.table(trial).columns).lower_names
         return f"it would change the name {min(altered)!r}" if altered else ""
     except AnalysisException as error:
         return catalog.cause_of(error)

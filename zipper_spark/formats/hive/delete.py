@@ -52,7 +52,8 @@ class Deleter:
         """Returns whether it was deleted."""
         may_go = self.is_dead(place) and not self._note_doubt(place)
         if may_go:
-            self.hive.files.delete(place)
+            for path in self.hive.contents(place) if place == self.hive.root else [place]:
+                self.hive.files.delete(path)
         return may_go
 
     def clear_for(self, successor: Partition) -> bool:
@@ -65,7 +66,7 @@ class Deleter:
         if not isinstance(hive.files, HadoopFiles):
             raise ConfigError("Spark Connect cannot finish a run with `publish: overwrite`. Use spark-submit.")
         hive.files.system.make_directory(successor.location)
-        present = hive.files.system.children(successor.location)
+        present = hive.contents(successor.location)
         sizes = {name_of(file.path): file.size for file in hive.files.below(successor.location)}
         own = hive.files_of(successor)
         if own is None or successor not in last.partitions.values() or self.ledger.last_seq() != last.seq:
@@ -77,14 +78,19 @@ class Deleter:
         return True
 
     def is_dead(self, place: str) -> bool:
-        return not any(overlap(place, live) for live in self.live) and not self._may_be_writing(self._run_of(place))
+        return not any(self.hive.overlap(place, live) for live in self.live) and not self._may_be_writing(
+            self.run_of(place)
+        )
 
     def doubt(self, place: str) -> str:
         """Why the directory may not be ours. Empty if it is."""
-        run = self._run_of(place)
+        run = self.run_of(place)
         if run and (self._is_own_run(run) or is_below(place, self.ledger.location)):
             return ""
-        if not is_below(place, self.hive.root):
+        if place == self.hive.root and not self.hive.columns:
+            if not isinstance(self.hive.files, HadoopFiles):
+                return "Spark Connect cannot delete single files"
+        elif not is_below(place, self.hive.root):
             return "it is outside the table's directory"
         if place in self._recorded_files:
             if self.hive.digest_of(place) not in self._recorded_files[place]:
@@ -110,7 +116,7 @@ class Deleter:
 
     def is_recorded(self, place: str) -> bool:
         """Did a partition ever point here, or below here, under this ledger?"""
-        return any(overlap(place, recorded) for recorded in self._recorded_files)
+        return any(self.hive.overlap(place, recorded) for recorded in self._recorded_files)
 
     def _note_doubt(self, place: str) -> bool:
         reason = self.doubt(place)
@@ -118,7 +124,7 @@ class Deleter:
             self.left[place] = reason
         return bool(reason)
 
-    def _run_of(self, place: str) -> str:
+    def run_of(self, place: str) -> str:
         """The run that the directory is named after, if any."""
         for parent in (self.hive.notes, self.hive.own_root, self.ledger.location):
             if is_below(place, parent):

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import hashlib
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cached_property
 
 from pyspark.sql import SparkSession
 
 from zipper_spark.ledger.entry import Partition
+from zipper_spark.model.managed_column import NULL
 from zipper_spark.model.partitioning import Partitioning
 from zipper_spark.spark import catalog, jvm, sql
-from zipper_spark.spark.files import File, files_for, from_uri, no_glob, plain_location
+from zipper_spark.spark.files import File, files_for, from_uri, no_glob, overlap, plain_location
 
 
 def digest(lines: Iterable[str]) -> str:
@@ -31,22 +32,24 @@ def file_format_of(description: catalog.Description) -> str:
 
 
 class Partitions:
+    """Of a table that has some. `WholeTable` stands in for one that has none."""
+
     def __init__(
         self, spark: SparkSession, table: str, description: catalog.Description, partitioning: Partitioning
     ) -> None:
         self.spark, self.table, self.description, self.partitioning = spark, table, description, partitioning
         self.file_format = file_format_of(description)
-        self.root = description.location
+        self.root = self._root_of(description.location)
         self.own_root = f"{self.root}/_zipper"
         self.notes = f"{self.own_root}/notes"
         self.vacant = f"{self.own_root}/vacant"  # always empty
         self.database = description.details["Database"]
         self.name = f"{self.database}.{description.details['Table']}"
-        self.column = description.partition_columns[0]
+        self.columns = description.partition_columns
         self.files = files_for(spark)
         self._metastore = None
         if jvm.is_available(spark):
-            self._metastore = jvm.Metastore(spark, self.database, description.details["Table"], self.column)
+            self._metastore = jvm.Metastore(spark, self.database, description.details["Table"], self.columns)
 
     @cached_property
     def known_labels(self) -> set[str]:
@@ -54,7 +57,7 @@ class Partitions:
         return self.labels()
 
     def labels(self) -> set[str]:
-        return {values[0] for values in catalog.partition_values(self.spark, self.table)}
+        return set(map(self.partitioning.label_of, catalog.partition_values(self.spark, self.table)))
 
     def directory_name(self, label: str) -> str:
         """As Hive and Spark escape it."""
@@ -62,11 +65,20 @@ class Partitions:
         def escape(part: str) -> str:
             return re.sub(r"""["#%'*/:=?\\{\[\]^]""", lambda found: f"%{ord(found.group()):02X}", part)
 
-        return f"{escape(self.column)}={escape(label)}"
+        pairs = zip(self.columns, self.partitioning.values_of(label))
+        return "/".join(f"{escape(column)}={escape(value)}" for column, value in pairs)
 
     def plain_directory(self, label: str) -> str:
         """Where Hive itself would put the partition."""
         return f"{self.root}/{self.directory_name(label)}"
+
+    def overlap(self, one: str, other: str) -> bool:
+        """Could files of the one directory be files of the other?"""
+        return overlap(one, other)
+
+    def contents(self, directory: str) -> list[str]:
+        """The files and folders that are the directory's own, hidden ones too."""
+        return [path for path in jvm.FileSystem(self.spark).children(directory) if path != self.own_root]
 
     def digest_of(self, directory: str) -> str:
         return files_digest(directory, self.files.below(directory))
@@ -85,7 +97,7 @@ class Partitions:
         for file in self.files.glob(no_glob(directory), with_hidden=True):
             name = file.path.rpartition("/")[2]
             is_hidden_folder = file.path != directory and name.startswith(("_", ".")) and not name.endswith(".crc")
-            if file.size or (is_hidden_folder and self.holds_data(file.path)):
+            if file.size or (is_hidden_folder and file.path != self.own_root and self.holds_data(file.path)):
                 return True
         return False
 
@@ -103,7 +115,8 @@ class Partitions:
     def locations(self, labels: Sequence[str]) -> dict[str, str]:
         """Of partitions that exist."""
         if self._metastore:
-            return {label: plain_location(found) for label, found in self._metastore.locations(labels).items()}
+            found = self._metastore.locations([self._values(label) for label in labels])
+            return {label: plain_location(found[self._values(label)]) for label in labels}
         return {label: self._location_by_sql(label) for label in labels}
 
     def point(self, locations: Mapping[str, str]) -> None:
@@ -114,7 +127,7 @@ class Partitions:
         if self._metastore:
             # New partitions start out vacant, so that readers see all of the switch or none of it.
             self._add({label: self.vacant for label in locations if label not in existing})
-            self._metastore.repoint(locations)
+            self._metastore.repoint({self._values(label): place for label, place in locations.items()})
             if "Statistics" in self.description.details:
                 self._metastore.drop_table_statistics()
         else:
@@ -125,11 +138,23 @@ class Partitions:
         existing.update(locations)
         self.spark.catalog.refreshTable(self.table)
 
+    def drop(self, labels: Collection[str]) -> None:
+        """They must point to an empty directory, because a managed table's partitions take their files along."""
+        if listed := sorted(self.known_labels.intersection(labels)):
+            self.spark.sql(f"ALTER TABLE {self.table} DROP IF EXISTS {', '.join(map(self._spec, listed))}")
+            self.known_labels.difference_update(listed)
+
     def turn_off_discovery(self) -> bool:
         """Returns whether it was on. Hive 4 does not look below `_zipper`, and drops the partitions that it misses."""
         if is_on := self.description.is_set("discover.partitions"):
             self.spark.sql(f"ALTER TABLE {self.table} SET TBLPROPERTIES ('discover.partitions' = 'false')")
         return is_on
+
+    def _root_of(self, location: str) -> str:
+        return location
+
+    def _values(self, label: str) -> jvm.Values:
+        return tuple(self.partitioning.values_of(label))
 
     def _add(self, locations: Mapping[str, str]) -> None:
         if locations:
@@ -145,4 +170,7 @@ class Partitions:
         return catalog.shown_location(self.spark, next(row[1] for row in details if row[0] == "Location"))
 
     def _spec(self, label: str) -> str:
-        return f"PARTITION ({sql.name(self.column)} = {sql.text(label)})"
+        values = ("NULL" if value == NULL else sql.text(value) for value in self._values(label))
+        return (
+            f"PARTITION ({', '.join(f'{sql.name(column)} = {value}' for column, value in zip(self.columns, values))})"
+        )

@@ -33,18 +33,23 @@ def publish(hive: Partitions, ledger: Ledger, config: TableConfig, entry: Entry)
     """Safe to repeat, and to run beside a rival that finishes the same entry."""
     if entry.added_columns:
         retried(lambda: columns.add_columns(hive, entry.added_columns))
+    if entry.widened_columns:
+        retried(lambda: columns.widen(hive, entry.widened_columns))
     if entry.partitions:
         move_into_place(Deleter(hive, ledger, [entry]), config, entry)
         retried(lambda: _point(hive, ledger, entry))
+        if entry.head.settings.publish == "overwrite":  # readers by path must not see the dropped partitions either
+            deleter = Deleter(hive, ledger, [entry])
+            for label in entry.dropped_partitions:
+                deleter.delete(hive.plain_directory(label))
         hive.leave_note(entry.name)  # the grace period starts now
     retried(lambda: ledger.mark_done(entry.seq))
 
 
 def _point(hive: Partitions, ledger: Ledger, entry: Entry) -> None:
-    locations, seq = {label: partition.location for label, partition in entry.partitions.items()}, entry.seq
-    while locations:
+    entries = [entry]
+    while locations := {label: p.location for each in entries for label, p in each.partitions.items()}:
         hive.point(locations)
+        hive.drop(locations.keys() - State().after(entries).partitions.keys())
         # If we were paused, a later run has published meanwhile, and we have just undone that.
-        later = ledger.entries(seq + 1, ledger.last_seq())
-        locations = {label: partition.location for label, partition in State().after(later).partitions.items()}
-        seq += len(later)
+        entries = ledger.entries(entries[-1].seq + 1, ledger.last_seq())

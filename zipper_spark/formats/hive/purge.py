@@ -34,7 +34,12 @@ def purge(deleter: Deleter) -> None:
             if name.startswith(("_temporary", ".hive-staging", ".spark-staging")) and hive.holds_data(child):
                 deleter.left[child] = "another job staged it"
 
-    visit(hive.root)
-    for place in sorted(recorded - {""}):
+    if hive.columns:
+        visit(hive.root)
+    else:
+        if not deleter.delete(hive.root):
+            visit_partition(hive.root)
+        visit(hive.own_root)
+    for place in sorted(recorded - {"", hive.root}):
         if not is_below(place, hive.root):
             deleter.delete(place)

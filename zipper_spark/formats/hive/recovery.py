@@ -33,7 +33,8 @@ def finish_or_undo(
             raise refusals.foreign_write(config, f"run {stopped.seq} cannot be finished, because {obstacle}")
         return stopped, ""  # `adopt` takes the table as it stands
     undo = before.with_head(publish.marked(undo, ledger), config, labels=digest(hive.known_labels))
-    undo = replace(undo, head=replace(undo.head, settings=(entries or [stopped])[-1].head.settings))
+    settings, horizon = (entries or [stopped])[-1].head.settings, entries[-1].head.expired_before if entries else None
+    undo = replace(undo, head=replace(undo.head, settings=settings, expired_before=horizon))
     for run in (stopped.name, undo.name):
         hive.leave_note(run)
     publish.record(hive, ledger, config, undo)

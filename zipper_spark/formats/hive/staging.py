@@ -11,7 +11,6 @@ from zipper_spark.formats.hive import orc
 from zipper_spark.formats.hive.partitions import Partitions, files_digest
 from zipper_spark.ledger.entry import Partition
 from zipper_spark.model.schema import Schema
-from zipper_spark.planning.write import Write
 from zipper_spark.spark import sql
 from zipper_spark.spark.files import PRIVATE_DIRECTORY, HadoopFiles
 
@@ -19,10 +18,12 @@ from zipper_spark.spark.files import PRIVATE_DIRECTORY, HadoopFiles
 DIRECT_WRITE_ROWS = 300_000
 
 
-def stage(hive: Partitions, run: str, write: Write, table_columns: Schema) -> dict[str, Partition]:
+def stage(
+    hive: Partitions, run: str, rows: DataFrame, sizes: Mapping[str, int], table_columns: Schema
+) -> dict[str, Partition]:
     hive.leave_note(run)
-    directory, sizes = f"{hive.own_root}/{run}", write.partitions
-    write_files(hive, write.rows(), directory, sizes, table_columns)
+    directory = f"{hive.own_root}/{run}"
+    write_files(hive, rows, directory, sizes, table_columns)
     written = defaultdict(list)
     for file in hive.files.below(directory):
         written[file.path.rpartition("/")[0]].append(file)
@@ -35,9 +36,9 @@ def stage(hive: Partitions, run: str, write: Write, table_columns: Schema) -> di
 def write_files(
     hive: Partitions, rows: DataFrame, directory: str, sizes: Mapping[str, int], table_columns: Schema
 ) -> None:
-    column, open_label = hive.partitioning.column, hive.partitioning.open_label
+    partitioning, open_label = hive.partitioning, hive.partitioning.open_label
     # Some readers match columns by position, so the files follow the table's order.
-    names = table_columns.extended(rows.schema).without([column.name]).names
+    names = table_columns.extended(rows.schema).without(hive.columns).names
     places = {label: f"{directory}/{hive.directory_name(label)}" for label in sizes}
     options = _writer_options(hive)
 
@@ -46,12 +47,14 @@ def write_files(
         return files.format(hive.file_format).mode("append")
 
     filled, others = {label for label, size in sizes.items() if size}, rows
-    if open_label in filled and sizes[open_label] >= DIRECT_WRITE_ROWS:
-        is_in_open_partition = f"{column.quoted} <=> {column.literal(open_label)}"
+    if open_label in filled and (sizes[open_label] >= DIRECT_WRITE_ROWS or not hive.columns):
+        pairs = zip(partitioning.columns, partitioning.values_of(open_label))
+        is_in_open_partition = " AND ".join(f"{c.quoted} <=> {c.literal(value)}" for c, value in pairs) or "true"
         writer(rows.where(is_in_open_partition)).save(places[open_label])
-        filled, others = filled - {open_label}, rows.where(f"NOT {is_in_open_partition}")
+        filled, others = filled - {open_label}, rows.where(f"NOT ({is_in_open_partition})")
     if filled:
-        writer(others, f"{column.quoted} AS {sql.name(hive.column)}").partitionBy(hive.column).save(directory)
+        as_spelled = (f"{name} AS {name}" for name in map(sql.name, hive.columns))
+        writer(others, *as_spelled).partitionBy(*hive.columns).save(directory)
     # An emptied partition gets a file with no rows: some readers fail on a directory without one.
     emptied = [places[label] for label, size in sizes.items() if not size]
     for place in emptied:

@@ -52,7 +52,7 @@ def _remove_superseded(deleter: Deleter, entry: Entry) -> None:
     superseded = {place for p in entry.partitions.values() for place in {p.replaced, p.staged} - {"", p.location}}
     if entry.undone_run:
         superseded.add(f"{own_root}/{entry.undone_run}")
-    parents = {place.rpartition("/")[0] for place in sorted(superseded) if deleter.delete(place)}
-    for directory in parents:
-        if is_below(directory, own_root) and not deleter.hive.holds_data(directory):
-            deleter.delete(directory)
+    deleted = [place for place in sorted(superseded) if deleter.delete(place)]
+    for run in {deleter.run_of(place) for place in deleted if is_below(place, own_root)} - {""}:
+        if not deleter.hive.holds_data(f"{own_root}/{run}"):
+            deleter.delete(f"{own_root}/{run}")

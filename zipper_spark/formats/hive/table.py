@@ -3,7 +3,11 @@
 from __future__ import annotations
 
 import logging
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
+
+from pyspark.sql import types as T
 
 from zipper_spark.core.layout import Layout
 from zipper_spark.core.limits import Limit
@@ -13,20 +17,26 @@ from zipper_spark.formats.catalog_table import CatalogTable
 from zipper_spark.formats.hive import columns, orc, recovery
 from zipper_spark.formats.hive.partitions import Partitions, file_format_of
 from zipper_spark.formats.hive.transaction import HiveTransaction
+from zipper_spark.formats.hive.whole_table import WholeTable
+from zipper_spark.formats.interface import StoredTable
 from zipper_spark.ledger.log import Position
 from zipper_spark.ledger.state import State
 from zipper_spark.model.schema import Schema
 from zipper_spark.spark import jvm, sql
+from zipper_spark.spark.files import is_below
 
 log = logging.getLogger(__name__)
 
 
 class HiveTable(CatalogTable):
-    storage_clause = "STORED AS PARQUET"
-
     @cached_property
     def partitions(self) -> Partitions:
-        return Partitions(self.spark, self.quoted_name, self.description, self.config.partitioning)
+        kind = Partitions if self.description.partition_columns else WholeTable
+        return kind(self.spark, self.quoted_name, self.description, self.config.partitioning)
+
+    def holds_file(self, path: str) -> bool:
+        is_hive_table = self.exists() and "Table" in self.description.details
+        return is_below(path, self.partitions.root) if is_hive_table else super().holds_file(path)
 
     @property
     def file_format(self) -> str:
@@ -40,7 +50,6 @@ class HiveTable(CatalogTable):
     def require_supported(self) -> None:
         super().require_supported()
         obstacles = {
-            "transactional": self.description.is_set("transactional"),
             "bucketed": "Num Buckets" in self.description.details,
             "neither Parquet nor ORC": self.file_format not in ("parquet", "orc"),
         }
@@ -48,8 +57,12 @@ class HiveTable(CatalogTable):
             if applies:
                 raise TableStateError(
                     f"{self.config.table} is {obstacle}, so its files cannot be replaced safely. "
-                    f"To migrate, {self.migration()}"
+                    f"Instead, {refusals.conversion(self.config)}"
                 )
+
+    def take_after(self, old: StoredTable) -> None:
+        if isinstance(old, HiveTable) and old.file_format == "orc" and not self.config.has_stored_as:
+            self.config = replace(self.config, stored_as="orc")
 
     def require_storable(self, added: Schema) -> None:
         for column in added:
@@ -76,20 +89,29 @@ class HiveTable(CatalogTable):
         if not jvm.is_available(self.spark):
             raise ConfigError("`forget` must find hidden files, which Spark Connect cannot do. Use spark-submit.")
 
+    def require_widenable(self, widened: Sequence[T.StructField]) -> None:
+        if not jvm.is_available(self.spark):
+            raise ConfigError("Spark Connect cannot change a type in the metastore. Use spark-submit.")
+        if cause := columns.rejection(self.partitions, widened=widened):
+            raise SchemaError(
+                f"The metastore cannot widen the columns of {self.config.table}: {cause}. Nothing was changed."
+            )
+
     def value_limits(self, layout: Layout) -> list[Limit]:
         slots = layout.slots.items() if self.file_format == "orc" else []
         return super().value_limits(layout) + [limit for slot, column in slots if (limit := orc.limit(slot, column))]
 
     def definition(self, fields: Schema) -> str:
-        stored_as, partition = self.config.stored_as, self.config.partitioning.column
+        stored_as, names = self.config.stored_as, self.config.partitioning.names
         codec = f", 'orc.compress' = '{orc.readable_codec(self.spark)}'" if stored_as == "orc" else ""
         properties = f"TBLPROPERTIES ('discover.partitions' = 'false'{codec})"  # a timed MSCK would revive directories
-        in_files = sql.column_definitions(fields.without([partition.name]), columns.LONGEST_COMMENT)
-        in_paths = sql.column_list([partition.field])
+        in_files = sql.column_definitions(fields.without(names), columns.LONGEST_COMMENT)
+        in_paths = sql.column_list(fields[name] for name in names)
         if self.spark.conf.get("spark.sql.catalogImplementation") == "hive" and all(map(columns.suits_serde, fields)):
-            return f"({in_files}) PARTITIONED BY ({in_paths}) STORED AS {stored_as} {properties}"
+            return f"({in_files}) {f'PARTITIONED BY ({in_paths})' if names else ''} STORED AS {stored_as} {properties}"
         log.warning("Only Spark will read %s: the session has no Hive support, or Hive lacks a type", self.config.table)
-        return f"({in_files}, {in_paths}) USING {stored_as} PARTITIONED BY ({partition.quoted}) {properties}"
+        listed = ", ".join(filter(None, [in_files, in_paths]))
+        return f"({listed}) USING {stored_as} {sql.partitioned_by(names)} {properties}"
 
     def transaction(self, state: State, may_heal: bool = False) -> HiveTransaction:
         return HiveTransaction(self, state, may_heal)

@@ -6,7 +6,7 @@ Nothing is overwritten before the commit, and the next run finishes what a stopp
 from __future__ import annotations
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -23,11 +23,11 @@ from zipper_spark.formats.hive.sweep import sweep
 from zipper_spark.formats.interface import Transaction
 from zipper_spark.ledger.entry import Entry, Partition
 from zipper_spark.ledger.state import State
-from zipper_spark.model.partitioning import NULL_LABEL
+from zipper_spark.model.date_column import DateColumn
 from zipper_spark.model.schema import Schema
 from zipper_spark.planning.write import Write
 from zipper_spark.spark import sql
-from zipper_spark.spark.files import HadoopFiles, no_glob, overlap, tagged_by_file
+from zipper_spark.spark.files import HadoopFiles, no_glob, tagged_by_file
 
 if TYPE_CHECKING:
     from zipper_spark.formats.hive.table import HiveTable
@@ -50,18 +50,23 @@ class HiveTransaction(Transaction):
     def read(self, labels: Sequence[str]) -> DataFrame:
         """By location, so that neither a rival's publish nor a stale pointer can change what a run compares."""
         places, partitioning = self._checked_places(labels), self.config.partitioning
-        column = partitioning.column
-        in_files = self._table_columns.without([column.name]).extended(self.state.columns)
+        in_files = (
+            self._table_columns.without(partitioning.names).updated(self.state.columns).extended(self.state.columns)
+        )
         reader = self.spark.read.format(self.hive.file_format).option("recursiveFileLookup", True)
         rows = reader.schema(sql.column_list(in_files)).load([no_glob(place) for place in places])
         if len(labels) == 1:
-            return rows.selectExpr("*", f"{partitioning.literal(labels[0])} AS {column.quoted}")
-        labelled = tagged_by_file(rows, places, column.name)
-        value = f"CAST(nullif({column.quoted}, '{NULL_LABEL}') AS {column.type}) AS {column.quoted}"
-        return labelled.selectExpr(*map(sql.name, rows.columns), value)
+            pairs = zip(partitioning.columns, partitioning.values_of(labels[0]))
+            return rows.selectExpr("*", *(f"{column.literal(value)} AS {column.quoted}" for column, value in pairs))
+        label = sql.unused_name("label", rows.columns)
+        return tagged_by_file(rows, places, label).selectExpr(
+            *map(sql.name, rows.columns), *partitioning.columns_sql(label)
+        )
 
     def commit(self, entry: Entry, write: Write | None) -> None:
         self._commit(publish.marked(entry, self.ledger), write)
+        if write and entry.loaded and self.state.seq and (cost := _needless_cost(write)):
+            self.notes.append(f"Warning: {cost} Partitions by end date would spare that: see `convert`.")
 
     def erase(self, entry: Entry, write: Write | None) -> list[str]:
         entry = publish.marked(entry, self.ledger)
@@ -76,6 +81,11 @@ class HiveTransaction(Transaction):
         return [warning, *deleter.notes()]
 
     def adopt(self, entry: Entry, rows: Mapping[str, int]) -> None:
+        if unlisted := rows.keys() - self.hive.known_labels:
+            raise TableStateError(
+                f"{self.config.table} has rows in the partition {min(unlisted)}, which the metastore spells in another "
+                f"way, so it cannot be replaced safely. Instead, {refusals.conversion(self.config)}"
+            )
         partitions = {
             label: Partition(rows.get(label, 0), place, self.hive.digest_of(place))
             for label, place in self.hive.locations(sorted(self.hive.known_labels)).items()
@@ -105,11 +115,12 @@ class HiveTransaction(Transaction):
         overwrites = self.config.publish == "overwrite"
         if overwrites and not isinstance(self.hive.files, HadoopFiles):
             raise ConfigError("`publish: overwrite` moves files, which Spark Connect cannot do. Use spark-submit.")
-        partitions = self._stage(entry, write) if write else {}
+        dropped = self._expired_partitions(entry) if entry.expired_before else {}
+        partitions = self._stage(entry, write, dropped) if write else {}
         if overwrites:
             partitions = self._in_plain_directories(partitions)
             self._require_replaceable(partitions)
-        entry = self._record(replace(entry, partitions=partitions))
+        entry = self._record(replace(entry, partitions={**partitions, **dropped}, dropped_partitions=sorted(dropped)))
         publish.publish(self.hive, self.ledger, self.config, entry)
         try:
             self.notes += sweep(self.hive, self.ledger, entry, self.config.grace_hours * 3600)
@@ -119,17 +130,32 @@ class HiveTransaction(Transaction):
     def _record(self, entry: Entry) -> Entry:
         if self.hive.turn_off_discovery():
             self.notes.append("discover.partitions is now false: the metastore would drop partitions with their data.")
-        entry = self.with_head(entry, labels=digest({*self.hive.known_labels, *entry.partitions}))
+        entry = self.with_head(
+            entry, labels=digest({*self.hive.known_labels, *entry.partitions} - {*entry.dropped_partitions})
+        )
         publish.record(self.hive, self.ledger, self.config, entry)
         self.is_committed = True
         return entry
 
-    def _stage(self, entry: Entry, write: Write) -> dict[str, Partition]:
-        pointers = self.hive.locations(sorted(write.partitions.keys() & self.hive.known_labels))
+    def _expired_partitions(self, entry: Entry) -> dict[str, Partition]:
+        """The empty ones that no run can write again. They first point to an empty directory, all at once."""
+        assert entry.expired_before
+        nowhere, dropped = f"{self.hive.own_root}/{entry.name}/dropped", {}
+        for label, partition in self.whole_state.partitions.items():
+            until = self.config.partitioning.latest_until(label)
+            if until and until < entry.expired_before and not entry.partitions.get(label, partition).rows:
+                dropped[label] = Partition(0, nowhere, digest([]), replaced=partition.location)
+        if dropped:
+            self._checked_places(sorted(dropped))
+        return dropped
+
+    def _stage(self, entry: Entry, write: Write, dropped: Collection[str]) -> dict[str, Partition]:
+        sizes = {label: rows for label, rows in write.partitions.items() if label not in dropped}
+        pointers = self.hive.locations(sorted(sizes.keys() & self.hive.known_labels))
         if emptied_earlier := [label for label in pointers if label not in write.stored.sizes]:
             # The run has not read these, and must not replace rows that someone else put there.
             self._checked_places(emptied_earlier)
-        staged = staging.stage(self.hive, entry.name, write, self._table_columns)
+        staged = staging.stage(self.hive, entry.name, write.rows(), sizes, self._table_columns)
         return {label: replace(partition, replaced=pointers.get(label, "")) for label, partition in staged.items()}
 
     def _in_plain_directories(self, staged: Mapping[str, Partition]) -> dict[str, Partition]:
@@ -150,7 +176,7 @@ class HiveTransaction(Transaction):
         pointers = self.hive.locations(sorted(self.hive.known_labels))
         deleter = Deleter(self.hive, self.ledger, [self.state.last]) if self.state.last else None
         for label, place in occupied.items():
-            users = {other for other, pointer in pointers.items() if overlap(place, pointer)}
+            users = {other for other, pointer in pointers.items() if self.hive.overlap(place, pointer)}
             if users - {label}:
                 doubt = f"partition {min(users - {label})} uses it"
             elif pointers.get(label) == place:
@@ -197,3 +223,14 @@ class HiveTransaction(Transaction):
                 raise refusals.foreign_write(self.config, f"partition {label} was moved to {pointers[label]}")
         if stale and self.may_heal:
             self.hive.point(stale)
+
+
+def _needless_cost(write: Write) -> str:
+    """Empty unless the table's partitions make each night write all of its history."""
+    partitioning = write.changes.layout.partitioning
+    if any(isinstance(column, DateColumn) for column in partitioning.columns):
+        return ""
+    if partitioning.is_all_open(write.partitions):
+        return ""
+    has = f"is partitioned by {partitioning.names[0]} alone" if partitioning.columns else "has no partitions"
+    return f"the table {has}, so it was rewritten whole ({sum(write.partitions.values()):,} rows)."
