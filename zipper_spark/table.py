@@ -11,8 +11,10 @@ from dataclasses import replace
 from pyspark.sql import DataFrame, SparkSession
 
 from zipper_spark import sources
+from zipper_spark.adoption import stale_columns
 from zipper_spark.adoption.adopt import adopt
 from zipper_spark.adoption.advice import with_last_date
+from zipper_spark.adoption.convert import convert
 from zipper_spark.config import ConfigLike, load_config
 from zipper_spark.core import differences, queries
 from zipper_spark.core.chosen_keys import ChosenKeys
@@ -22,9 +24,12 @@ from zipper_spark.errors import SourceError, TableStateError
 from zipper_spark.formats import registry
 from zipper_spark.formats.interface import StoredTable
 from zipper_spark.model.dates import COMPACT, DateLike, require_backfill_range, to_date
-from zipper_spark.model.schema import Schema
+from zipper_spark.model.horizon import require_kept
+from zipper_spark.model.instants import date_or_instant
 from zipper_spark.model.table_config import ChangesConfig, TableConfig
 from zipper_spark.operations import verify
+from zipper_spark.operations.alter import alter
+from zipper_spark.operations.expire import expire
 from zipper_spark.operations.failures import recognising_refusals
 from zipper_spark.operations.forget import forget
 from zipper_spark.operations.from_source import run_date, run_delivery, run_range
@@ -118,42 +123,71 @@ class ZipperTable:
         chosen = keys if isinstance(keys, DataFrame) else list(keys)  # a second attempt reads them again
         return self._restartable(lambda table: forget(table, chosen, dry_run))
 
+    def alter(self, widen: Mapping[str, str], dry_run: bool = False) -> RunResult:
+        """Give columns wider types, such as {"amount": "bigint"}. It opens no version."""
+        return self._restartable(lambda table: alter(table, widen, dry_run))
+
+    def expire(self, before: DateLike, dry_run: bool = False) -> RunResult:
+        """Drop the versions that do not hold on that date or later. It cannot be undone."""
+        day = self._date(before)
+        return self._restartable(lambda table: expire(table, day, dry_run))
+
+    def convert(
+        self,
+        new: ZipperTable | ConfigLike,
+        last_date: DateLike | None = None,
+        types: Mapping[str, str] | None = None,
+        force: bool = False,
+        dry_run: bool = False,
+    ) -> RunResult:
+        """Copy the history into a new table, and check the copy. Without a ledger, it needs `last_date`."""
+        target = new if isinstance(new, ZipperTable) else ZipperTable.from_config(self.spark, new)
+        last = None if last_date is None else self._date(last_date)
+
+        def copy(old: StoredTable) -> RunResult:
+            with target._operation(is_advising=False) as table:
+                return convert(old, table, last, types or {}, force, dry_run)
+
+        return self._restartable(copy)
+
     def history(self) -> DataFrame:
-        """Every version, as stored: the data columns, then start and end."""
+        """Every version, as stored: the data columns, then start and end, then the derived ones."""
         with self._operation() as table:
-            return queries.history(table.fresh_rows(), self.config)
+            return queries.history(table.fresh_rows(), table.config)
 
     def current(self) -> DataFrame:
         """The open rows' data columns."""
         with self._operation() as table:
-            return queries.current(table.fresh_rows(), self.config)
+            return queries.current(table.fresh_rows(), table.config)
 
     def as_of(self, date: DateLike) -> DataFrame:
-        """That day's snapshot."""
+        """That day's snapshot. A table with times of day also tells the rows at an instant."""
         with self._operation() as table:
-            return queries.as_of(table.fresh_rows(), to_date(date), self.config)
+            return queries.as_of(table.fresh_rows(), _kept(date, table), table.config)
 
     def changes(self, date: DateLike) -> DataFrame:
         """That day's increment: the data columns, then `change` (insert, update or delete)."""
         with self._operation() as table:
             stored = table.fresh_rows()
-            return queries.changes(stored, self._date(date), self._layout(stored))
+            require_kept(self._date(date), table.horizon(), self.config.table, needs_day_before=True)
+            return queries.changes(stored, self._date(date), _layout(table))
 
     def diff(self, first: DateLike, second: DateLike) -> DataFrame:
         """The key columns, then `change` (added, removed or changed) and, if changed, `column`, `old` and `new`."""
         with self._operation() as table:
             stored = table.fresh_rows()
-            return differences.between_dates(stored, to_date(first), to_date(second), self._layout(stored))
+            return differences.between_dates(stored, _kept(first, table), _kept(second, table), _layout(table))
 
     def join_as_of(self, facts: DataFrame, on: JoinColumns = None, date_column: str = "dt") -> DataFrame:
         """Each fact once, with the values that its key had on its date, or with NULLs."""
         with self._operation() as table:
-            return join_as_of(facts, table.fresh_rows(), on, date_column, self.config)
+            return join_as_of(facts, table.fresh_rows(), on, date_column, table.config, table.horizon())
 
     def compare(self, other: str, since: DateLike | None = None) -> DataFrame:
         """The versions that only this table or only the other has, as `history` gives them, then `only_in`."""
         with self._operation() as table:
-            layout = self._layout(table.fresh_rows())
+            table.refresh()
+            layout = _layout(table)
             differing = verify.differing_versions(table, layout, other, None if since is None else to_date(since))
             side = f"if(surplus > 0, {sql.text(self.config.table)}, {sql.text(other)})"
             dates = [f"{slot} AS {column.quoted}" for slot, column in layout.managed_slots.items()][:2]  # start and end
@@ -178,7 +212,8 @@ class ZipperTable:
     def report(self, keys: ChosenKeys | None = None) -> str:
         """One self-contained HTML page about the history, with the timelines of `keys`."""
         with self._operation() as table:
-            layout = self._layout(table.fresh_rows())
+            table.refresh()
+            layout = _layout(table)
             with table.begin(heal=False, strict=False) as transaction:
                 return render(transaction, layout, keys)
 
@@ -201,8 +236,10 @@ class ZipperTable:
 
         def check(table: StoredTable) -> list[Finding]:
             stored = table.fresh_rows()
-            layout = self._layout(stored)
-            findings = verify.check_versions(stored, layout) + verify.check_ledger(table, layout)
+            layout = _layout(table)
+            findings = verify.check_versions(stored, layout, has_expired=table.horizon() is not None)
+            findings += verify.check_ledger(table, layout)
+            findings += stale_columns.named_flags(stored, layout) if warnings else []
             if date is not None:
                 delivery = sources.read_day(self.spark, self.config, self._date(date))
                 findings += verify.check_source(table, delivery, self._date(date))
@@ -219,10 +256,6 @@ class ZipperTable:
         return Delivery(
             without_column(df, self.config.source.date_column if self.config.source else ""), [self._date(date)]
         )
-
-    def _layout(self, stored: DataFrame) -> Layout:
-        columns = Schema(stored.schema).without(column.name for column in self.config.managed_columns)
-        return layout_of(columns, self.config)
 
     def _load(
         self, name: str, changes: ChangesConfig | None, force: bool, dry_run: bool, steps: Callable[[Load], RunResult]
@@ -241,13 +274,26 @@ class ZipperTable:
         return with_restarts(attempt, self.config.table)
 
     @contextmanager
-    def _operation(self) -> Iterator[StoredTable]:
+    def _operation(self, is_advising: bool = True) -> Iterator[StoredTable]:
         table_format = registry.named(self.config.format)
         table = table_format.open_table(self.spark, self.config)
         with run_settings(self.spark, table_format.session_settings), recognising_outages():
             try:
                 with recognising_refusals(table):
+                    table.take_stored_types()
                     yield table
             except TableStateError as error:
-                error.args = (with_last_date(str(error), table),)
+                if is_advising:
+                    error.args = (with_last_date(str(error), table),)
                 raise
+
+
+def _layout(table: StoredTable) -> Layout:
+    return layout_of(table.data_columns(), table.config)
+
+
+def _kept(when: DateLike, table: StoredTable) -> dt.date:
+    """The date or the instant, unless it has expired."""
+    moment = date_or_instant(when, table.config.time_zone)
+    require_kept(moment, table.horizon(), table.config.table)
+    return moment

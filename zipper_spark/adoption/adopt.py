@@ -6,20 +6,25 @@ import datetime as dt
 from collections.abc import Sequence
 
 from zipper_spark.adoption import stale_columns
+from zipper_spark.core.carried import SURROGATE_TYPES
 from zipper_spark.core.layout import IS_SOUND, Layout, layout_of
 from zipper_spark.errors import ConfigError, TableStateError
+from zipper_spark.formats import refusals
 from zipper_spark.formats.interface import StoredTable
 from zipper_spark.ledger.entry import Entry
 from zipper_spark.ledger.state import State
 from zipper_spark.model.calendar import Day
 from zipper_spark.model.dates import ONE_DAY, days_between, to_date
+from zipper_spark.model.managed_column import NULL
 from zipper_spark.model.table_config import TableConfig
+from zipper_spark.model.time_column import TimeColumn
 from zipper_spark.operations.commit import result_of
 from zipper_spark.operations.verify import check_versions
 from zipper_spark.results import Finding, RunResult
 from zipper_spark.spark import sql
 
 _REFUSED = ("multiple_open", "overlap", "wrong_partition")
+_WRONGLY_DERIVED = ("wrong_flag", "wrong_version", "wrong_surrogate_key")
 
 
 def adopt(table: StoredTable, last_date: dt.date, dates: Sequence[dt.date] | None, dry_run: bool) -> RunResult:
@@ -30,12 +35,14 @@ def adopt(table: StoredTable, last_date: dt.date, dates: Sequence[dt.date] | Non
         if not state.seq:
             table.require_adoptable()
         layout = layout_of(table.data_columns(), table.config)
-        findings = check_versions(table.fresh_rows(), layout)
-        _refuse_unsafe(table.config, findings)
-        new_dates = _dates_to_record(state, _first_date(table, layout, last_date), last_date, dates)
+        horizon = table.horizon()
+        findings = check_versions(table.fresh_rows(), layout, has_expired=horizon is not None)
+        refuse_unsafe(table.config, findings)
+        new_dates = _dates_to_record(state, first_date(table, layout, last_date), last_date, dates)
+        _refuse_wrongly_derived(table.config, findings)
         loaded = dict.fromkeys(new_dates, Day(layout.columns.lower_names, partial=False))
-        entry = Entry(state.seq + 1, "adopt", loaded=loaded, dropped_from=last_date + ONE_DAY)
-        rows, warnings = table.partition_rows(), _stale_column_warnings(table, layout)
+        entry = Entry(state.seq + 1, "adopt", loaded=loaded, dropped_from=last_date + ONE_DAY, expired_before=horizon)
+        rows, warnings = table.partition_rows(), stale_columns.warnings(table.rows(), layout)
         if not dry_run:
             table.ledger.create()
             transaction.adopt(entry, rows)
@@ -55,49 +62,49 @@ def _dates_to_record(
     return sorted({*listed, last} - state.days.keys())
 
 
-def _stale_column_warnings(table: StoredTable, layout: Layout) -> list[str]:
-    versions = layout.pack_versions(table.rows())
-    kinds = dict.fromkeys(stale_columns.version_numbers(versions, layout), "a version number")
-    kinds.update(dict.fromkeys(stale_columns.current_flags(versions, layout), "a current flag"))
-    return [
-        f"Warning: {name!r} looks like {kind}. It is treated as an ordinary column, so it will go stale as versions "
-        f"close and open. Have readers use {layout.validity.start.name} and {layout.validity.end.name} instead."
-        for name, kind in kinds.items()
-    ]
+def _refuse_wrongly_derived(config: TableConfig, findings: list[Finding]) -> None:
+    faults = [str(finding) for finding in findings if finding.kind in _WRONGLY_DERIVED]
+    if (key := config.derived.surrogate_key) and key.type not in SURROGATE_TYPES:
+        faults.append(f"{key.name} is of type {key.type}, and new surrogate keys need a bigint or a string.")
+    if faults:
+        raise TableStateError(
+            f"{config.table} cannot be adopted with these derived columns. {' '.join(faults)} Correct `derived` or, "
+            f"to have them worked out anew, {refusals.conversion(config)}"
+        )
 
 
-def _refuse_unsafe(config: TableConfig, findings: list[Finding]) -> None:
-    validity, partitioning = config.validity, config.partitioning
+def refuse_unsafe(config: TableConfig, findings: list[Finding]) -> None:
+    validity = config.validity
     keys, table = ", ".join(map(sql.name, config.keys)), config.table
     start, end = validity.start.quoted, validity.end.quoted
     before = "<=" if validity.includes_end else "<"
+    last = f"coalesce({end}, {validity.end.literal(validity.end.write(validity.open_end))})"
     listings = {
-        "multiple_open": f"SELECT {keys}, count(*) FROM {table} WHERE {partitioning.is_open()} "
+        "multiple_open": f"SELECT {keys}, count(*) FROM {table} WHERE {validity.is_open(validity.end)} "
         f"GROUP BY {keys} HAVING count(*) > 1",
-        "overlap": f"SELECT * FROM (SELECT {keys}, {start}, {end}, max({end}) OVER (PARTITION BY {keys} ORDER BY "
+        "overlap": f"SELECT * FROM (SELECT {keys}, {start}, {end}, max({last}) OVER (PARTITION BY {keys} ORDER BY "
         f"{start}, {end} ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS earlier_end FROM {table}) "
         f"WHERE {start} {before} earlier_end",
-        "wrong_partition": partitioning.listing_sql(table),
+        "wrong_partition": f"SELECT DISTINCT {validity.partition.quoted}, {end} FROM {table}",
     }
-    refusals = [
-        f"{finding} To list them: {listings[finding.kind]};" for finding in findings if finding.kind in _REFUSED
-    ]
-    if refusals:
-        raise TableStateError("\n".join([f"{table} cannot be adopted until these are repaired.", *refusals]))
+    causes = [f"{finding} To list them: {listings[finding.kind]};" for finding in findings if finding.kind in _REFUSED]
+    if causes:
+        raise TableStateError("\n".join([f"{table} cannot be adopted until these are repaired.", *causes]))
 
 
-def _first_date(table: StoredTable, layout: Layout, last_date: dt.date) -> dt.date | None:
+def first_date(table: StoredTable, layout: Layout, last_date: dt.date) -> dt.date | None:
     """The earliest start. It also checks that the configuration and `last_date` fit the data."""
-    is_open = layout.is_open
+    is_open, validity = layout.is_open, layout.validity
+    open_end = validity.end.open_as.replace(NULL, "NULL") or validity.open_end
     first, last, broken_open, open_rows, rows, endless = (
         layout.pack_versions(table.rows())
         .selectExpr(
-            f"min(if({IS_SOUND}, since, NULL))",
+            f"min(if({IS_SOUND}, left(since, 10), NULL))",
             f"max({layout.last_change})",
             f"count_if({is_open} AND NOT {IS_SOUND})",
             f"count_if({is_open})",
             "count(*)",
-            f"count_if(until IS NULL OR length(until) > 10 OR until > {layout.validity.open_until})",
+            f"count_if({layout.has_no_end})",
         )
         .collect()[0]
     )
@@ -108,8 +115,19 @@ def _first_date(table: StoredTable, layout: Layout, last_date: dt.date) -> dt.da
         )
     if endless and not open_rows:
         raise ConfigError(
-            f"No row of {table.config.table} ends on {layout.validity.open_end}, and {endless:,} end later or on no "
+            f"No row of {table.config.table} ends on {open_end}, and {endless:,} end later or on no "
             "date. Correct validity.open_end or validity.format."
+        )
+    if endless and (validity.end.open_as or validity.has_times or not layout.partitioning.is_by_end_date):
+        raise TableStateError(
+            f"{open_rows:,} rows of {table.config.table} end on {open_end}, and {endless:,} end later or on no date. "
+            "Readers may take those for open too, so give them one end. `zipper-spark verify CONFIG` has sample keys."
+        )
+    if validity.has_times and _ends_just_before_next(table, layout):
+        raise TableStateError(
+            f"The versions of {table.config.table} end a moment before the next ones start, as at 23:59:59. With times "
+            "of day, an end must equal the next start. Make a view that adds that moment to each closed end, and "
+            "copy it with `zipper-spark convert`."
         )
     if rows and not first:
         raise ConfigError(f"No version of {table.config.table} has dates that fit `validity`. Correct its format.")
@@ -117,3 +135,15 @@ def _first_date(table: StoredTable, layout: Layout, last_date: dt.date) -> dt.da
         hint = "" if open_rows else " It has no open rows either: is validity.open_end right?"
         raise ConfigError(f"{table.config.table} has changes as late as {last}, after --last-date {last_date}.{hint}")
     return to_date(first) if first else None
+
+
+def _ends_just_before_next(table: StoredTable, layout: Layout) -> bool:
+    """Read as half-open, such a table would lose each changed key for the end of a day."""
+    start = layout.validity.start
+    assert isinstance(start, TimeColumn)
+    sound = layout.pack_versions(table.rows()).where(IS_SOUND)
+    pairs = sound.selectExpr(
+        "since", f"lag(until) OVER (PARTITION BY {', '.join(layout.key)} ORDER BY since) AS before"
+    )
+    gap = f"unix_micros({start.instant_of('since')}) - unix_micros({start.instant_of('before')})"
+    return bool(pairs.selectExpr(f"count_if({gap} BETWEEN 1 AND 1000000) > count_if(since = before)").collect()[0][0])

@@ -1,4 +1,4 @@
-"""Putting the real date into a message that suggests `adopt`."""
+"""Putting the real date into a message that suggests `adopt` or `convert`."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from zipper_spark.core.layout import layout_of
 from zipper_spark.formats.interface import StoredTable
 from zipper_spark.model.dates import to_date
 
-_PLACEHOLDER = "CONFIG --last-date D`"
+_PLACEHOLDER = " --last-date D`"
 
 
 def with_last_date(message: str, table: StoredTable) -> str:
@@ -17,7 +17,7 @@ def with_last_date(message: str, table: StoredTable) -> str:
     dates = _known_dates(table) if _PLACEHOLDER in message else []
     if not dates:
         return message
-    return message.replace(_PLACEHOLDER, f"CONFIG --last-date {max(dates)}`")
+    return message.replace(_PLACEHOLDER, f" --last-date {max(dates)}`")
 
 
 def _known_dates(table: StoredTable) -> list[dt.date]:

@@ -8,12 +8,26 @@ from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
 from zipper_spark.core.layout import IS_SOUND, Layout
+from zipper_spark.results import Finding
 
 # For a table whose history is too short to tell.
 _FLAG_NAME = re.compile(
     r"(\w+_)?(is_?(current|latest)|(curr(ent)?|latest)_?(row_|rec(ord)?_)?(flag|flg|ind\w*))|current"
 )
 _VERSION_NAME = re.compile(r"((scd|row|record|dw)_)?(version|ver)(_?(no|nr|num|number))?")
+
+
+def warnings(stored: DataFrame, layout: Layout) -> list[str]:
+    """For those that `derived` does not name."""
+    versions = layout.pack_versions(stored)
+    looks = {"current": (current_flags, "a current flag"), "version": (version_numbers, "a version number")}
+    return [
+        f"Warning: {name!r} looks like {kind}. As an ordinary column it will go stale as versions close and open. "
+        f"To keep it right, name it in `derived.{role}`, and adopt the table again."
+        for role, (find, kind) in looks.items()
+        if role not in layout.derived.by_role
+        for name in find(versions, layout)
+    ]
 
 
 def current_flags(versions: DataFrame, layout: Layout) -> list[str]:
@@ -54,3 +68,16 @@ def _candidates(layout: Layout, types: tuple[type[T.DataType], ...]) -> list[str
         for slot, column in layout.slots.items()
         if slot not in layout.key_slots and isinstance(column.dataType, types)
     ]
+
+
+def named_flags(stored: DataFrame, layout: Layout) -> list[Finding]:
+    """For `verify`: columns that go by a flag's name and disagree with the ends, as a stale flag does."""
+    versions, found = layout.pack_versions(stored).where(IS_SOUND), []
+    for slot in _candidates(layout, (T.BooleanType, T.IntegralType, T.StringType)):
+        name = layout.slots[slot].name
+        if _FLAG_NAME.fullmatch(name.lower()):
+            stale = versions.where(f"lower(string({slot})) IN ('true', '1', 'y', 'yes') AND NOT {layout.is_open}")
+            if count := stale.count():
+                message = f"Closed versions that {name!r} calls current (if it is the table's flag, see `derived`)"
+                found.append(Finding("stale_column", count, message, layout.sample_keys(stale), is_fault=False))
+    return found

@@ -6,10 +6,21 @@ import io
 import sys
 from collections.abc import Sequence
 
-from zipper_spark.cli import adopting, demo, forgetting, loading, presenting, reading, validating
+from zipper_spark.cli import adopting, demo, forgetting, loading, presenting, reading, reshaping, validating
 from zipper_spark.cli.group import cli
 
-__all__ = ["adopting", "cli", "demo", "forgetting", "loading", "main", "presenting", "reading", "validating"]
+__all__ = [
+    "adopting",
+    "cli",
+    "demo",
+    "forgetting",
+    "loading",
+    "main",
+    "presenting",
+    "reading",
+    "reshaping",
+    "validating",
+]
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

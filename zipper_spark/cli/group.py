@@ -18,6 +18,7 @@ from zipper_spark.cli.result_file import ResultFile
 from zipper_spark.errors import ConfigError, ZipperError
 from zipper_spark.formats import registry
 from zipper_spark.model.dates import to_date
+from zipper_spark.model.instants import date_or_instant
 from zipper_spark.spark import session
 from zipper_spark.spark.outages import recognising_outages
 from zipper_spark.version import VERSION
@@ -28,14 +29,18 @@ Function = Callable[..., "int | None"]  # of a command. It may return an exit co
 class _Date(click.ParamType):  # type: ignore[type-arg,unused-ignore]
     name = "date"
 
+    def __init__(self, read: Callable[[Any], dt.date]) -> None:
+        self.read = read
+
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> dt.date:
         try:
-            return to_date(value)
+            return self.read(value)
         except ConfigError as error:
             self.fail(str(error), param, ctx)
 
 
-DATE = _Date()
+DATE = _Date(to_date)
+DATE_OR_INSTANT = _Date(lambda value: date_or_instant(value, zone=""))
 FORMAT = click.Choice(registry.names())
 config_argument = click.argument("config")
 dry_run_option = click.option("--dry-run", is_flag=True, help="Check and count, but change nothing.")

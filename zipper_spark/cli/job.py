@@ -14,8 +14,10 @@ from pyspark.sql import SparkSession
 from zipper_spark.cli import output
 from zipper_spark.cli.result_file import ResultFile
 from zipper_spark.config.document import read_document
-from zipper_spark.config.reading import from_document
+from zipper_spark.config.reading import checked
+from zipper_spark.config.variables import declared, require_declared, substituted
 from zipper_spark.formats import registry
+from zipper_spark.model.table_config import TableConfig
 from zipper_spark.results import RunResult
 from zipper_spark.spark import session
 from zipper_spark.spark.shipped import shipped_file
@@ -56,8 +58,14 @@ class Job:
         return path
 
     def table(self, path: str) -> ZipperTable:
-        config = from_document(read_document(path, self.locate), self.variables)
+        (config,) = self.configs(path)
         return ZipperTable(self.spark_for(config.format), config)
+
+    def configs(self, *paths: str) -> list[TableConfig]:
+        """Each --var must be declared by one of them."""
+        documents = [read_document(path, self.locate) for path in paths]
+        require_declared(self.variables, [name for document in documents for name in declared(document)])
+        return [checked(substituted(document, self.variables)) for document in documents]
 
     def arguments_for(self, path: str) -> str:
         """With which another command reaches the same table."""

@@ -96,6 +96,8 @@ def print_result(result: RunResult) -> None:
         lines.append(describe_events(result))
     if result.added_columns:
         lines.append(f"New columns: {', '.join(result.added_columns)}")
+    if result.widened_columns:
+        lines.append(f"Widened: {', '.join(f'{name} to {type_}' for name, type_ in result.widened_columns.items())}")
     if result.partitions:
         names = ", ".join(result.partitions) if len(result.partitions) < 7 else f"{len(result.partitions):,}"
         lines.append(f"Partitions {'to rewrite' if result.dry_run else 'rewritten'}: {names}")
@@ -137,6 +139,8 @@ def print_status(status: Status) -> None:
         click.echo(f"  {status.versions:,} versions in {status.partitions:,} partition(s); {status.open_rows:,} open")
     else:
         click.echo("  No date is loaded" if status.exists else "  Not created yet: the first load creates it")
+    if status.expired_before:
+        click.echo(f"  The history before {status.expired_before} has expired")
     if status.missing_dates:
         click.echo(f"  Not loaded: {_ranges(status.missing_dates)}")
     if status.unfinished_run:

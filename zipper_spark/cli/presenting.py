@@ -12,7 +12,7 @@ import click
 from zipper_spark.cli import output
 from zipper_spark.cli.each_table import Outcome, conclude, gather
 from zipper_spark.cli.fleet import Fleet, Member, configs_argument
-from zipper_spark.cli.group import DATE, command, config_argument, dry_run_option, json_options
+from zipper_spark.cli.group import DATE, DATE_OR_INSTANT, command, config_argument, dry_run_option, json_options
 from zipper_spark.cli.job import Job
 from zipper_spark.cli.keys import Pairs, key_option, whole_keys
 from zipper_spark.cli.rows import output_options, print_rows
@@ -27,8 +27,8 @@ from zipper_spark.table import ZipperTable
 
 @command("diff")
 @config_argument
-@click.option("--from", "first", type=DATE, required=True, help="The date of the old values.")
-@click.option("--to", "second", type=DATE, required=True, help="The date of the new values.")
+@click.option("--from", "first", type=DATE_OR_INSTANT, required=True, help="The date or instant of the old values.")
+@click.option("--to", "second", type=DATE_OR_INSTANT, required=True, help="The date or instant of the new values.")
 @key_option("Only this key. May be repeated.")
 @output_options
 def diff(job: Job, config: str, first: dt.date, second: dt.date, keys: Pairs, **printing: Any) -> None:

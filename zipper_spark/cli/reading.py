@@ -13,7 +13,7 @@ from pyspark.sql import DataFrame
 from zipper_spark.cli import output
 from zipper_spark.cli.each_table import Outcome, conclude, gather
 from zipper_spark.cli.fleet import Fleet, Member, configs_argument
-from zipper_spark.cli.group import DATE, command, config_argument, json_options
+from zipper_spark.cli.group import DATE, DATE_OR_INSTANT, command, config_argument, json_options
 from zipper_spark.cli.job import Job
 from zipper_spark.cli.keys import Pairs, key_option
 from zipper_spark.cli.rows import json_rows, output_options, print_rows
@@ -31,7 +31,7 @@ _BEHIND = 6  # the exit code of `status --expect`
 
 @command("show")
 @config_argument
-@click.option("--as-of", type=DATE, help="That day's snapshot.")
+@click.option("--as-of", type=DATE_OR_INSTANT, help="That day's snapshot, or the rows at an instant.")
 @click.option("--changes", type=DATE, help="That day's inserts, updates and deletes.")
 @click.option("--history", is_flag=True, help="Every version.")
 @key_option("Only rows with this value. May be repeated.")

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from zipper_spark.formats.interface import Transaction
 from zipper_spark.ledger.entry import Entry, Partition
+from zipper_spark.model.data_types import declared_type
 from zipper_spark.model.dates import as_ranges
 from zipper_spark.planning import write as writes
 from zipper_spark.planning.change_set import ChangeSet
@@ -32,6 +33,7 @@ def commit(
         counts=changes.counts,
         partitions={label: Partition(rows) for label, rows in write.partitions.items()} if write else {},
         added_columns=changes.added_columns,
+        widened_columns=changes.widened_columns,
         erased_keys=changes.erased_keys,
         erased_versions=changes.erased_versions,
     )
@@ -59,6 +61,7 @@ def result_of(transaction: Transaction, entry: Entry, dry_run: bool, notes: Sequ
         days=list(entry.counts),
         partitions={label: partition.rows for label, partition in sorted(entry.partitions.items())},
         added_columns=[column.name for column in entry.added_columns],
+        widened_columns={column.name: declared_type(column) for column in entry.widened_columns},
         erased_keys=entry.erased_keys,
         erased_versions=entry.erased_versions,
         notes=list(dict.fromkeys([*notes, *transaction.notes])),

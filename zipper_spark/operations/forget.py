@@ -27,7 +27,7 @@ def forget(table: StoredTable, chosen: ChosenKeys, dry_run: bool) -> RunResult:
         layout = layout_of(state.columns, table.config)
         keys = Scale().checkpoint(key_frame(table.spark, chosen, layout))
         wanted = keys.count()
-        stored = stored_versions.whole_table(transaction, state, layout)
+        stored = stored_versions.in_partitions(transaction, state, layout, state.filled_labels)
         changes = edits.by_erasing(stored, stored.scale.joinable(keys, wanted))
         result = commit(transaction, Entry(state.seq + 1, "forget"), changes, stored, dry_run, erases=True)
     found = f"{changes.erased_keys:,} of {wanted:,} key(s) found, with {changes.erased_versions:,} version(s)."

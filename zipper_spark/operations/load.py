@@ -18,6 +18,7 @@ from zipper_spark.ledger.entry import Entry
 from zipper_spark.ledger.state import State
 from zipper_spark.model.calendar import Calendar, mistyped_date_advice
 from zipper_spark.model.dates import as_ranges, describe
+from zipper_spark.model.horizon import require_kept
 from zipper_spark.model.table_config import ChangesConfig
 from zipper_spark.operations.commit import commit
 from zipper_spark.operations.input_checks import require_no_lost_values, require_plausible
@@ -73,6 +74,7 @@ class Load:
     ) -> RunResult:
         """`first_asked` and `skipped` are a backfill's."""
         dates = [self.config.validity.business_date(day) for delivery in deliveries for day in delivery.dates]
+        require_kept(min(dates), self.transaction.state.head.expired_before, self.config.table, self.is_partial)
         if not self.force:
             require_no_long_gap(self.last_date, dates, self.config)
         self._input_bytes = sum(jvm.input_bytes(each.rows) for each in deliveries if each.rows is not None)
@@ -128,6 +130,7 @@ class Load:
         return replace(commit(self.transaction, entry, changes, stored, self.dry_run), events=planned.given.events)
 
     def _plan(self, deliveries: Sequence[Delivery], state: State, calendar: Calendar) -> tuple[Planned, StoredVersions]:
+        require_kept(calendar.first, state.head.expired_before, self.config.table, needs_day_before=self.is_partial)
         given = take_in(self.spark, deliveries, state.columns, calendar, self.config)
         layout = given.layout
         self.table.require_storable(layout.columns.without(state.columns.names))

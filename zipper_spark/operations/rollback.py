@@ -9,6 +9,7 @@ from zipper_spark.core.layout import layout_of
 from zipper_spark.formats.interface import StoredTable
 from zipper_spark.ledger.entry import Entry
 from zipper_spark.model.dates import as_ranges
+from zipper_spark.model.horizon import require_kept
 from zipper_spark.model.table_config import ChangesConfig
 from zipper_spark.operations.commit import commit
 from zipper_spark.operations.load import Load
@@ -24,6 +25,7 @@ def rollback(table: StoredTable, day: dt.date, dry_run: bool) -> RunResult:
             notes = [*transaction.notes, f"No date from {day} on is loaded."]
             return RunResult(table.config.table, "rollback", notes=notes, dry_run=dry_run)
         state = transaction.whole_state
+        require_kept(day, state.head.expired_before, table.config.table, needs_day_before=True)
         if state.batches:  # the late events of the dropped batches go too
             load = Load(transaction, "rollback", table.config.changes or ChangesConfig(), False, dry_run)
             result = load.replay(Request(Log(), dropped_from=day))

@@ -1,4 +1,4 @@
-"""A table's state, from its ledger alone."""
+"""A table's state, from its ledger."""
 
 from __future__ import annotations
 
@@ -14,22 +14,26 @@ _RECENT_RUNS = 10
 
 def status(transaction: Transaction) -> Status:
     config, state = transaction.config, transaction.whole_state
-    loaded = as_ranges(state.days)
+    days, partitioning = state.readable_days, config.partitioning
+    loaded, open_rows = as_ranges(days), state.rows(partitioning.open_label)
+    if open_rows and not partitioning.columns:  # the ledger counts by partition
+        open_rows = transaction.table.fresh_rows().where(partitioning.is_open()).count()
     gaps = [DateRange((a.last or a.first) + ONE_DAY, b.first - ONE_DAY) for a, b in zip(loaded, loaded[1:])]
     recent = transaction.ledger.frame().where(f"seq > {state.seq - _RECENT_RUNS}").drop("entry", "format_version")
     return Status(
         config.table,
         config.format,
         exists=transaction.table.exists(),
-        loaded_days=len(state.days),
-        first_date=min(state.days, default=None),
-        last_date=max(state.days, default=None),
+        loaded_days=len(days),
+        first_date=min(days, default=None),
+        last_date=max(days, default=None),
         missing_dates=gaps,
         versions=sum(partition.rows for partition in state.partitions.values()),
-        open_rows=state.rows(config.partitioning.open_label),
+        open_rows=open_rows,
         partitions=len(state.filled_labels),
         unfinished_run=None if state.is_finished else state.seq,
         recent_runs=[row.asDict() for row in recent.collect()],
+        expired_before=state.head.expired_before,
     )
 
 

@@ -13,6 +13,7 @@ from zipper_spark.formats.interface import StoredTable, Transaction
 from zipper_spark.ledger.state import State
 from zipper_spark.model.calendar import Calendar
 from zipper_spark.model.data_types import fits
+from zipper_spark.model.horizon import require_kept
 from zipper_spark.model.names import require_table_name
 from zipper_spark.model.schema import Schema
 from zipper_spark.operations.replay import Gathering, Request
@@ -27,8 +28,8 @@ from zipper_spark.sources.delivery import Delivery
 from zipper_spark.spark import sql
 
 
-def check_versions(stored: DataFrame, layout: Layout) -> list[Finding]:
-    return _findings(checks.faulty_versions(layout.pack_versions(stored), layout), layout)
+def check_versions(stored: DataFrame, layout: Layout, has_expired: bool = False) -> list[Finding]:
+    return _findings(checks.faulty_versions(layout.pack_versions(stored), layout, has_expired), layout)
 
 
 def check_ledger(table: StoredTable, layout: Layout) -> list[Finding]:
@@ -69,6 +70,7 @@ def _check_files(table: StoredTable) -> list[Finding]:
 def check_source(table: StoredTable, delivery: Delivery, day: dt.date) -> list[Finding]:
     """For a log, only the keys with an event: on that day, and on each other day that its batch touches."""
     config, days = table.config, [day]
+    require_kept(day, table.horizon(), config.table, needs_day_before=config.changes is not None)
     try:
         if config.changes:
             with table.begin(heal=False, strict=False, needs_ledger=False) as transaction:
@@ -81,8 +83,11 @@ def check_source(table: StoredTable, delivery: Delivery, day: dt.date) -> list[F
     for conflict in given.conflicts.values():
         raise conflict
     layout = given.layout
-    state = queries.versions_on(table.rows(), days, layout)
-    source = given.rows.where(sql.one_of("day", (f"'{each}'" for each in days)))
+    source = given.rows.where(sql.one_of(layout.validity.date_of("day"), (f"'{each}'" for each in days)))
+    if config.changes and layout.validity.grain == "event":
+        state = queries.versions_at(table.rows(), source, layout)
+    else:
+        state = queries.versions_on(table.rows(), days, layout)
     return _findings(checks.source_differences(state, source, layout, given.is_partial), layout)
 
 
@@ -94,6 +99,7 @@ def _states_by_the_log(transaction: Transaction, delivery: Delivery, day: dt.dat
     if log.batches:
         gathering = Gathering(transaction, config, Request(log, force=True, last_day=max([day, *log.counts[day]])))
         replay = gathering.replay()
+        require_kept(replay.first, transaction.state.head.expired_before, config.table, needs_day_before=True)
         due = (each for each in log.counts[day] if any(first <= each < end for first, end in replay.reach.spans()))
         deliveries, calendar, days = gathering.deliveries, replay, sorted({day, *due})
     given = take_in(table.spark, deliveries, table.data_columns(), calendar, config)
@@ -118,7 +124,8 @@ def differing_versions(table: StoredTable, layout: Layout, other: str, since: dt
                 "Compare with a view of it that has this table's names and types."
             )
     kept = (sql.name(column.name) for column in compared)
-    copy = [f"{column.null()} AS {column.quoted}" for column in layout.partitioning.own_columns]
+    copy = [f"{column.null()} AS {column.quoted}" for column in (*layout.derived.columns, *layout.validity.copies)]
+    since = max(filter(None, [since, table.horizon()]), default=None)
     differing = differences.between_tables(table.fresh_rows(), theirs.selectExpr(*kept, *copy), since, layout)
     return differing.selectExpr("*", "if(surplus > 0, 'only_in_ours', 'only_in_theirs') AS kind")
 

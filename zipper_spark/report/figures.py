@@ -12,7 +12,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from zipper_spark.core.display import as_text
-from zipper_spark.core.layout import IS_SOUND, Layout
+from zipper_spark.core.layout import Layout
 from zipper_spark.model.dates import to_date
 from zipper_spark.results import DayCounts
 
@@ -46,8 +46,9 @@ class Space:
 def activity(versions: DataFrame, loaded: Iterable[dt.date], layout: Layout) -> Activity:
     """An update is a version that starts where its key's previous one ends."""
     fingerprints = ", ".join(layout.fingerprint([slot]) for slot in layout.tracked) or "0"
-    narrow = versions.where(IS_SOUND).selectExpr(
-        *layout.key, "since", "until", f"array({fingerprints}) AS fingerprints"
+    dates = (f"{layout.validity.date_of(moment)} AS {moment}" for moment in ("since", "until"))
+    narrow = versions.where(layout.spans_a_midnight).selectExpr(
+        *layout.key, *dates, f"array({fingerprints}) AS fingerprints"
     )
     order = f"OVER (PARTITION BY {', '.join(layout.key)} ORDER BY since)"
     compared = narrow.selectExpr("*", f"if(since = lag(until) {order}, lag(fingerprints) {order}, NULL) AS before")
@@ -70,7 +71,7 @@ def activity(versions: DataFrame, loaded: Iterable[dt.date], layout: Layout) -> 
 
 
 def space(stored: DataFrame, layout: Layout) -> Space:
-    label = f"{layout.partitioning.column.quoted} AS label"
+    label = f"{layout.partitioning.label_sql()} AS label"
     blocks = stored.selectExpr(label, "input_file_name()", "input_file_block_start()", "input_file_block_length() AS n")
     sizes = blocks.groupBy(*blocks.columns).count().groupBy("label").agg(F.sum("count"), F.sum("n")).collect()
     rows, size = max(((rows, size) for _, rows, size in sizes), default=(1, 0))
@@ -81,11 +82,13 @@ def timelines(versions: DataFrame, keys: DataFrame, layout: Layout) -> list[Time
     def texts(slots: Iterable[str]) -> str:
         return f"array({', '.join(as_text(slot, layout.slots[slot].dataType) for slot in slots)})"
 
-    chosen = versions.where(IS_SOUND).join(keys, layout.key, "left_semi").orderBy(*layout.key, "since")
+    chosen = versions.where(layout.spans_a_midnight).join(keys, layout.key, "left_semi").orderBy(*layout.key, "since")
     values = texts(slot for slot in layout.slots if slot not in layout.key_slots)
     until = f"nullif(until, {layout.validity.open_until})"
     rows = chosen.selectExpr(texts(layout.key_slots), "since", until, values).take(MAX_TIMELINE_VERSIONS)
     return [
-        Timeline(key, [Version(to_date(row[1]), to_date(row[2]) if row[2] else None, row[3]) for row in group])
+        Timeline(
+            key, [Version(to_date(row[1][:10]), to_date(row[2][:10]) if row[2] else None, row[3]) for row in group]
+        )
         for key, group in groupby(rows, key=lambda row: row[0])
     ]

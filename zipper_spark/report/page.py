@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from zipper_spark.core.chosen_keys import ChosenKeys, key_frame
 from zipper_spark.core.layout import Layout
 from zipper_spark.formats.interface import Transaction
@@ -12,11 +14,13 @@ from zipper_spark.report.templates import fill
 
 
 def render(transaction: Transaction, layout: Layout, keys: ChosenKeys | None) -> str:
-    stored, loaded = transaction.table.fresh_rows(), transaction.whole_state.days
+    stored, loaded = transaction.table.fresh_rows(), transaction.whole_state.readable_days
     versions = layout.pack_versions(stored)
     chosen = None if keys is None else key_frame(transaction.spark, keys, layout)
     timelines = [] if chosen is None else figures.timelines(versions, chosen, layout)
     activity, space = figures.activity(versions, loaded, layout), figures.space(stored, layout)
+    horizon = transaction.state.head.expired_before  # that day's own counts would need the day before
+    activity = replace(activity, days=[day for day in activity.days if horizon is None or day.date > horizon])
     snapshot_rows = sum(day.keys_after for day in activity.days)
     return fill(
         "page.html",

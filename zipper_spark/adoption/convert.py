@@ -1,0 +1,154 @@
+"""Copying a history into a new table of another shape, format or types."""
+
+from __future__ import annotations
+
+import datetime as dt
+from collections.abc import Mapping
+from dataclasses import replace
+
+from pyspark.sql import DataFrame
+
+from zipper_spark.adoption import adopt
+from zipper_spark.core import conversion
+from zipper_spark.core.layout import Layout, layout_of
+from zipper_spark.core.limits import require_within
+from zipper_spark.errors import ConfigError, GuardError, SchemaError, TableStateError
+from zipper_spark.formats.interface import StoredTable
+from zipper_spark.ledger.entry import Entry
+from zipper_spark.model.calendar import Day
+from zipper_spark.model.dates import days_between
+from zipper_spark.model.names import suggestion
+from zipper_spark.model.schema import Schema
+from zipper_spark.model.widening import with_type
+from zipper_spark.operations.commit import commit, result_of
+from zipper_spark.operations.verify import check_versions
+from zipper_spark.planning import edits, stored_versions
+from zipper_spark.planning.scale import Scale
+from zipper_spark.results import RunResult, describe_keys
+
+
+def convert(
+    old: StoredTable, new: StoredTable, last_date: dt.date | None, types: Mapping[str, str], force: bool, dry_run: bool
+) -> RunResult:
+    """The old table is only read. Run again, it only checks the copy."""
+    _require_compatible(old, new)
+    old.require_readable()
+    old_layout = layout_of(old.data_columns(), old.config)
+    adopt.refuse_unsafe(
+        old.config, [f for f in check_versions(old.fresh_rows(), old_layout) if f.kind != "wrong_partition"]
+    )
+    entry = _first_entry(old, old_layout, last_date, dry_run)
+    has_expired = entry.expired_before is not None
+    new.take_after(old)
+    new.config = replace(new.config, derived=conversion.derived_for(new.config, old.rows().schema, new.exists()))
+
+    with new.begin(heal=not dry_run, needs_ledger=False) as transaction:
+        state = transaction.state
+        if state.last and (state.last.operation != "convert" or dict(state.last.loaded) != entry.loaded):
+            raise TableStateError(f"{new.config.table} has a history of its own. Choose another `table`, or drop it.")
+        layout = layout_of(_columns(old_layout, new, types), new.config)
+        versions, notes = _versions(old, old_layout, layout, force, has_expired)
+        if state.last:
+            result = result_of(transaction, state.last, dry_run, ["The copy was made before."])
+        else:
+            _require_empty(new, layout)
+            if limits := new.value_limits(layout):
+                require_within(versions.selectExpr("*", "left(since, 10) AS day"), limits, layout)
+            if not dry_run:
+                new.create(layout.columns)
+            if entry.expired_before and not dry_run:
+                new.announce_expiry(entry.expired_before)
+            stored = stored_versions.in_partitions(transaction, state, layout, labels=[])
+            entry = replace(entry, forced=force)
+            result = commit(transaction, entry, edits.by_copying(stored, versions), stored, dry_run)
+    if not dry_run:
+        notes.append(_checked(new, layout, versions, has_expired))
+    return replace(result, notes=[*result.notes, *notes])
+
+
+def _require_compatible(old: StoredTable, new: StoredTable) -> None:
+    before, after = old.config, new.config
+    if before.table.lower() == after.table.lower():
+        raise ConfigError(f"Both configurations name {before.table}. Give the new one another `table`.")
+    if sorted(map(str.lower, before.keys)) != sorted(map(str.lower, after.keys)):
+        raise ConfigError("The two configurations must have the same `keys`.")
+    if before.validity.has_times and after.time_zone not in ("", before.time_zone):
+        raise ConfigError("The two configurations must have the same `time_zone`, or the loaded dates would shift.")
+
+
+def _first_entry(old: StoredTable, layout: Layout, last_date: dt.date | None, dry_run: bool) -> Entry:
+    """It has all that the old ledger knows of the loaded dates."""
+    if (position := old.ledger.position()) and position.seq:
+        with old.begin(heal=not dry_run) as transaction:
+            state = transaction.whole_state
+        if last_date not in (None, max(state.days, default=None)):
+            raise ConfigError(f"The ledger of {old.config.table} does not end on {last_date}. Leave --last-date out.")
+        horizon = state.head.expired_before
+        return Entry(
+            1, "convert", loaded=state.days, batches=state.batches, adopted=state.adopted, expired_before=horizon
+        )
+    if last_date is None:
+        raise TableStateError(
+            f"{old.config.table} has no ledger of runs, so name the last date that was loaded into it: "
+            "`zipper-spark convert CONFIG new.yaml --last-date D`."
+        )
+    dates = frozenset(days_between(adopt.first_date(old, layout, last_date) or last_date, last_date))
+    return Entry(
+        1, "convert", loaded=dict.fromkeys(sorted(dates), Day(layout.columns.lower_names, False)), adopted=dates
+    )
+
+
+def _columns(old: Layout, new: StoredTable, types: Mapping[str, str]) -> Schema:
+    """A column that the new table derives is no data there. A table that exists has chosen the types itself."""
+    columns = old.columns.without(column.name for column in new.config.derived.columns)
+    for name in filter(new.config.is_managed, columns.names):
+        raise ConfigError(f"{name!r} is a data column, so the new table needs another name under `validity`.")
+    for name in types:
+        if not columns.has(name):
+            raise ConfigError(f"--type names {name!r}, which is no data column. {suggestion(name, columns.names)}")
+    columns = columns.updated(with_type(columns[name], type_) for name, type_ in types.items())
+    if not new.exists():
+        return columns
+    if lacking := columns.without(new.data_columns().names):
+        raise SchemaError(f"{new.config.table} exists, and lacks the columns {', '.join(lacking.names)}.")
+    return new.data_columns()
+
+
+def _require_empty(new: StoredTable, layout: Layout) -> None:
+    if not new.exists():
+        new.require_vacant()
+        new.require_storable(layout.columns)
+    elif not new.fresh_rows().isEmpty():
+        raise TableStateError(f"{new.config.table} has rows already. Choose another `table`, or drop it.")
+
+
+def _versions(
+    old: StoredTable, before: Layout, after: Layout, force: bool, has_expired: bool
+) -> tuple[DataFrame, list[str]]:
+    """In the new table's working form, with the notes on those that are left out."""
+    rows = old.fresh_rows()
+    for name, type_, value in conversion.misfits(rows, after).take(1):
+        raise SchemaError(f"{name} has the value {value!r}, which {type_} cannot hold exactly. Nothing was changed.")
+    translated = Scale().checkpoint(conversion.translated(rows, before, after))
+    lost, notes = translated.where("NOT is_kept"), []
+    if count := lost.count():
+        notes.append(
+            f"{count:,} version(s) hold at no time that the new table can tell, or have a date that does not parse. "
+            f"For example: {describe_keys(after.sample_keys(lost))}."
+        )
+        if not force:
+            raise GuardError(f"{notes[0]} Nothing was changed. Pass --force to leave them out.")
+    return Scale().checkpoint(conversion.with_carried_values(translated.where("is_kept"), after, has_expired)), notes
+
+
+def _checked(new: StoredTable, layout: Layout, expected: DataFrame, has_expired: bool) -> str:
+    stored = new.fresh_rows()
+    differing = layout.sample_keys(conversion.differing(layout.pack_versions(stored), expected, layout))
+    faults = [str(finding) for finding in check_versions(stored, layout, has_expired) if finding.is_fault]
+    if differing or faults:
+        cause = f"It differs for {describe_keys(differing)}." if differing else " ".join(faults)
+        raise TableStateError(
+            f"{new.config.table} is not a true copy. {cause} Stop whatever writes to the old table, drop the new "
+            f"one and {new.config.ledger}, and convert again."
+        )
+    return f"All {stored.count():,} versions were read back from the copy, and are equal. The old table is unchanged."
