@@ -9,11 +9,10 @@ import pytest
 
 import zipper_spark
 from tests.support import model
-from tests.support.by_month import partition_by_month
-from tests.support.frames import assert_rows
 from tests.support.memory_format import Memory, memory_format
 from tests.support.random_steps import DATES, History, apply_to_table
-from tests.support.scenario import CONVENTIONS, as_stored, assert_equals_model
+from tests.support.scenario import CONVENTIONS, assert_equals_model
+from tests.support.shapes import SHAPES
 from tests.support.storage import stored_table
 from zipper_spark.formats import registry
 
@@ -37,7 +36,7 @@ REAL_STORAGE = {
 
 
 def sequences():
-    """Every fifth is on a real format. Every seventh, in memory or not, is partitioned by month."""
+    """Every fifth is on a real format. Two in three draw a shape other than the default."""
     for seed in range(200):
         storage = "memory" if seed % 5 else list(REAL_STORAGE)[seed // 5 % len(REAL_STORAGE)]
         marks = [] if seed in (1, 2) else pytest.mark.ci if seed <= 5 else pytest.mark.slow
@@ -66,14 +65,6 @@ def assert_result_matches(result, before, after, untracked):
         assert is_listed == has_changed or (is_listed and untracked), date
 
 
-def assert_tracked_columns_equal_model(table, reference, validity, untracked):
-    """Once a date has been replaced, the promise no longer covers the untracked columns."""
-    positions = [n for n, name in enumerate([*reference.columns, "start", "end"]) if name not in untracked]
-    expected = [[version[n] for n in positions] for version in as_stored(reference.history(), validity)]
-    history = table.history().drop(*untracked)
-    assert_rows(history, expected, history.dtypes)
-
-
 def assert_partitions_have_their_files(table):
     """A Hive partition whose directory is gone would read as empty, with no error."""
     if table.config.format == "delta":
@@ -93,9 +84,8 @@ def test_table_equals_model_after_every_step(seed, storage, new_hive_table, monk
     validity, options = CONVENTIONS[draw.choice(["default", "oracle", *CONVENTIONS])], draw.choice(OPTIONS)
     untracked = options.get("ignore", []) + options.get("overwrite", [])
     monkeypatch.setitem(registry.FORMATS, "memory", memory_format(Memory()))
-    if seed % 7 == 3:
-        partition_by_month(monkeypatch)
-    table = new_hive_table(validity=validity, **options, **REAL_STORAGE.get(storage, {"format": "memory"}))
+    shape = {"validity": validity} if seed % 3 == 1 else SHAPES[random.Random(-seed).choice(list(SHAPES))]
+    table = new_hive_table(**shape, **options, **REAL_STORAGE.get(storage, {"format": "memory"}))
     history = History(draw, options, storage == "vectors" or draw.random() < 0.5, has_ledger=storage != "memory")
     reference, has_only_appended = history.model, True
     if draw.random() < 0.4:
@@ -112,10 +102,8 @@ def test_table_equals_model_after_every_step(seed, storage, new_hive_table, monk
         else:
             assert_result_matches(apply_to_table(table, step, schema), before, reference.days, untracked)
             has_only_appended &= sorted(reference.days.items())[: len(before)] == sorted(before.items())
-        if untracked and not has_only_appended:
-            assert_tracked_columns_equal_model(table, reference, validity, untracked)
-        else:
-            assert_equals_model(table, reference, validity)
+        # Once a date has been replaced, the promise no longer covers the untracked columns.
+        assert_equals_model(table, reference, shape, untracked=() if has_only_appended else untracked)
         if storage != "memory" and reference.columns:
             assert_partitions_have_their_files(table)
     if reference.columns:

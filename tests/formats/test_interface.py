@@ -4,7 +4,6 @@ import ast
 
 import pytest
 
-from tests.support.by_month import partition_by_month
 from tests.support.frames import assert_rows, frame
 from tests.support.memory_format import Memory, memory_format
 from tests.support.processes import ROOT
@@ -34,10 +33,9 @@ def test_no_code_outside_the_formats_compares_a_value_with_their_names():
 
 
 @pytest.mark.parametrize("is_by_month", [False, True], ids=["by end date", "by month"])
-def test_a_registered_format_gets_every_operation(spark, memory, monkeypatch, is_by_month):
-    if is_by_month:
-        partition_by_month(monkeypatch)
-    table = ZipperTable.from_config(spark, {"table": "t", "keys": ["id"], "format": "memory"})
+def test_a_registered_format_gets_every_operation(spark, memory, is_by_month):
+    validity = {"partition_format": "yyyyMM"} if is_by_month else {}
+    table = ZipperTable.from_config(spark, {"table": "t", "keys": ["id"], "format": "memory", "validity": validity})
     still = [[key, "still"] for key in range(10, 20)]
     for date, status in (("2024-01-01", "a"), ("2024-01-03", "b"), ("2024-01-05", "c"), ("2024-01-02", "late")):
         table.load(frame(spark, [[1, status], [2, status], *still]), date)
@@ -48,7 +46,7 @@ def test_a_registered_format_gets_every_operation(spark, memory, monkeypatch, is
     expected = [[1, "a", "20240101", "20240101"], [1, "late", "20240102", "20240102"], [1, "b", "20240103", "99991231"]]
     assert_rows(table.history(), expected)
     assert_rows(table.changes("2024-01-02"), [[1, "late", "update"]], "id int, status string, change string")
-    assert result.partitions == ({"20240131": 2, "99991231": 1} if is_by_month else {"20240104": 0, "99991231": 1})
+    assert result.partitions == ({"202401": 2, "999912": 1} if is_by_month else {"20240104": 0, "99991231": 1})
     assert table.verify(warnings=True) == []
     assert memory.patches > 0
 

@@ -65,7 +65,7 @@ def test_init_adopt_load_and_correct(style, publish, spark, zipper, tmp_path):
     assert_rows(old.read_current(), DAYS["2024-01-06"], SCHEMA)
     history = table.history()
     table.history = lambda: history.select("id", "status", old.start, old.end)
-    assert_equals_model(table, reference, STYLES[style].validity)
+    assert_equals_model(table, reference, {"validity": STYLES[style].validity})
     assert table.verify(warnings=True) == []
     after = catalog.describe(spark, old.name)
     assert (after.location, after.provider) == (before.location, before.provider)
@@ -111,7 +111,7 @@ def test_unsafe_tables_are_refused_with_the_way_to_migrate(storage, cause, new_h
         storage = storage.replace("TBLPROPERTIES", "CLUSTERED BY (id) INTO 2 BUCKETS TBLPROPERTIES")
     spark.sql("CREATE DATABASE IF NOT EXISTS dw")
     spark.sql(f"CREATE TABLE {table.config.table} (id int, sdate string, edate string) {storage}")
-    with pytest.raises(TableStateError, match=f"{cause}.*CREATE TABLE"):
+    with pytest.raises(TableStateError, match=f"{cause}.*convert"):
         table.adopt("2024-01-01")
     assert not spark.catalog.tableExists(table.config.ledger)
 

@@ -14,7 +14,8 @@ OPERATIONS = ["daily", "correction", "backfill", "rollback"]
 
 
 class Chaos:
-    def __init__(self, table, seed=0):
+    def __init__(self, table, seed=0, shape=None):
+        self.shape, self.expired_before = shape, ""
         self.table, self.random, self.reference, self.runs = table, random.Random(seed), model.Table(["id"]), 0
         self.run({"op": "backfill", "days": {f"2024-01-0{day}": self.rows() for day in range(1, 6)}})
 
@@ -70,7 +71,7 @@ class Chaos:
         return status
 
     def assert_equal(self):
-        assert_equals_model(self.table, self.reference)
+        assert_equals_model(self.table, self.reference, self.shape, expired_before=self.expired_before)
 
     def assert_settled(self):
         self.assert_equal()

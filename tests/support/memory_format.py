@@ -90,9 +90,9 @@ class MemoryTransaction(Transaction):
         self.is_committed = True
 
     def _patched(self, rows, patch):
-        same_key = " AND ".join(f"old.{key} <=> gone.{key}" for key in map(sql.name, patch.removed_keys.columns))
-        is_removed = F.expr(f"{self.config.partitioning.is_open()} AND {same_key}")
-        kept = rows.alias("old").join(patch.removed_keys.alias("gone"), is_removed, "left_anti")
+        same_key = " AND ".join(f"old.{key} <=> gone.{key}" for key in map(sql.name, patch.removed.columns))
+        is_removed = F.expr(f"{patch.eligible(lambda column: f'old.{column.quoted}')} AND {same_key}")
+        kept = rows.alias("old").join(patch.removed.alias("gone"), is_removed, "left_anti")
         return kept.unionByName(patch.added)
 
 

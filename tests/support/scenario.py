@@ -1,6 +1,5 @@
 """Running the steps of a conformance case on a real table and on the reference model."""
 
-import datetime as dt
 import json
 from dataclasses import replace
 from pathlib import Path
@@ -9,7 +8,8 @@ import pytest
 
 import zipper_spark
 from tests.support import model
-from tests.support.frames import assert_rows, frame
+from tests.support.frames import frame
+from tests.support.shapes import assert_history
 from tests.support.values import decode_rows, parse
 from zipper_spark import ZipperTable
 from zipper_spark.config import ChangesConfig
@@ -32,33 +32,9 @@ CONVENTIONS = {
 EVENT_COLUMNS = [("op", "string"), ("seq", "bigint")]
 
 
-def as_stored(versions, validity):
-    """The model's versions in a convention, worked out apart from the product's own translation."""
-
-    def write(day):
-        pattern = "%Y-%m-%d" if validity.get("type") == "date" or "-" in validity.get("format", "") else "%Y%m%d"
-        return day.strftime(pattern)
-
-    lag = dt.timedelta(days=validity.get("interval", "closed") == "closed")
-    open_end = dt.date.fromisoformat(validity.get("open_end", "9999-12-31"))
-    return [
-        [*values, write(dt.date.fromisoformat(start)), write(dt.date.fromisoformat(end) - lag if end else open_end)]
-        for *values, start, end in versions
-    ]
-
-
-def assert_history(table, versions, columns, validity=None):
-    validity = validity or {}
-    dates = [
-        (validity.get(side, name), validity.get("type", "string"))
-        for side, name in (("start", "sdate"), ("end", "edate"))
-    ]
-    assert_rows(table.history(), as_stored(versions, validity), [*columns, *dates])
-
-
-def assert_equals_model(table, reference, validity=None):
+def assert_equals_model(table, reference, shape=None, **options):
     if reference.columns:
-        assert_history(table, reference.history(), list(reference.columns.values()), validity)
+        assert_history(table, reference.history(), list(reference.columns.values()), shape, **options)
     else:
         assert not table.spark.catalog.tableExists(table.config.table)
 
@@ -112,6 +88,6 @@ def run_case(new_table, case, convention="default"):
             apply_to_table(table, step, schema)
             apply_to_model(reference, step, schema)
     columns = list(reference.columns.values())
-    assert_history(table, decode_rows(case["expect"], columns, 2), columns, validity)
+    assert_history(table, decode_rows(case["expect"], columns, 2), columns, {"validity": validity})
     assert table.runs().count() == sum("error" not in step for step in case["steps"])
     return table

@@ -1,0 +1,59 @@
+"""Every operation on tables of other shapes."""
+
+import datetime as dt
+
+import pytest
+
+from tests.support import model
+from tests.support.frames import assert_rows, frame
+from tests.support.scenario import assert_equals_model
+from tests.support.shapes import SHAPES
+from tests.support.storage import data_files
+
+SCHEMA = [("id", "int"), ("status", "string")]
+DAYS = {
+    "2024-01-30": [[1, "a"], [2, "a"], [3, "a"]],
+    "2024-01-31": [[1, "a"], [2, "typo"], [4, "a"]],
+    "2024-02-01": [[1, "b"], [2, "a"], [4, "a"]],
+    "2024-02-02": [[1, "b"], [2, "b"], [3, "a"]],
+}
+CORRECTED = {**DAYS, "2024-01-31": [[1, "a"], [2, "a"], [4, "a"]]}
+
+
+def cases():
+    for name in SHAPES:
+        for table_format in ("hive", "delta"):
+            is_in_ci = (name, table_format) in (("by_flag_and_end", "hive"), ("dbt", "hive"))
+            yield pytest.param(name, table_format, marks=pytest.mark.ci if is_in_ci else pytest.mark.slow)
+
+
+@pytest.mark.parametrize(("name", "table_format"), list(cases()))
+def test_load_correct_read_and_erase(name, table_format, new_table, spark):
+    table, reference = new_table(**SHAPES[name], grace_hours=0), model.Table(["id"])
+    for day, rows in [*DAYS.items(), ("2024-01-31", CORRECTED["2024-01-31"])]:
+        table.load(frame(spark, rows), day)
+        reference.load(day, SCHEMA, rows)
+    assert_equals_model(table, reference, SHAPES[name])
+
+    _, daily = table.views()
+    by_day = [[*row, day.replace("-", "")] for day, rows in CORRECTED.items() for row in rows]
+    assert_rows(spark.table(daily), by_day, "id int, status string, dt string")
+    assert_rows(spark.table(f"{table.config.table}_current"), DAYS["2024-02-02"], SCHEMA)
+    assert_rows(table.as_of("2024-01-31"), CORRECTED["2024-01-31"], SCHEMA)
+    assert_rows(table.as_of("2024-02-01 00:00"), DAYS["2024-02-01"], SCHEMA)
+    changes = [[2, "b", "update"], [3, "a", "insert"], [4, "a", "delete"]]
+    assert_rows(table.changes("2024-02-02"), changes, "id int, status string, change string")
+    assert [row.id for row in table.diff("2024-01-31", "2024-02-01").collect()] == [1]
+    status = table.status()
+    assert (status.versions, status.open_rows, status.last_date) == (7, 3, dt.date(2024, 2, 2))
+    assert "<svg" in table.report([{"id": 1}])
+
+    table.rollback("2024-02-02")
+    assert table.forget([{"id": 4}]).erased_versions == 1
+    reference.rollback("2024-02-02")
+    for day in reference.days.values():
+        day.state.pop(model.canon([4]), None)
+    assert_equals_model(table, reference, SHAPES[name])
+    assert table.verify(warnings=True) == []
+    if table_format == "hive":
+        assert spark.read.parquet(*map(str, data_files(table))).count() == table.history().count()
