@@ -7,7 +7,9 @@ from collections.abc import Sequence
 from pyspark.sql import SparkSession
 
 from zipper_spark.adoption import log_draft
-from zipper_spark.adoption.survey import Survey, survey
+from zipper_spark.adoption.dated_columns import dated_columns
+from zipper_spark.adoption.history_survey import HistorySurvey, has_validity_names, survey_history
+from zipper_spark.adoption.survey import SourceSurvey, survey_source
 from zipper_spark.adoption.yaml_lines import line, with_doubts
 from zipper_spark.errors import ConfigError
 from zipper_spark.formats import registry
@@ -18,6 +20,11 @@ from zipper_spark.spark import catalog, sql
 from zipper_spark.spark.settings import run_settings
 
 _RECORD_FILES = (".json", ".jsonl", ".ndjson", ".txt", ".gz")
+_NOT_A_HISTORY = (
+    "This was taken for a source, as no key has versions that follow each other up to an open end. If each partition "
+    "is a whole copy of a zipper table, make a view of the last one, run init on that, and `convert` it."
+)
+_INTERVALS = {"closed": "a version replaced on D ends on D-1", "half_open": "a version replaced on D ends on D"}
 
 
 def draft_config(spark: SparkSession, table: str, keys: Sequence[str] = (), table_format: str | None = None) -> str:
@@ -48,12 +55,15 @@ def draft_config(spark: SparkSession, table: str, keys: Sequence[str] = (), tabl
         for key in keys:
             if not Schema(rows.schema).has(key):
                 raise ConfigError(f"{table} has no column {key!r}. {suggestion(key, rows.columns)}")
-        found = survey(rows, partitioned_by, keys)
-    lines = _history(table, stored_as, found) if found.is_history else _source(table, table_format or stored_as, found)
-    return with_doubts(found.doubts, lines)
+        dated = dated_columns(rows, partitioned_by)
+        if history := survey_history(rows, dated, partitioned_by, keys):
+            return with_doubts(history.doubts, _history(table, stored_as, history))
+        found = survey_source(rows, dated, partitioned_by, keys)
+    doubts = [_NOT_A_HISTORY] if has_validity_names(rows) else []
+    return with_doubts([*doubts, *found.doubts], _source(table, table_format or stored_as, found))
 
 
-def _source(table: str, table_format: str, found: Survey) -> list[str]:
+def _source(table: str, table_format: str, found: SourceSurvey) -> list[str]:
     lines = [
         line("table", f"{table}_history", "the first load creates it"),
         line("format", table_format, " or ".join(registry.names())),
@@ -69,28 +79,28 @@ def _source(table: str, table_format: str, found: Survey) -> list[str]:
     return [*lines, "# ignore: [etl_time]  # columns whose changes should open no version"]
 
 
-def _history(table: str, table_format: str, found: Survey) -> list[str]:
-    assert found.end and found.partition
-    intervals = {"closed": "a version replaced on D ends on D-1", "half_open": "a version replaced on D ends on D"}
-    unknown = "closed if " + ", half_open if ".join(intervals.values())
+def _history(table: str, table_format: str, found: HistorySurvey) -> list[str]:
+    comments = {
+        "open_end": "the end date of the open rows",
+        "interval": _INTERVALS.get(
+            found.validity["interval"], "closed if " + ", half_open if ".join(_INTERVALS.values())
+        ),
+        "partition": "the partition column, a copy of the end date",
+    }
     lines = [
         f"# Next: `zipper-spark adopt CONFIG --last-date {found.last_change or 'D'}`, or with a later date if one "
         "was loaded.",
         line("table", table),
         line("format", table_format),
         line("keys", found.keys, "the columns that identify a row"),
+        *([line("time_zone", found.time_zone, "where a day ends")] if found.time_zone else []),
         "validity:",
-        line("  start", found.start.name if found.start else "UNKNOWN"),
-        line("  end", found.end.name),
-        line("  type", found.end.type),
-        *([line("  format", found.end.pattern.pattern)] if found.end.type == "string" else []),
-        line("  open_end", found.open_end, "the end date of the open rows"),
-        line("  interval", found.interval or "UNKNOWN", intervals.get(found.interval or "", unknown)),
+        *(line(f"  {key}", value, comments.get(key, "")) for key, value in found.validity.items()),
     ]
-    if found.partition != found.end:
-        lines.append(line("  partition", found.partition.name, "the partition column, a copy of the end date"))
-        lines.append(line("  partition_type", found.partition.type))
-        lines.append(line("  partition_format", found.partition.pattern.pattern))
+    if found.derived:
+        lines += ["derived:", *(line(f"  {role}", column) for role, column in found.derived.items())]
+    if found.partition_by is not None:
+        lines.append(line("partition_by", found.partition_by))
     lines += registry.named(table_format).adoption_comments
     return [
         *lines,

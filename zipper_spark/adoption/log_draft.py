@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame, SparkSession
 
+from zipper_spark.adoption.dated_columns import dated_columns, day_columns
 from zipper_spark.adoption.log_survey import LogSurvey, survey_log
-from zipper_spark.adoption.survey import date_columns
 from zipper_spark.adoption.yaml_lines import line, with_doubts
 from zipper_spark.errors import ConfigError
 from zipper_spark.formats import registry
@@ -49,7 +49,7 @@ def from_table(
 
 
 def _landing_date(rows: DataFrame, partitioned_by: Sequence[str], log: LogSurvey) -> list[str]:
-    dates = [found.column for found in date_columns(rows)]
+    dates = list(day_columns(dated_columns(rows)))
     day = next((column for column in dates if column.name.lower() in map(str.lower, partitioned_by)), None)
     if day is None:
         log.doubts.append("source.date_column must be the date on which a record landed.")

@@ -9,7 +9,9 @@ import yaml
 
 
 def line(key: str, value: object, comment: str = "") -> str:
-    written = yaml.safe_dump([value], default_flow_style=True, allow_unicode=True, width=10**6).strip()[1:-1]
+    written = yaml.safe_dump(
+        [value], default_flow_style=True, allow_unicode=True, sort_keys=False, width=10**6
+    ).strip()[1:-1]
     return f"{key}: {written}" + (f"  # {comment}" if comment else "")
 
 
