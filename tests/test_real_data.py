@@ -8,7 +8,7 @@ import pytest
 
 from tests.support.frames import assert_same
 from tests.support.marks import slow_on_delta
-from tests.support.scenario import as_stored
+from tests.support.shapes import as_stored
 from zipper_spark import GuardError
 
 pytestmark = pytest.mark.ci
@@ -46,6 +46,15 @@ def test_areacodes_by_one_backfill(new_table, areacodes):
     assert (len(result.days), len(result.missing_dates), result.updated, result.deleted) == (44, 44, 206, 3274)
     assert_publishers_versions(table, areacodes)
     assert table.verify("19831231") == []
+
+
+@pytest.mark.slow
+def test_areacodes_from_hive_to_delta(new_hive_table, areacodes):
+    old, new = (new_hive_table(keys=["代码"], source=source(areacodes), format=name) for name in ("hive", "delta"))
+    old.run_backfill("1981-01-01", "2024-12-31")
+    old.convert(new)
+    assert_publishers_versions(new, areacodes)
+    assert (new.status().loaded_days, new.run("19831231").partitions) == (44, {})
 
 
 @slow_on_delta

@@ -10,6 +10,8 @@ from tests.support.database import COLUMNS, LONGEST_DELAY, Database
 from tests.support.drops import put
 from tests.support.frames import assert_rows, assert_same, frame
 from tests.support.memory_format import Memory, memory_format
+from tests.support.shapes import ALL_DERIVED
+from tests.support.values import parse
 from zipper_spark.formats import registry
 from zipper_spark.spark.settings import temporarily
 
@@ -45,23 +47,34 @@ def assert_equals_database(table, database, dates):
     assert_rows(daily.drop("sdate", "edate"), expected, f"{COLUMNS}, dt string")
 
 
+@pytest.fixture
+def simulate(new_hive_table, tmp_path, monkeypatch, request):
+    """Gives the random source, the database, and a way to make tables that read its log."""
+
+    def start(seed, tool, storage):
+        draw, (zone, first) = random.Random(seed), PLACES[seed % 3]
+        if seed % 5 == 4:
+            request.getfixturevalue("as_if_large")
+        database = Database(draw, zone, first, days=5, truncates=tool != "maxwell", is_calm=seed % 5 == 1)
+        write = getattr(records, tool)
+        landings = database.delivered((each.day, record) for each in database.log for record in write(each, draw))
+        put(tmp_path, {f"{d:%Y%m%d}.jsonl": "\n".join(map(records.as_json, batch)) for d, batch in landings.items()})
+        source = {"path": f"{tmp_path}/{{date}}.jsonl"}
+        if tool == "flat":
+            source["schema"] = f"{COLUMNS}, op string, at string, seq int"
+
+        def new_table(**shape):
+            monkeypatch.setitem(registry.FORMATS, "memory", memory_format(Memory()))
+            return new_hive_table(source=source, changes=CHANGES[tool], time_zone=zone, **storage, **shape)
+
+        return draw, database, new_table
+
+    return start
+
+
 @pytest.mark.parametrize(("seed", "tool", "storage"), simulations())
-def test_table_equals_the_database(seed, tool, storage, new_hive_table, spark, tmp_path, monkeypatch, request):
-    draw, (zone, first) = random.Random(seed), PLACES[seed % 3]
-    if seed % 5 == 4:
-        request.getfixturevalue("as_if_large")
-    database = Database(draw, zone, first, days=5, truncates=tool != "maxwell", is_calm=seed % 5 == 1)
-    write = getattr(records, tool)
-    landings = database.delivered((each.day, record) for each in database.log for record in write(each, draw))
-    put(tmp_path, {f"{d:%Y%m%d}.jsonl": "\n".join(map(records.as_json, batch)) for d, batch in landings.items()})
-    source = {"path": f"{tmp_path}/{{date}}.jsonl"}
-    if tool == "flat":
-        source["schema"] = f"{COLUMNS}, op string, at string, seq int"
-
-    def new_table():
-        monkeypatch.setitem(registry.FORMATS, "memory", memory_format(Memory()))
-        return new_hive_table(source=source, changes=CHANGES[tool], time_zone=zone, **storage)
-
+def test_table_equals_the_database(seed, tool, storage, simulate, spark):
+    draw, database, new_table = simulate(seed, tool, storage)
     with temporarily(spark, {"spark.sql.session.timeZone": "Pacific/Auckland"}):
         table, dates = new_table(), database.dates
         snapshot = draw.choice(dates[:-1]) if seed % 7 in (2, 5) else None
@@ -87,3 +100,39 @@ def test_table_equals_the_database(seed, tool, storage, new_hive_table, spark, t
         at_once = new_table()
         at_once.run_backfill(dates[0], dates[-1])
         assert_same(at_once.history(), history)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(12))
+def test_event_grain_equals_the_database_at_every_instant(seed, simulate, spark):
+    storage = STORAGE[seed] if seed < len(STORAGE) else {"format": "memory"}
+    draw, database, new_table = simulate(seed, list(CHANGES)[seed % 4], storage)
+    shape = {
+        "validity": {"type": "timestamp", "grain": "event", "open_end": "none"},
+        **draw.choice([{}, {"partition_by": []}, {"derived": ALL_DERIVED}]),
+    }
+
+    def assert_equal(table):
+        versions = table.history().selectExpr(
+            *(name for name, _ in parse(COLUMNS)), "unix_seconds(sdate)", "unix_seconds(edate)"
+        )
+        assert_rows(versions, database.versions(), f"{COLUMNS}, since bigint, until bigint")
+
+    with temporarily(spark, {"spark.sql.session.timeZone": "Pacific/Auckland"}):
+        table, dates = new_table(**shape), database.dates
+        for date in dates:
+            assert table.run(date).days[-1].keys_after == table.current().count()
+        assert_equal(table)
+        second = draw.choice(list(database.at_second))
+        rows = [list(row.values()) for row in database.at_second[second].values()]
+        assert_rows(table.as_of(dt.datetime.fromtimestamp(second, dt.timezone.utc)), rows, COLUMNS)
+
+        assert table.run(draw.choice(dates)).partitions == {}
+        table.rollback(draw.choice(dates[2:]))
+        table.run(dates[-1])
+        assert_equal(table)
+        assert table.verify(draw.choice(dates), warnings=True) == []
+
+        at_once = new_table(**shape)
+        at_once.run_backfill(dates[0], dates[-1])
+        assert_equal(at_once)

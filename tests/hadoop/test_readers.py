@@ -10,8 +10,10 @@ STORAGE = {
     "in_orc": {"stored_as": "orc", "validity": {"type": "date", "interval": "half_open"}},
     "by_overwrite": {"publish": "overwrite", "validity": {"type": "int"}},
     "in_delta": {"format": "delta"},
+    "unpartitioned": {"partition_by": [], "validity": {"type": "timestamp", "open_end": "none"}, "time_zone": "UTC"},
+    "by_flag": {"derived": {"current": "is_current"}, "partition_by": ["is_current"], "stored_as": "orc"},
 }
-ROW = "{} AS id, CAST({} AS decimal(20,4)) AS price, TIMESTAMP'2023-05-06 07:08:09.123456Z' AS seen, '武汉' AS `order`"
+ROW = "{} AS id, CAST({} AS decimal(6,4)) AS price, TIMESTAMP'2023-05-06 07:08:09.123456Z' AS seen, '武汉' AS `order`"
 DAYS = {
     "20240101": f"SELECT {ROW.format(1, 1.25)} UNION ALL SELECT {ROW.format(2, -0.0001)}",
     "20240102": f"SELECT {ROW.format(1, 9.99)}",
@@ -33,6 +35,8 @@ def configs(driver, tmp_path_factory):
             (folder / f"{name}.yaml").write_text(json.dumps(config))
             driver.run("run", folder / f"{name}.yaml", "--date", date)
         driver.run("rollback", folder / f"{name}.yaml", "--date", "20240105")
+        if name != "by_overwrite":
+            driver.run("alter", folder / f"{name}.yaml", "--widen", "id=bigint", "--widen", "price=decimal(20,4)")
     return folder
 
 
@@ -50,6 +54,19 @@ def test_hive_engine(name, configs, driver, hive_engine):
     )
     assert sorted(history, key=str) == sorted([FIRST, DELETED, SECOND, CURRENT], key=str)
     assert (current, daily) == ([CURRENT], DAILY)
+
+
+@pytest.mark.parametrize("name", ["unpartitioned", "in_orc"])
+def test_values_that_only_a_widened_column_holds(name, configs, driver, hive_engine, trino_client):
+    config = {"table": f"readers.wide_{name}", "keys": ["id"], **STORAGE[name]}
+    for date, amount in (("20240101", "1"), ("20240102", "2"), ("20240103", f"{2**40}")):
+        (configs / "wide.yaml").write_text(json.dumps({**config, "source": {"query": f"SELECT 1 id, {amount} amount"}}))
+        if date == "20240103":
+            driver.run("alter", configs / "wide.yaml", "--widen", "amount=bigint")
+        driver.run("run", configs / "wide.yaml", "--date", date)
+    query = f"SELECT count(*), sum(amount) FROM {config['table']}"
+    assert hive_engine.run(query)[-1] == [["3", str(2**40 + 3)]]
+    assert trino_client.run(query) == [[3, 2**40 + 3]]
 
 
 @pytest.mark.parametrize("name", STORAGE)

@@ -8,7 +8,8 @@ from tests.support import model
 from tests.support.frames import assert_rows, frame
 from tests.support.scenario import assert_equals_model
 from tests.support.shapes import SHAPES
-from tests.support.storage import data_files
+from tests.support.storage import data_files, live_files
+from zipper_spark.spark.settings import temporarily
 
 SCHEMA = [("id", "int"), ("status", "string")]
 DAYS = {
@@ -57,3 +58,41 @@ def test_load_correct_read_and_erase(name, table_format, new_table, spark):
     assert table.verify(warnings=True) == []
     if table_format == "hive":
         assert spark.read.parquet(*map(str, data_files(table))).count() == table.history().count()
+
+
+@pytest.mark.slow
+def test_an_order_keeps_each_state_of_its_day_and_facts_get_its_surrogate_key(new_table, spark):
+    shape = {**SHAPES["derived"], "validity": {"type": "timestamp", "grain": "event"}, "time_zone": "Asia/Shanghai"}
+    table = new_table(**shape, changes={"time_column": "at"})
+    states = {"placed": "08:00:00", "paid": "08:00:30.5", "shipped": "17:00:00"}
+    events = [[1, state, "U", n, f"2024-01-01 {time}"] for n, (state, time) in enumerate(states.items())]
+
+    result = table.load_changes(
+        frame(spark, events, "id int, status string, op string, seq int, at string"), "20240101"
+    )
+
+    assert (result.inserted, result.updated) == (1, 0)
+    versions = table.history().orderBy("sdate").collect()
+    assert [(v.status, v.version_no, v.is_current) for v in versions] == [
+        ("placed", 1, False),
+        ("paid", 2, False),
+        ("shipped", 3, True),
+    ]
+    asked = ["2024-01-01 07:59", "2024-01-01 08:00:30", "2024-01-01T00:00:30.5Z", "2024-01-01"]
+    joined = table.join_as_of(frame(spark, [[1, when] for when in asked], "id int, dt string"))
+    assert {row.dt: row.sk for row in joined.collect()} == dict(zip(asked, [None, *(v.sk for v in versions)]))
+    assert [[row.status for row in table.as_of(when).collect()] for when in asked] == [[], *([s] for s in states)]
+    assert [(row.old, row.new) for row in table.diff(asked[1], asked[2]).collect()] == [("placed", "paid")]
+
+
+@pytest.mark.slow
+def test_what_a_night_rewrites_without_partitions(new_table, table_format, spark):
+    table = new_table(partition_by=[])
+    with temporarily(spark, {"spark.sql.files.maxRecordsPerFile": "10"}):
+        table.load(spark.range(40, numPartitions=1).selectExpr("id", "'a' AS status"), "2024-01-01")
+    before = live_files(table.history())
+
+    result = table.load(spark.range(40).selectExpr("id", "if(id = 7, 'b', 'a') AS status"), "2024-01-02")
+
+    assert (len(before), len(before & live_files(table.history()))) == (4, 3 if table_format == "delta" else 0)
+    assert ("rewritten whole" in " ".join(result.notes)) == (table_format == "hive")

@@ -1,14 +1,19 @@
 """Runs that are stopped at each step of their commit, or killed."""
 
+from contextlib import contextmanager
+from itertools import cycle
+
 import pytest
 
 from tests.support.chaos import OPERATIONS, Chaos, Killed, stop
 from tests.support.frames import assert_rows, frame
 from tests.support.kills import kill_and_recover
 from tests.support.marks import slow_on_delta
+from tests.support.shapes import PARTITIONINGS, SHAPES
 from zipper_spark.formats.delta.transaction import DeltaTransaction
 from zipper_spark.formats.hive import overwrite, staging
 from zipper_spark.formats.hive.partitions import Partitions
+from zipper_spark.formats.hive.whole_table import WholeTable
 from zipper_spark.ledger.log import Ledger
 from zipper_spark.spark import jvm
 from zipper_spark.spark.settings import temporarily
@@ -54,6 +59,72 @@ def test_stop_at_each_step(protocol, operation, new_hive_table, monkeypatch):
         status = chaos.recover_from(step, open_rows_stay=protocol != "overwrite")
         assert bool(status.unfinished_run) == is_unfinished, (method, when)
     chaos.assert_settled()
+
+
+def stops(protocol, monkeypatch, repoints_table=False):
+    """For each step of the protocol, a block in which a run stops there."""
+
+    @contextmanager
+    def stopping(owner, method, when):
+        with monkeypatch.context() as patch, pytest.raises(Killed):
+            stop(patch, owner, method, when)
+            yield
+
+    for owner, method, when, _ in STEPS[protocol]:
+        if owner is Partitions:  # not every run adds a partition
+            owner, method = WholeTable if repoints_table else Partitions, "point"
+        yield stopping(owner, method, when)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("shape", PARTITIONINGS)
+@pytest.mark.parametrize("protocol", ["hive", "overwrite", "delta"])
+def test_stop_at_each_step_with_other_partitions(protocol, shape, new_hive_table, monkeypatch):
+    chaos = Chaos(new_hive_table(**SHAPES[shape], **CONFIGS.get(protocol, {})), shape=SHAPES[shape])
+    for stopped, operation in zip(stops(protocol, monkeypatch, shape == "unpartitioned"), cycle(OPERATIONS)):
+        step = chaos.draw(operation)
+        with stopped:
+            chaos.apply(step)
+        chaos.recover_from(step, open_rows_stay=protocol != "overwrite")
+    chaos.assert_settled()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("protocol", ["hive", "overwrite", "delta"])
+def test_expire_that_stops_at_each_step(protocol, new_hive_table, monkeypatch):
+    chaos = Chaos(new_hive_table(**CONFIGS.get(protocol, {})))
+    for stopped in stops(protocol, monkeypatch):
+        step = {"op": "expire", "date": chaos.day(-1)}
+        with stopped:
+            chaos.apply(step)
+        if str(chaos.table.status().expired_before) == step["date"]:
+            chaos.committed(step)
+        assert chaos.table.as_of(step["date"]).count() == len(chaos.reference.days[step["date"]].state)
+        chaos.run(chaos.draw("daily"))
+        chaos.assert_equal()
+    assert chaos.table.verify() == []
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("protocol", ["hive", "overwrite", "delta"])
+def test_alter_that_stops_at_each_step(protocol, new_hive_table, spark, monkeypatch):
+    table, expected = new_hive_table(**CONFIGS.get(protocol, {})), []
+
+    def load_a_day():
+        day = len(expected) + 1
+        table.load(frame(spark, [[1, day]], "id int, price decimal(5,2)"), f"202401{day:02}")
+        expected.append([day, f"202401{day:02}"])
+
+    load_a_day()
+    load_a_day()
+    for digits, stopped in enumerate(stops(protocol, monkeypatch), start=1):
+        wider = f"decimal({5 + 4 * digits},{2 + digits})"
+        with stopped:
+            table.alter({"price": wider})
+        load_a_day()
+        table.alter({"price": wider})
+        assert_rows(table.history().select("price", "sdate"), expected, f"price {wider}, sdate string")
+    assert table.verify() == []
 
 
 @pytest.mark.ci

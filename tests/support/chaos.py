@@ -35,16 +35,22 @@ class Chaos:
         return {"op": "load", "date": self.day(1 if operation == "daily" else -2), "rows": self.rows()}
 
     def apply(self, step):
+        if step["op"] == "expire":
+            return self.table.expire(step["date"])
         return apply_to_table(self.table, step, SCHEMA)
 
     def committed(self, step):
-        apply_to_model(self.reference, step, SCHEMA)
+        if step["op"] == "expire":
+            self.expired_before = step["date"]
+        else:
+            apply_to_model(self.reference, step, SCHEMA)
         self.runs += 1
 
     def run(self, step):
         result = self.apply(step)
         self.committed(step)
         assert result.seq == self.runs
+        return result
 
     def command_line(self, step, path):
         days = step.get("days") or {step["date"]: step.get("rows", [[0, ""]])}

@@ -25,7 +25,7 @@ class Database:
         """A calm one has no truncates, changed keys or early events, so that a late event replays only some keys."""
         self.draw, self.truncates, self.is_calm = draw, truncates and not is_calm, is_calm
         self.dates = [first + dt.timedelta(n) for n in range(days)]
-        self.rows, self.log, self.at_midnight = {}, [], {}
+        self.rows, self.log, self.at_midnight, self.at_second = {}, [], {}, {}
         for date in self.dates:
             start, end = (
                 int(dt.datetime.combine(date + dt.timedelta(n), dt.time(), ZoneInfo(zone)).timestamp()) for n in (0, 1)
@@ -33,7 +33,19 @@ class Database:
             likely = [start, start, start + 1800, start + 40_000, end - 1800, end - 1, end - 1]
             for time in sorted(draw.choices(likely, k=draw.choice([0, 5, 7, 9]) if self.log else 8)):
                 self.log.append(Statement(len(self.log) + 1, time, *self._change(), date))
+                self.at_second[time] = dict(self.rows)
             self.at_midnight[date] = dict(self.rows)
+
+    def versions(self):
+        """Each row for as long as it stayed the same: its values, and from and until which second."""
+        found, opened = [], {}
+        for time, rows in self.at_second.items():
+            for key in [key for key, version in opened.items() if version[:-2] != list(rows.get(key, {}).values())]:
+                opened.pop(key)[-1] = time
+            for key in rows.keys() - opened.keys():
+                opened[key] = [*rows[key].values(), time, None]
+                found.append(opened[key])
+        return found
 
     def delivered(self, records):
         """For each landing date, the records in any order: late, early, and some of them twice."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import datetime as dt
 import shlex
+from collections.abc import Mapping
 
 from pyspark.sql import types as T
 
@@ -46,8 +47,8 @@ def extend(columns: Schema, given: Schema, expected: frozenset[str], config: Tab
             added.append(T.StructField(column.name, column.dataType, metadata=comment))
         elif not (fits(column.dataType, known.dataType) or config.is_retired(column.name)):
             fix = "copy the table with `zipper-spark convert`, and give it that type with --type"
-            if wider := holding_both(known.dataType, column.dataType):
-                fix = f"run {widening_command(known.name, wider.simpleString())}"
+            if known.name in (wider := _wider_types(columns, given, config)):
+                fix = f"run {widening_command(wider)}"
             raise SchemaError(
                 f"Column {known.name!r} is {known.dataType.simpleString()} in the table, but "
                 f"{column.dataType.simpleString()} in the input for {day}. Cast it in source.query, or {fix}."
@@ -55,8 +56,20 @@ def extend(columns: Schema, given: Schema, expected: frozenset[str], config: Tab
     return columns.extended(added)
 
 
-def widening_command(column: str, type_: str) -> str:
-    return f"`zipper-spark alter CONFIG --widen {shlex.quote(f'{column}={type_}')}`"
+def widening_command(types: Mapping[str, str]) -> str:
+    options = (f"--widen {shlex.quote(f'{column}={type_}')}" for column, type_ in types.items())
+    return f"`zipper-spark alter CONFIG {' '.join(options)}`"
+
+
+def _wider_types(columns: Schema, given: Schema, config: TableConfig) -> dict[str, str]:
+    """All at once, since each `alter` writes the whole table."""
+    pairs = ((known, given[known.name].dataType) for known in columns if given.has(known.name))
+    return {
+        known.name: wider.simpleString()
+        for known, type_ in pairs
+        if not (fits(type_, known.dataType) or config.is_retired(known.name))
+        and (wider := holding_both(known.dataType, type_))
+    }
 
 
 def require_known_options(columns: Schema, config: TableConfig) -> None:
