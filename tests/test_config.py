@@ -143,3 +143,26 @@ def test_null_values_are_taken_as_written(load):
     config = load(f"{BASE}time_zone: +08:00\nchanges: {{null_values: [NULL, '', 0000-00-00], keep_when_null: [all]}}")
     assert (config.time_zone, config.changes.null_values) == ("+08:00", ("NULL", "", "0000-00-00"))
     assert config.keeps_when_null("ALL") and not config.keeps_when_null("name")
+
+
+@pytest.mark.parametrize(
+    ("shape", "message"),
+    [
+        ("validity: {type: timestamp}", "need `time_zone`"),
+        ("validity: {grain: event}", "needs times of day"),
+        ("validity: {type: timestamp, interval: closed}\ntime_zone: UTC", "half_open"),
+        ("validity: {type: timestamp}\ntime_zone: UTC\npartition_by: [edate]", "Partition by its date"),
+        ("validity: {type: timestamp, grain: event}\ntime_zone: UTC\nchanges: {op_column: op}", "event's time"),
+        ("validity: {open_end: '0000'}", "does not sort after every date"),
+        ("validity: {type: date, open_end: 9999-99-99}", "not a date"),
+        ("partition_by: [sdate]", "takes the end column"),
+        ("derived: {current: {column: dp, open: A}}", "both `open` and `closed`"),
+        ("derived: {current: flag, version: FLAG}", "named twice"),
+        ("derived: {surrogate_key: id}", "cannot be a key"),
+        ("retired: [id]", "is a key"),
+        ("source: {rename: {a: b, b: c}}", "renames that too"),
+    ],
+)
+def test_shapes_that_cannot_work(load, shape, message):
+    with pytest.raises(ConfigError, match=message):
+        load(BASE + shape)

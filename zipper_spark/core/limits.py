@@ -26,9 +26,8 @@ def length_limits(layout: Layout) -> list[Limit]:
     for slot, column in layout.slots.items():
         if declared := declared_length(column):
             reason = "The column is {}({}), and cannot take a longer value".format(*declared)
-            reason += f". To allow any length, run {widening_command({column.name: 'string'})}" * (
-                declared[0] == "varchar"
-            )
+            if declared[0] == "varchar":
+                reason += f". To allow any length, run {widening_command({column.name: 'string'})}"
             limits.append(Limit(slot, f"length({slot}) > {declared[1]}", reason))
     return limits
 
