@@ -200,11 +200,11 @@ def test_a_flag_that_has_gone_stale_is_refused_and_convert_mends_it(spark, new_h
     reference = build(spark, "stale", old._replace(storage="USING parquet"))
     spark.sql(
         "CREATE TABLE staler USING parquet AS SELECT id, status, start_date, end_date, "
-        "if(id = 3, 'ACTIVE', dp) AS dp FROM stale"
+        "if(id = 3, 'ACTIVE', dp) AS current_flag FROM stale"
     )
     drafted = {**yaml.safe_load(draft_config(spark, "staler")), "publish": "repoint"}
     with pytest.raises(TableStateError, match=r"flag disagrees.*convert"):
         ZipperTable.from_config(spark, drafted).adopt("2024-01-31")
     mended = ZipperTable.from_config(spark, {**drafted, "table": "mended"})
     ZipperTable.from_config(spark, drafted).convert(mended, "2024-01-31")
-    assert_equals_model(mended, reference, old.shape)
+    assert_equals_model(mended, reference, {**old.shape, "derived": {"current": {**STATUS, "column": "current_flag"}}})

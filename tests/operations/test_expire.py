@@ -46,7 +46,7 @@ def test_the_days_that_stay_are_whole_and_the_others_are_refused(shape, storage,
     with pytest.raises(Exception, match="has expired"):
         table.join_as_of(facts).collect()
     _, daily = table.views()
-    assert_rows(spark.table(daily).selectExpr("min(dt)"), [["20240103"]], "dt string")
+    assert_rows(spark.table(daily).selectExpr("min(dt) AS dt"), [["20240103"]], "dt string")
     for date in ("2024-01-06", "2024-01-04"):
         chaos.run({"op": "load", "date": date, "rows": [*chaos.rows()[:1], [1, "a"], [2, "b"], [3, "a"], [4, "a"]]})
     chaos.assert_equal()
