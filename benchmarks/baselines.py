@@ -75,6 +75,26 @@ def staged_merge(snapshots):
     return Contender("Staged MERGE of the whole snapshot", run, lambda: spark.table(table))
 
 
+def staged_merge_of_batches(snapshots, batch):
+    """On a table that is clustered by key. `batch` gives a day's changed rows."""
+    spark, table, columns = snapshots.spark, new_name(), snapshots.read(0).columns
+    _opened(snapshots, 0).repartitionByRange(10, "id").write.format("delta").partitionBy("edate").saveAsTable(table)
+
+    def run(day):
+        batch(day).createOrReplaceTempView("batch")
+        differs = f"NOT {_same(columns, 't', 's')}"
+        spark.sql(f"""
+            MERGE INTO {table} t USING (
+              SELECT id AS merge_key, * FROM batch UNION ALL
+              SELECT NULL, s.* FROM batch s JOIN {table} t ON t.id = s.id WHERE t.edate = '{OPEN}' AND {differs}
+            ) s ON t.edate = '{OPEN}' AND t.id = s.merge_key
+            WHEN MATCHED AND {differs} THEN UPDATE SET edate = '{date(day - 1)}'
+            WHEN NOT MATCHED THEN INSERT ({", ".join(columns)}, sdate, edate)
+              VALUES ({", ".join(f"s.{column}" for column in columns)}, '{date(day)}', '{OPEN}')""")
+
+    return Contender("Staged MERGE of the batch", run, lambda: spark.table(table))
+
+
 def mack_upsert(snapshots):
     """Its rows are not compared: it closes no deleted key, and has its own columns."""
     import mack

@@ -1,14 +1,15 @@
 """The comparisons. Each takes a `Bench`, and returns its contenders with their times."""
 
 from dataclasses import dataclass
+from functools import reduce
 from pathlib import Path
 
-from pyspark.sql import SparkSession
+from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from benchmarks import baselines, change_log
 from benchmarks.measure import Contender, race
-from benchmarks.stage import Snapshots, by_command_line, date, new_table, ours, parquet_bytes
+from benchmarks.stage import Snapshots, by_command_line, date, new_name, new_table, ours, parquet_bytes
 
 
 @dataclass
@@ -41,6 +42,39 @@ def delta(bench):
     return bench.race(
         ours(days, format="delta"), with_vectors, baselines.staged_merge(days), baselines.mack_upsert(days)
     )
+
+
+def recent(bench):
+    """A batch on Delta: 1% of 2M keys, all among the newest 5%"""
+    days, folder = bench.snapshots(2_000_000, 1), bench.warehouse / new_name()
+    for day in range(1, bench.laps + 1):
+        newest = days.read(0).where(f"id >= {days.keys * 95 // 100} AND id % 5 = {day % 5}")
+        newest.withColumn("status", F.lit(f"day{day}")).coalesce(1).write.parquet(str(folder / str(day)))
+
+    def batch(day):
+        return bench.spark.read.parquet(str(folder / str(day)))
+
+    def load(day):
+        table.load_changes(batch(day).selectExpr("*", "'U' AS op", "1 AS seq"), date(day))
+
+    table = new_table(bench.spark, format="delta")
+    table.load(days.read(0), date(0))
+    return bench.race(Contender("zipper-spark", load, table.history), baselines.staged_merge_of_batches(days, batch))
+
+
+def union(bench):
+    """One backfill of 60 days, 200k keys, given as a union of frames. It has no warm-up"""
+    if bench.is_warm_up:
+        return []
+    days, table = bench.snapshots(200_000, 60), new_table(bench.spark)
+    frames = reduce(DataFrame.union, (days.read(day).withColumn("dt", F.lit(date(day))) for day in range(60)))
+    return bench.race(Contender("One backfill of a union", lambda _: table.backfill(frames)), laps=1)
+
+
+def large(bench):
+    """A day on Hive, 20M keys"""
+    days = bench.snapshots(20_000_000, 2)
+    return bench.race(ours(days), baselines.full_outer_join(days), laps=1)
 
 
 def backfill(bench):
@@ -144,4 +178,6 @@ def _repeat_last_run(table, runs):
     spark.sql(f"ALTER TABLE {ledger} ADD {markers}")
 
 
-RACES = {each.__name__: each for each in (hive, delta, backfill, age, scale, tiny, fleet, vectors, worst, log)}
+# `union` comes first, to be the first call of its session.
+_IN_ORDER = (union, hive, delta, recent, backfill, age, scale, large, tiny, fleet, vectors, worst, log)
+RACES = {each.__name__: each for each in _IN_ORDER}

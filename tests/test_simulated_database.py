@@ -72,7 +72,7 @@ def simulate(new_hive_table, tmp_path, monkeypatch, request):
     return start
 
 
-@pytest.mark.parametrize(("seed", "tool", "storage"), simulations())
+@pytest.mark.parametrize(("seed", "tool", "storage"), list(simulations()))
 def test_table_equals_the_database(seed, tool, storage, simulate, spark):
     draw, database, new_table = simulate(seed, tool, storage)
     with temporarily(spark, {"spark.sql.session.timeZone": "Pacific/Auckland"}):
@@ -114,7 +114,7 @@ def test_event_grain_equals_the_database_at_every_instant(seed, simulate, spark)
 
     def assert_equal(table):
         versions = table.history().selectExpr(
-            *(name for name, _ in parse(COLUMNS)), "unix_seconds(sdate)", "unix_seconds(edate)"
+            *(name for name, _ in parse(COLUMNS)), "unix_seconds(sdate) AS since", "unix_seconds(edate) AS until"
         )
         assert_rows(versions, database.versions(), f"{COLUMNS}, since bigint, until bigint")
 

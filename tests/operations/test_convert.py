@@ -52,11 +52,13 @@ def test_the_command_that_adopt_prints_for_a_text_table(spark, zipper, tmp_path)
 @pytest.mark.slow
 def test_nothing_is_lost_unasked(spark, new_hive_table):
     spark.sql(
-        "CREATE VIEW within_a_day AS VALUES (1, '007', timestamp'2024-01-01 08:00:00Z', timestamp'2024-01-01 09:00:00Z'), "
+        "CREATE VIEW within_a_day AS VALUES "
+        "(1, '007', timestamp'2024-01-01 08:00:00Z', timestamp'2024-01-01 09:00:00Z'), "
         "(1, '8', timestamp'2024-01-01 09:00:00Z', NULL) AS t(id, code, sdate, edate)"
     )
     validity = {"type": "timestamp", "open_end": "none"}
-    old, new = new_hive_table(table="within_a_day", validity=validity, time_zone="UTC"), new_hive_table()
+    old = new_hive_table(table="within_a_day", validity=validity, time_zone="UTC", partition_by=[])
+    new = new_hive_table()
     with pytest.raises(SchemaError, match="'007', which int cannot hold"):
         old.convert(new, "2024-01-01", types={"code": "int"})
     with pytest.raises(GuardError, match=r"1 version.*--force"):

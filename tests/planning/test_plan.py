@@ -22,13 +22,13 @@ def snapshots(spark, tmp_path):
 
 
 def test_the_three_sets_share_one_scan_and_one_narrow_shuffle_of_each_side(new_hive_table, snapshots, monkeypatch):
-    table, plans, compute = new_hive_table(), [], comparison.compute
+    table, plans, compute = new_hive_table(publish="overwrite"), [], comparison.compute
 
-    def recording(key_sets, scale):
+    def recording(key_sets, stored):
         rows = comparison.together(key_sets)
         rows.collect()
         plans.append((set(key_sets), rows._jdf.queryExecution().executedPlan().toString().split("Initial Plan")[0]))
-        return compute(key_sets, scale)
+        return compute(key_sets, stored)
 
     table.load(snapshots[0], dt.date(2024, 1, 1))
     monkeypatch.setattr(comparison, "compute", recording)

@@ -92,6 +92,8 @@ class MemoryTransaction(Transaction):
     def _patched(self, rows, patch):
         same_key = " AND ".join(f"old.{key} <=> gone.{key}" for key in map(sql.name, patch.removed.columns))
         is_removed = F.expr(f"{patch.eligible(lambda column: f'old.{column.quoted}')} AND {same_key}")
+        if patch.key_range:
+            is_removed &= F.expr(patch.key_range.holds(f"old.{sql.name(patch.key_range.column)}"))
         kept = rows.alias("old").join(patch.removed.alias("gone"), is_removed, "left_anti")
         return kept.unionByName(patch.added)
 

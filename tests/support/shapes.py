@@ -54,7 +54,7 @@ def _written(day, shape):
 
 def _end(until, shape):
     validity = shape.get("validity", {})
-    if until is None:
+    if not until:
         open_end = validity.get("open_end", "9999-12-31")
         try:
             return _written(dt.date.fromisoformat(open_end), shape)

@@ -123,10 +123,11 @@ class Layout:
             key.append(f"isnull({values[slot]}) AS n{position}")
         return frame.selectExpr(*key, *(f"{value} AS {slot}" for slot, value in values.items()), *extra)
 
-    def pack_versions(self, stored: DataFrame) -> DataFrame:
+    def pack_versions(self, stored: DataFrame, *extra: str) -> DataFrame:
         """As `pack`, for the table's own rows."""
         since, until = f"{self.validity.since_sql()} AS since", f"{self.validity.until_sql()} AS until"
-        return self.pack(stored, since, until, *(f"{c.quoted} AS {slot}" for slot, c in self.managed_slots.items()))
+        managed = (f"{column.quoted} AS {slot}" for slot, column in self.managed_slots.items())
+        return self.pack(stored, since, until, *managed, *extra)
 
     def no_versions(self, spark: SparkSession) -> DataFrame:
         nulls = (f"{column.null()} AS {column.quoted}" for column in self.managed_slots.values())

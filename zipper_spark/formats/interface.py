@@ -5,7 +5,7 @@ from __future__ import annotations
 import datetime as dt
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -22,6 +22,7 @@ from zipper_spark.ledger.log import Ledger, Position
 from zipper_spark.ledger.state import State
 from zipper_spark.model.schema import Schema
 from zipper_spark.model.table_config import TableConfig
+from zipper_spark.planning.one_pass import Draft
 from zipper_spark.planning.write import Write
 from zipper_spark.spark import sql
 
@@ -221,6 +222,10 @@ class Transaction(ABC):
     @abstractmethod
     def adopt(self, entry: Entry, rows: Mapping[str, int]) -> None:
         """Record the table as it stands, given the rows in each partition."""
+
+    def drafting(self, entry: Entry) -> AbstractContextManager[Draft | None]:
+        """A format may let a run write its open partition early. What the block does not commit is then removed."""
+        return nullcontext()
 
     def read_all(self) -> DataFrame:
         """Every row, without a check of each partition. If a rival commits meanwhile, our own commit is refused."""

@@ -217,6 +217,7 @@ def _encode_partitions(partitions: Mapping[str, Partition]) -> Stored:
             "files": partition.files,
             "staged": partition.staged,
             "replaced": partition.replaced,
+            "fingerprints": partition.fingerprints,
         }
         stored[label] = {"rows": partition.rows, **_unless_empty(**optional)}
     return stored
@@ -230,6 +231,7 @@ def _decode_partitions(stored: Stored) -> dict[str, Partition]:
             files=values.get("files", ""),
             staged=values.get("staged", ""),
             replaced=values.get("replaced", ""),
+            fingerprints=values.get("fingerprints", ""),
         )
         for label, values in stored.items()
     }

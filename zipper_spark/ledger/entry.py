@@ -23,6 +23,7 @@ class Partition:
     files: str = ""  # a digest of the files' names and sizes
     staged: str = ""  # with `publish: overwrite`: the directory whose files move to `location`
     replaced: str = ""  # where the metastore pointed before
+    fingerprints: str = ""  # the recipe of those that its files have, beside the table's columns
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import datetime as dt
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from itertools import filterfalse
 
@@ -26,6 +26,7 @@ from zipper_spark.operations.replay import Gathering, Request
 from zipper_spark.planning import stored_versions
 from zipper_spark.planning.intake import DateRefusedError, take_in
 from zipper_spark.planning.loading import Planned, plan
+from zipper_spark.planning.one_pass import Draft
 from zipper_spark.planning.stored_versions import StoredVersions
 from zipper_spark.results import RunResult
 from zipper_spark.sources.changes.reading import read_log
@@ -113,8 +114,14 @@ class Load:
         return self._load(Entry(state.seq + 1, self.operation), deliveries, state, calendar)
 
     def _load(self, entry: Entry, deliveries: Sequence[Delivery], state: State, calendar: Calendar) -> RunResult:
+        with nullcontext() if self.dry_run else self.transaction.drafting(entry) as draft:
+            return self._plan_and_commit(entry, deliveries, state, calendar, draft)
+
+    def _plan_and_commit(
+        self, entry: Entry, deliveries: Sequence[Delivery], state: State, calendar: Calendar, draft: Draft | None
+    ) -> RunResult:
         try:
-            planned, stored = self._plan(deliveries, state, calendar)
+            planned, stored = self._plan(deliveries, state, calendar, draft)
         except DateRefusedError as refused:
             if not self.has_times:
                 self._refuse_earlier_dates(deliveries, state, calendar, refused.day)
@@ -129,13 +136,15 @@ class Load:
         entry = replace(entry, loaded=planned.given.days, forced=self.force)
         return replace(commit(self.transaction, entry, changes, stored, self.dry_run), events=planned.given.events)
 
-    def _plan(self, deliveries: Sequence[Delivery], state: State, calendar: Calendar) -> tuple[Planned, StoredVersions]:
+    def _plan(
+        self, deliveries: Sequence[Delivery], state: State, calendar: Calendar, draft: Draft | None = None
+    ) -> tuple[Planned, StoredVersions]:
         require_kept(calendar.first, state.head.expired_before, self.config.table, needs_day_before=self.is_partial)
         given = take_in(self.spark, deliveries, state.columns, calendar, self.config)
         layout = given.layout
         self.table.require_storable(layout.columns.without(state.columns.names))
         stored = stored_versions.from_date(self.transaction, state, layout, calendar.first, self._input_bytes)
-        planned = plan(given, stored, calendar, self.config)
+        planned = plan(given, stored, calendar, self.config, draft)
         require_plausible(planned, stored, self.config, self.force, is_backfill=self.operation == "backfill")
         if planned.changes.input_rows is not None and (limits := self.table.value_limits(layout)):
             require_within(planned.changes.input_rows.where("present"), limits, layout)

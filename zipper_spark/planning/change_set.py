@@ -13,6 +13,7 @@ from pyspark.sql import types as T
 from zipper_spark.core.layout import Layout
 from zipper_spark.core.tally import Turnover
 from zipper_spark.model.dates import DateRange
+from zipper_spark.planning.key_range import KeyRange
 from zipper_spark.results import DayCounts
 
 
@@ -30,6 +31,7 @@ class ChangeSet:
     # The keys whose versions are removed, or None for all keys; and SQL for which of their versions. See `remaining`.
     keys: DataFrame | None = None
     scope: str = "true"
+    key_range: KeyRange | None = None  # of `keys`, if it is known
     # The sizes of `removed` and `added`, by the date of `until`. None if they may hold versions whose end is no date.
     turnover: Mapping[dt.date, Turnover] | None = field(default_factory=dict)
     # What the new versions were built from, with `day`, `until` and `present`.

@@ -13,8 +13,9 @@ from pyspark.sql import functions as F
 
 from zipper_spark.core import sets
 from zipper_spark.core.layout import Layout
+from zipper_spark.planning import key_range
 from zipper_spark.planning.intake import Input
-from zipper_spark.planning.scale import Scale
+from zipper_spark.planning.key_range import KeyRange
 from zipper_spark.planning.stored_versions import StoredVersions
 
 
@@ -24,6 +25,7 @@ class KeySets:
 
     rows: DataFrame  # each with the `kind` of its set
     sizes: Mapping[str, int]
+    key_range: KeyRange | None
 
     @property
     def total(self) -> int:
@@ -58,10 +60,11 @@ def together(key_sets: Mapping[str, DataFrame]) -> DataFrame:
     return rows
 
 
-def compute(key_sets: Mapping[str, DataFrame], scale: Scale) -> KeySets:
-    rows = scale.checkpoint(together(key_sets))
-    sizes = rows.selectExpr(*(f"count_if(kind = '{kind}')" for kind in key_sets)).collect()[0]
-    return KeySets(rows, dict(zip(key_sets, sizes)))
+def compute(key_sets: Mapping[str, DataFrame], stored: StoredVersions) -> KeySets:
+    rows = stored.scale.checkpoint(together(key_sets))
+    sizes = [f"count_if(kind = '{kind}')" for kind in key_sets]
+    found = rows.selectExpr(*sizes, *key_range.aggregates(stored.layout)).collect()[0]
+    return KeySets(rows, dict(zip(key_sets, found)), key_range.of(found[len(sizes) :], stored.layout))
 
 
 def _shuffled_once(fingerprints: DataFrame, layout: Layout) -> DataFrame:

@@ -36,7 +36,10 @@ def by_new_day(
 ) -> ChangeSet:
     """`keys` are those of the changed set and of the deleted set, whose size is `deleted`."""
     layout, day = stored.layout, stored.first
-    opening, closing = new_day.opened(changed_rows, day, layout), new_day.closed(stored.rows, keys, day, layout)
+    opening, closing = (
+        new_day.opened(changed_rows, day, layout),
+        new_day.closed(stored.in_key_range(), keys, day, layout),
+    )
     added = stored.scale.checkpoint(opening.unionByName(closing))
     opened, closed = added.selectExpr(f"count_if({layout.is_open})", f"count_if(NOT {layout.is_open})").collect()[0]
 
@@ -48,6 +51,7 @@ def by_new_day(
         added=added,
         keys=keys,
         scope=stored.scope,
+        key_range=stored.key_range,
         turnover={layout.validity.open_end: Turnover(closed, opened), day: Turnover(0, closed, is_change=closed > 0)},
         input_rows=added.where(layout.is_open).selectExpr(*columns, "since AS day", "until", "true AS present"),
         counts=[DayCounts(day, opened - updated, updated, deleted, stored.open_count - closed, duplicates[day])],
@@ -64,7 +68,7 @@ def by_splice(
 ) -> ChangeSet:
     """New versions for these keys. Without `keys`, for all: `incoming` is then all that holds in the windows."""
     layout, scale = stored.layout, stored.scale
-    old = stored.rows if keys is None else stored.rows.join(keys, on=layout.key, how="left_semi")
+    old = stored.rows if keys is None else stored.in_key_range().join(keys, on=layout.key, how="left_semi")
     gathered = scale.checkpoint(splice.gather(old, incoming, layout))
     spliced = scale.checkpoint(splice.splice(gathered, windows, layout, whole_states=keys is None))
     spliced = deriving.with_carried_values(spliced, gathered.where("is_old"), stored)
@@ -81,6 +85,7 @@ def by_splice(
         added=spliced,
         keys=keys,
         scope=stored.scope,
+        key_range=stored.key_range,
         turnover=counted.turnover(),
         input_rows=gathered.where("NOT is_old").withColumnRenamed("since", "day"),
         counts=counts,

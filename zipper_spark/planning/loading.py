@@ -13,7 +13,7 @@ from zipper_spark.core import backfill, splice
 from zipper_spark.errors import SourceError
 from zipper_spark.model.calendar import Calendar, Window
 from zipper_spark.model.table_config import TableConfig
-from zipper_spark.planning import batches, comparison, edits, two_reads
+from zipper_spark.planning import batches, comparison, edits, one_pass, two_reads
 from zipper_spark.planning.change_set import ChangeSet
 from zipper_spark.planning.comparison import KeySets
 from zipper_spark.planning.intake import Input, deduplicated
@@ -29,13 +29,19 @@ class Planned:
     notes: Sequence[str] = ()
 
 
-def plan(given: Input, stored: StoredVersions, calendar: Calendar, config: TableConfig) -> Planned:
+def plan(
+    given: Input, stored: StoredVersions, calendar: Calendar, config: TableConfig, draft: one_pass.Draft | None = None
+) -> Planned:
     if stored.scale.is_small:
         given = given.checkpointed(stored.scale)
     if given.is_events:
         given = _unless_first_conflicts(batches.states_of(given, stored, calendar, config))
         return Planned(_amendments(given, given.rows, stored, calendar), given, given.notes)
     if config.latest_by:
+        given = _unique(given, stored, config)
+    if draft and one_pass.suits(given, stored):
+        if changes := one_pass.new_day_of(given, stored, draft):
+            return Planned(changes, given)
         given = _unique(given, stored, config)
 
     compare = _one_snapshot if len(calendar.dates) == 1 else _many_snapshots
@@ -59,14 +65,14 @@ def _one_snapshot(given: Input, stored: StoredVersions, calendar: Calendar) -> t
     key_sets = comparison.daily_sets(given, stored)
     if not stored.is_append:
         key_sets["revisited"] = splice.keys_changing_in(stored.rows, [window], layout)
-    found = comparison.compute(key_sets, scale)
+    found = comparison.compute(key_sets, stored)
     if found.size("repeated"):
         return None
     changed = found.of_kind("changed").selectExpr("*", f"'{window.first}' AS day")
     if not found.total:
         return edits.no_change(stored, given.duplicates_by_date), changed
 
-    keys, changed_rows = _all_keys(found, stored), given.rows
+    keys, changed_rows, stored = _all_keys(found, stored), given.rows, replace(stored, key_range=found.key_range)
     if stored.count:
         changed_rows = given.rows.join(scale.joinable(changed, found.size("changed")), on=layout.key, how="left_semi")
     if edits.is_new_day(stored):
@@ -106,7 +112,8 @@ def _amendments(given: Input, rows: DataFrame, stored: StoredVersions, calendar:
         # Each date's counts build on the last, so they need the keys that change between the windows too.
         span = Window(windows[0].first, windows[-1].resume)
         key_sets["revisited"] = splice.keys_changing_in(stored.rows, [span], layout)
-    keys = _all_keys(comparison.compute(key_sets, stored.scale), stored)
+    found = comparison.compute(key_sets, stored)
+    keys, stored = _all_keys(found, stored), replace(stored, key_range=found.key_range)
     incoming = rows.selectExpr("*", f"{splice.end_of_window('day', windows)} AS until")
     return edits.by_splice(stored, incoming, windows, keys, given.duplicates_by_date)
 

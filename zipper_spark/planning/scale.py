@@ -6,12 +6,14 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from pyspark.sql import DataFrame
+from pyspark.sql import DataFrame, SparkSession
 
 from zipper_spark.core.layout import Layout
+from zipper_spark.spark import jvm
 
 SMALL_INPUT_BYTES = 4_000_000
 _MAX_BROADCAST_ROWS = 500_000
+_MAX_BROADCAST_BYTES = 512 * 2**20  # one core builds it, so beyond this a cluster is faster with a shuffle
 _VALUES_PER_TASK = 4_000_000  # about 20 MB of Parquet
 
 
@@ -19,10 +21,15 @@ def tasks_for(rows: int, layout: Layout) -> int:
     return max(1, math.ceil(rows * (len(layout.columns) + 1) / _VALUES_PER_TASK))
 
 
+def broadcast_bytes(spark: SparkSession) -> float:
+    """A run holds two such tables, each of them twice while it is sent, and several runs may share the driver."""
+    return min(_MAX_BROADCAST_BYTES, jvm.smallest_heap(spark) / 12)
+
+
 def spread(frame: DataFrame, rows: int, layout: Layout) -> DataFrame:
-    """In as many partitions as its rows should have files."""
+    """In as many partitions as its rows should have files, each with a range of keys."""
     tasks = tasks_for(rows, layout)
-    return frame.repartition(tasks) if tasks > 1 else frame.coalesce(1)
+    return frame.repartitionByRange(tasks, *layout.key_slots) if tasks > 1 else frame.coalesce(1)
 
 
 def is_small(rows: int, layout: Layout) -> bool:

@@ -14,6 +14,7 @@ from pyspark.sql import functions as F
 from zipper_spark.core.layout import IS_SOUND, Layout
 from zipper_spark.ledger.state import State
 from zipper_spark.planning import scale as scales
+from zipper_spark.planning.key_range import KeyRange
 from zipper_spark.planning.scale import Scale
 
 
@@ -37,6 +38,7 @@ class StoredVersions:
     first: dt.date  # the first date that the run may change
     is_append: bool  # it is after the last loaded date, so `rows` are the open versions, and all are older
     has_history: bool = True  # False if the table is new
+    key_range: KeyRange | None = None  # of the keys that the run changes, once that is known
 
     @property
     def count(self) -> int:
@@ -53,6 +55,12 @@ class StoredVersions:
         if partitioning.columns or not self.count:
             return self.sizes.get(partitioning.open_label, 0)
         return self.rows.where(self.layout.is_open).count()
+
+    def in_key_range(self) -> DataFrame:
+        """As `rows`, for a join with the keys that change."""
+        if self.key_range is None or self.scale.is_small:
+            return self.rows
+        return self.rows.where(self.key_range.holds(self.layout.key_slots[0]))
 
     def previous_state(self) -> DataFrame:
         """The versions that hold on the day before `first`."""

@@ -12,6 +12,7 @@ from pyspark.sql import DataFrame
 from zipper_spark.model.managed_column import Naming
 from zipper_spark.planning import scale
 from zipper_spark.planning.change_set import ChangeSet
+from zipper_spark.planning.key_range import KeyRange
 from zipper_spark.planning.stored_versions import StoredVersions
 from zipper_spark.spark import sql
 
@@ -26,6 +27,7 @@ class Patch:
     eligible: Callable[[Naming], str]  # a condition on the table
     added: DataFrame
     rows: int  # in both together, at most
+    key_range: KeyRange | None = None  # of the removed rows
 
 
 @dataclass(frozen=True)
@@ -42,15 +44,19 @@ class Write:
         """The partitions that change, with the rows that they will have."""
         return {label: self._kept(label) + added for label, added in self.added.items()}
 
-    def rows(self) -> DataFrame:
+    def rows(self, without: Collection[str] = (), sorts_open_rows: bool = False) -> DataFrame:
         """Their whole new content, in the user's names, arranged so that small partitions become one file each."""
-        layout, sizes, parts = self.changes.layout, self.partitions, []
+        layout, parts = self.changes.layout, []
+        sizes = {label: rows for label, rows in self.partitions.items() if label not in without}
         partitioning = layout.partitioning
         closed = sorted(sizes.keys() - {partitioning.open_label})
         # No shuffle for a partition that grows large: its files follow those that were read, unless they are small.
         is_one_large = len(closed) == 1 and not partitioning.is_by_end_date
         for label in sorted(sizes) if is_one_large else sizes.keys() - set(closed):
-            parts.append(self._content([label], is_spread=True).coalesce(scale.tasks_for(sizes[label], layout)))
+            if sorts_open_rows and label == partitioning.open_label:
+                parts.append(scale.spread(self._content([label], is_spread=False), sizes[label], layout))
+            else:
+                parts.append(self._content([label], is_spread=True).coalesce(scale.tasks_for(sizes[label], layout)))
         if closed and not is_one_large:
             closed_rows, slots = self._content(closed, is_spread=False), map(layout.slot_of, partitioning.columns)
             is_small = scale.is_small(sum(sizes[label] for label in closed), layout) and len(sizes) < _FEW_PARTITIONS
@@ -64,15 +70,17 @@ class Write:
         if changes.removed is None or changes.added is None or not any(map(self._kept, self.added)):
             return None
         old, new = self._within(changes.removed, self.removed), self._within(changes.added, self.added)
-        if partitioning.is_by_end_date and (not self.stored.is_append or added >= self.stored.count / 2):
+        if partitioning.is_by_end_date and (changes.keys is None or added >= self.stored.count / 2):
             return None
         if self.stored.is_append and changes.keys is not None:
-            return Patch(layout.unpack_keys(old), partitioning.is_open, self._stored_form(new), rows)
+            return Patch(layout.unpack_keys(old), partitioning.is_open, self._stored_form(new), rows, changes.key_range)
 
         old, new = self._without(old, new), self._without(new, old)
         ends = (layout.validity.start, layout.validity.end)
         removed = layout.unpack_keys(old, *(f"{layout.managed_values[layout.slot_of(c)]} AS {c.quoted}" for c in ends))
-        return Patch(removed, partial(partitioning.is_in, self.removed), self._stored_form(new), rows)
+        return Patch(
+            removed, partial(partitioning.is_in, self.removed), self._stored_form(new), rows, changes.key_range
+        )
 
     def _stored_form(self, versions: DataFrame) -> DataFrame:
         return self.changes.layout.unpack_versions(self.changes.layout.as_stored(versions))

@@ -55,6 +55,16 @@ def input_bytes(frame: DataFrame) -> float:
     return total
 
 
+def smallest_heap(spark: SparkSession) -> int:
+    """In bytes, of the driver and the executors. 0 if it cannot be told."""
+    if not is_available(spark):
+        return 0
+    java: Any = spark._jvm
+    context = spark.sparkContext._jsc.sc()
+    driver = int(java.java.lang.Runtime.getRuntime().maxMemory())
+    return driver if context.isLocal() else min(driver, int(context.executorMemory()) * 2**20)
+
+
 def forget_cached_tables(spark: SparkSession) -> None:
     """The columns and file listings that the session remembers. Cached rows stay."""
     if is_available(spark):

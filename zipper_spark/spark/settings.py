@@ -33,6 +33,8 @@ RUN_SETTINGS = {
     "spark.sql.adaptive.maxShuffledHashJoinLocalMapThreshold": "128m",
     # Frames are in one partition only when they are known to be small; Spark's estimate must not undo that.
     "spark.sql.maxSinglePartitionBytes": "1000p",
+    # Stages with the same code, as for each day of a backfill, share one class, which the JVM optimises once.
+    "spark.sql.codegen.useIdInClassName": "false",
     # Spares a sort of every wide row by its partition before the write.
     "spark.sql.maxConcurrentOutputFileWriters": "4",
 }

@@ -17,9 +17,10 @@ from pyspark.sql import DataFrame
 
 from zipper_spark.formats import refusals
 from zipper_spark.formats.catalog_table import CatalogTable
-from zipper_spark.formats.delta import writing
+from zipper_spark.formats.delta import locality, writing
 from zipper_spark.formats.delta.features import COLUMN_MAPPING, DELETION_VECTORS, needs_column_mapping
 from zipper_spark.formats.delta.history import History
+from zipper_spark.formats.delta.locality import Locality
 from zipper_spark.formats.interface import Transaction
 from zipper_spark.ledger.entry import Entry, Partition
 from zipper_spark.ledger.log import Ledger
@@ -118,14 +119,19 @@ class DeltaTransaction(Transaction):
             self.spark.sql(f"{alter} ('{DELETION_VECTORS}' = 'true')")
 
     def _write(self, entry: Entry, write: Write | None) -> None:
-        # Without deletion vectors, a MERGE pays only where a partition holds more than the open rows or one day's.
-        may_patch = self._has_vectors or not self.config.partitioning.is_by_end_date
         if entry.widened_columns:
             writing.retype(self.table, entry, write)
-        elif write and may_patch and not entry.added_columns and (patch := write.patch()):
+            return
+        patch = write.patch() if write and not entry.added_columns else None
+        # A rewrite would also copy the closed rows of other partitionings.
+        always_merges = self._has_vectors or not self.config.partitioning.is_by_end_date
+        found = (
+            locality.survey(self.table.rows(), write, patch) if write and patch and not always_merges else Locality()
+        )
+        if patch and (always_merges or found.is_few_files):
             writing.merge(self.table, entry, patch)
         else:
-            writing.rewrite(self.table, entry, write)
+            writing.rewrite(self.table, entry, write, sorts_open_rows=found.needs_sorting)
 
     def _confirm(self, entry: Entry) -> None:
         """A write whose txnVersion is taken returns normally and does nothing, so look for ours in the log."""

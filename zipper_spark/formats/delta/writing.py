@@ -17,9 +17,9 @@ from zipper_spark.spark.settings import temporarily
 _NOT_NULL = "zipper_not_null"
 
 
-def rewrite(table: CatalogTable, entry: Entry, write: Write | None) -> None:
+def rewrite(table: CatalogTable, entry: Entry, write: Write | None, sorts_open_rows: bool = False) -> None:
     """Replaces the partitions that change. Without any, it commits no rows, and perhaps new columns."""
-    rows = write.rows() if write else _no_rows(table, entry)
+    rows = write.rows(sorts_open_rows=sorts_open_rows) if write else _no_rows(table, entry)
     if comments := {column.name: column.metadata for column in entry.added_columns if column.metadata}:
         rows = rows.select(*(F.col(sql.name(n)).alias(n, metadata=comments.get(n, {})) for n in rows.columns))
     writer = rows.writeTo(table.quoted_name).options(
@@ -58,6 +58,8 @@ def merge(table: CatalogTable, entry: Entry, patch: Patch) -> None:
     removals = patch.removed.selectExpr("*", f"true AS {is_removal}")
     source = patch.added.selectExpr("*", f"false AS {is_removal}").unionByName(removals, allowMissingColumns=True)
     is_eligible = patch.eligible(lambda column: f"t.{column.quoted}")
+    if patch.key_range:
+        is_eligible += " AND " + patch.key_range.holds(f"t.{sql.name(patch.key_range.column)}")
     is_same = " AND ".join(f"t.{name} <=> s.{name}" for name in map(sql.name, patch.removed.columns))
     columns = [sql.name(name) for name in patch.added.columns]
     statement = (

@@ -39,6 +39,13 @@ def mark_of(run: str) -> str:
     return (found and found["mark"]) or ""
 
 
+def discard_own_run(hive: Partitions, run: str) -> None:
+    """Only for the process that made up the run's name, and that will never try to commit these files."""
+    assert seq_of(run)
+    for parent in (hive.own_root, hive.notes):
+        hive.files.delete(f"{parent}/{run}")
+
+
 class Deleter:
     def __init__(self, hive: Partitions, ledger: Ledger, recent: Sequence[Entry], stale_before: float = 0) -> None:
         """`recent` are the ledger's last entries, at least one.

@@ -7,13 +7,14 @@ import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cached_property
 
-from pyspark.sql import SparkSession
+from pyspark.sql import DataFrame, SparkSession
 
 from zipper_spark.ledger.entry import Partition
 from zipper_spark.model.managed_column import NULL
 from zipper_spark.model.partitioning import Partitioning
+from zipper_spark.model.schema import Schema
 from zipper_spark.spark import catalog, jvm, sql
-from zipper_spark.spark.files import File, files_for, from_uri, no_glob, overlap, plain_location
+from zipper_spark.spark.files import File, files_for, from_uri, no_glob, overlap, plain_location, tagged_by_file
 
 
 def digest(lines: Iterable[str]) -> str:
@@ -79,6 +80,19 @@ class Partitions:
     def contents(self, directory: str) -> list[str]:
         """The files and folders that are the directory's own, hidden ones too."""
         return [path for path in jvm.FileSystem(self.spark).children(directory) if path != self.own_root]
+
+    def read(self, places: dict[str, str], columns: Schema) -> DataFrame:
+        """The rows in some directories or files, each given with its label. Columns that a file lacks are NULL."""
+        partitioning, labels = self.partitioning, set(places.values())
+        reader = self.spark.read.format(self.file_format).option("recursiveFileLookup", True)
+        rows = reader.schema(sql.column_list(columns.without(partitioning.names))).load(list(map(no_glob, places)))
+        if len(labels) == 1:
+            pairs = zip(partitioning.columns, partitioning.values_of(labels.pop()))
+            return rows.selectExpr("*", *(f"{column.literal(value)} AS {column.quoted}" for column, value in pairs))
+        label = sql.unused_name("label", rows.columns)
+        return tagged_by_file(rows, places, label).selectExpr(
+            *map(sql.name, rows.columns), *partitioning.columns_sql(label)
+        )
 
     def digest_of(self, directory: str) -> str:
         return files_digest(directory, self.files.below(directory))

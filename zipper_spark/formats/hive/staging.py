@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Mapping
+from functools import partial
 
 from pyspark.sql import DataFrame, DataFrameWriter
 
@@ -18,12 +19,9 @@ from zipper_spark.spark.files import PRIVATE_DIRECTORY, HadoopFiles
 DIRECT_WRITE_ROWS = 300_000
 
 
-def stage(
-    hive: Partitions, run: str, rows: DataFrame, sizes: Mapping[str, int], table_columns: Schema
-) -> dict[str, Partition]:
-    hive.leave_note(run)
+def staged(hive: Partitions, run: str, sizes: Mapping[str, int]) -> dict[str, Partition]:
+    """All that the run has written."""
     directory = f"{hive.own_root}/{run}"
-    write_files(hive, rows, directory, sizes, table_columns)
     written = defaultdict(list)
     for file in hive.files.below(directory):
         written[file.path.rpartition("/")[0]].append(file)
@@ -33,19 +31,19 @@ def stage(
     return {label: Partition(sizes[label], at, files_digest(at, written[at])) for label, at in places.items()}
 
 
-def write_files(
-    hive: Partitions, rows: DataFrame, directory: str, sizes: Mapping[str, int], table_columns: Schema
-) -> None:
-    partitioning, open_label = hive.partitioning, hive.partitioning.open_label
-    # Some readers match columns by position, so the files follow the table's order.
-    names = table_columns.extended(rows.schema).without(hive.columns).names
+def stage_open_rows(hive: Partitions, run: str, rows: DataFrame, table_columns: Schema) -> str:
+    """Returns their directory."""
+    hive.leave_note(run)
+    place = f"{hive.own_root}/{run}/{hive.directory_name(hive.partitioning.open_label)}"
+    _writer(hive, table_columns, rows).save(place)
+    return place
+
+
+def write_files(hive: Partitions, run: str, rows: DataFrame, sizes: Mapping[str, int], table_columns: Schema) -> None:
+    hive.leave_note(run)
+    partitioning, open_label, directory = hive.partitioning, hive.partitioning.open_label, f"{hive.own_root}/{run}"
     places = {label: f"{directory}/{hive.directory_name(label)}" for label in sizes}
-    options = _writer_options(hive)
-
-    def writer(part: DataFrame, *more: str) -> DataFrameWriter:
-        files = part.selectExpr(*map(sql.name, names), *more).write.options(**options)
-        return files.format(hive.file_format).mode("append")
-
+    writer = partial(_writer, hive, table_columns)
     filled, others = {label for label, size in sizes.items() if size}, rows
     if open_label in filled and (sizes[open_label] >= DIRECT_WRITE_ROWS or not hive.columns):
         pairs = zip(partitioning.columns, partitioning.values_of(open_label))
@@ -62,6 +60,13 @@ def write_files(
             hive.files.system.copy(emptied[0], place)
         else:
             writer(rows.limit(0)).save(place)
+
+
+def _writer(hive: Partitions, table_columns: Schema, rows: DataFrame, *more: str) -> DataFrameWriter:
+    # Some readers match columns by position, so the files follow the table's order.
+    names = table_columns.extended(rows.schema).without(hive.columns).names
+    files = rows.selectExpr(*map(sql.name, names), *more).write.options(**_writer_options(hive))
+    return files.format(hive.file_format).mode("append")
 
 
 def _writer_options(hive: Partitions) -> dict[str, str]:

@@ -6,17 +6,20 @@ Nothing is overwritten before the commit, and the next run finishes what a stopp
 from __future__ import annotations
 
 import logging
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 from pyspark.sql import DataFrame
+from pyspark.sql import types as T
 
 from zipper_spark.errors import ConfigError, TableStateError
 from zipper_spark.formats import refusals
-from zipper_spark.formats.hive import publish, staging
+from zipper_spark.formats.hive import draft, publish, staging
 from zipper_spark.formats.hive.delete import Deleter
+from zipper_spark.formats.hive.draft import HiveDraft
 from zipper_spark.formats.hive.partitions import Partitions, digest
 from zipper_spark.formats.hive.purge import purge
 from zipper_spark.formats.hive.sweep import sweep
@@ -25,9 +28,9 @@ from zipper_spark.ledger.entry import Entry, Partition
 from zipper_spark.ledger.state import State
 from zipper_spark.model.date_column import DateColumn
 from zipper_spark.model.schema import Schema
+from zipper_spark.planning.one_pass import FINGERPRINT
 from zipper_spark.planning.write import Write
-from zipper_spark.spark import sql
-from zipper_spark.spark.files import HadoopFiles, no_glob, tagged_by_file
+from zipper_spark.spark.files import HadoopFiles, is_below, no_glob
 
 if TYPE_CHECKING:
     from zipper_spark.formats.hive.table import HiveTable
@@ -42,26 +45,32 @@ class HiveTransaction(Transaction):
     def __init__(self, table: HiveTable, state: State, may_heal: bool) -> None:
         super().__init__(table, state)
         self.may_heal = may_heal
+        self._draft: HiveDraft | None = None
 
     @property
     def hive(self) -> Partitions:
         return self.table.partitions
 
-    def read(self, labels: Sequence[str]) -> DataFrame:
+    @cached_property
+    def table_columns(self) -> Schema:
+        return Schema(self.table.rows().schema)
+
+    def read(self, labels: Sequence[str], *undeclared: T.StructField) -> DataFrame:
         """By location, so that neither a rival's publish nor a stale pointer can change what a run compares."""
-        places, partitioning = self._checked_places(labels), self.config.partitioning
-        in_files = (
-            self._table_columns.without(partitioning.names).updated(self.state.columns).extended(self.state.columns)
-        )
-        reader = self.spark.read.format(self.hive.file_format).option("recursiveFileLookup", True)
-        rows = reader.schema(sql.column_list(in_files)).load([no_glob(place) for place in places])
-        if len(labels) == 1:
-            pairs = zip(partitioning.columns, partitioning.values_of(labels[0]))
-            return rows.selectExpr("*", *(f"{column.literal(value)} AS {column.quoted}" for column, value in pairs))
-        label = sql.unused_name("label", rows.columns)
-        return tagged_by_file(rows, places, label).selectExpr(
-            *map(sql.name, rows.columns), *partitioning.columns_sql(label)
-        )
+        columns = self.table_columns.updated(self.state.columns).extended([*self.state.columns, *undeclared])
+        return self.hive.read(self._checked_places(labels), columns)
+
+    @contextmanager
+    def drafting(self, entry: Entry) -> Iterator[HiveDraft | None]:
+        if draft.is_possible(self):
+            self._draft = HiveDraft(self, publish.marked(entry, self.ledger).name)
+        try:
+            yield self._draft
+        except Exception:
+            if self._draft:
+                with suppress(Exception):  # the first failure is the one to report, and a later sweep tries again
+                    self._draft.discard()
+            raise
 
     def commit(self, entry: Entry, write: Write | None) -> None:
         self._commit(publish.marked(entry, self.ledger), write)
@@ -107,16 +116,14 @@ class HiveTransaction(Transaction):
             described += [f"{what}: {', '.join(labels[:_LABELS_SHOWN])}{more}"] if labels else []
         return "; ".join(described)
 
-    @cached_property
-    def _table_columns(self) -> Schema:
-        return Schema(self.table.rows().schema)
-
     def _commit(self, entry: Entry, write: Write | None) -> None:
         overwrites = self.config.publish == "overwrite"
         if overwrites and not isinstance(self.hive.files, HadoopFiles):
             raise ConfigError("`publish: overwrite` moves files, which Spark Connect cannot do. Use spark-submit.")
         dropped = self._expired_partitions(entry) if entry.expired_before else {}
         partitions = self._stage(entry, write, dropped) if write else {}
+        if overwrites or entry.added_columns:
+            partitions = self._without_fingerprints(entry, partitions)
         if overwrites:
             partitions = self._in_plain_directories(partitions)
             self._require_replaceable(partitions)
@@ -133,6 +140,7 @@ class HiveTransaction(Transaction):
         entry = self.with_head(
             entry, labels=digest({*self.hive.known_labels, *entry.partitions} - {*entry.dropped_partitions})
         )
+        self._draft = None  # even a failed commit may have taken effect
         publish.record(self.hive, self.ledger, self.config, entry)
         self.is_committed = True
         return entry
@@ -155,8 +163,29 @@ class HiveTransaction(Transaction):
         if emptied_earlier := [label for label in pointers if label not in write.stored.sizes]:
             # The run has not read these, and must not replace rows that someone else put there.
             self._checked_places(emptied_earlier)
-        staged = staging.stage(self.hive, entry.name, write.rows(), sizes, self._table_columns)
-        return {label: replace(partition, replaced=pointers.get(label, "")) for label, partition in staged.items()}
+        recipes = {self._draft.label: self._draft.recipe} if self._draft and self._draft.recipe else {}
+        if unwritten := {label: rows for label, rows in sizes.items() if label not in recipes}:
+            staging.write_files(self.hive, entry.name, write.rows(without=recipes), unwritten, self.table_columns)
+        return {
+            label: replace(partition, replaced=pointers.get(label, ""), fingerprints=recipes.get(label, ""))
+            for label, partition in staging.staged(self.hive, entry.name, sizes).items()
+        }
+
+    def _without_fingerprints(self, entry: Entry, staged: dict[str, Partition]) -> dict[str, Partition]:
+        """Copies the open rows if need be. A reader by position would take the fingerprints for a new column."""
+        label = self.config.partitioning.open_label
+        if label in staged or not self.state.rows(label) or self.hive.file_format != "parquet":
+            return staged
+        place = self.state.partitions[label].location
+        if (
+            not is_below(place, self.hive.own_root)
+            or FINGERPRINT not in self.spark.read.parquet(no_glob(place)).columns
+        ):
+            return staged
+        sizes = {label: self.state.rows(label)}
+        staging.write_files(self.hive, entry.name, self.read([label]), sizes, self.table_columns)
+        sizes.update({other: partition.rows for other, partition in staged.items()})
+        return {**staged, label: replace(staging.staged(self.hive, entry.name, sizes)[label], replaced=place)}
 
     def _in_plain_directories(self, staged: Mapping[str, Partition]) -> dict[str, Partition]:
         """On a switch to `publish: overwrite`, earlier runs' directories return to the plain layout too."""

@@ -1,0 +1,42 @@
+"""Choosing between a MERGE and a rewrite, by how much of the table lies in files that hold a removed row."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from zipper_spark.planning import scale
+from zipper_spark.planning.write import Patch, Write
+from zipper_spark.spark import sql
+
+_FEW = 0.4  # MERGE shuffles each row of those files, so a row costs over twice as much as in a rewrite
+
+
+class Locality(NamedTuple):
+    is_few_files: bool = False
+    needs_sorting: bool = False  # they would be few if the open rows lay in order of key
+
+
+def survey(rows: DataFrame, write: Write, patch: Patch) -> Locality:
+    """It reads the key columns alone."""
+    layout, total = write.changes.layout, sum(write.stored.sizes.get(label, 0) for label in write.partitions)
+    files = scale.tasks_for(total, layout)
+    if 1 / files >= _FEW:
+        return Locality()
+    keys = [f"{sql.name(name)} AS c{position}" for position, name in enumerate(layout.names_of(layout.key_slots))]
+    is_near = patch.key_range.holds(sql.name(patch.key_range.column)) if patch.key_range else "true"
+    stored = rows.where(layout.partitioning.is_in(write.partitions)).selectExpr(
+        *keys, f"{is_near} AS is_near", "input_file_name() AS file"
+    )
+    removed = scale.Scale().joinable(patch.removed.selectExpr(*keys, "true AS is_hit"), patch.rows)
+    is_same = " AND ".join(f"t.c{position} <=> s.c{position}" for position in range(len(keys)))
+    by_file = (
+        stored.alias("t")
+        .join(removed.alias("s"), F.expr(is_same), "left")
+        .groupBy("file")
+        .agg(F.expr("if(count(is_hit) > 0, count(*), 0) AS touched"), F.expr("count_if(is_near) AS near"))
+    )
+    touched, near = by_file.selectExpr("sum(touched)", "sum(near)").collect()[0]
+    return Locality(touched / total < _FEW, near / total + 2 / files < _FEW)
