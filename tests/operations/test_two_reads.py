@@ -31,7 +31,7 @@ def changing(spark, tmp_path):
 
 @pytest.mark.parametrize("date", ["2024-01-03", "2024-01-02"], ids=["new day", "rerun"])
 def test_one_read_is_stored_or_none(new_hive_table, spark, changing, date):
-    table = new_hive_table()
+    table = new_hive_table(stored_as="orc")
     table.backfill(frame(spark, [[k, "a", f"2024010{d}"] for k in (1, 2) for d in (1, 2)], f"{SCHEMA}, dt string"))
 
     with pytest.raises(SourceError, match="different rows on two reads"):
@@ -40,6 +40,13 @@ def test_one_read_is_stored_or_none(new_hive_table, spark, changing, date):
 
     assert_rows(table.current(), [[1, "c"], [2, "c"]], SCHEMA)
     assert "different values on two reads" in result.notes[0]
+
+
+def test_a_new_day_in_parquet_is_read_once(new_hive_table, spark, changing):
+    table = new_hive_table()
+    table.load(frame(spark, [[1, "a"], [2, "a"]]), "2024-01-01")
+    assert table.load(changing([(1, "b"), (2, "a")], [(1, "c"), (1, "d")]), "2024-01-02").notes == []
+    assert_rows(table.current(), [[1, "b"], [2, "a"]], SCHEMA)
 
 
 def test_backfill_stores_one_read(new_hive_table, changing):

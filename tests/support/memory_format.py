@@ -1,5 +1,6 @@
 """A third table format, which keeps its rows in Spark's memory so that many random sequences run quickly."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 
 from pyspark.sql import DataFrame
@@ -21,6 +22,7 @@ class Memory:
     rows: DataFrame = None
     entries: list = field(default_factory=list)  # in their stored form
     patches: int = 0
+    fingerprinted: tuple = ("", None)  # a recipe, and the open rows as a draft wrote them
 
 
 def memory_format(memory):
@@ -64,12 +66,35 @@ class MemoryTable(StoredTable):
         return MemoryTransaction(self, state)
 
 
+@dataclass
+class MemoryDraft:
+    memory: Memory
+    written: tuple = ("", None)
+
+    def open_rows(self, recipe):
+        made_by, rows = self.memory.fingerprinted
+        return rows if made_by == recipe else None
+
+    def write(self, rows, recipe):
+        self.written = recipe, rows.localCheckpoint()
+        return self.written[1]
+
+    def discard(self):
+        self.written = "", None
+
+
 class MemoryTransaction(Transaction):
+    draft = None
+
+    def drafting(self, entry):
+        self.draft = MemoryDraft(self.table.memory)
+        return nullcontext(self.draft)
+
     def read(self, labels):
         return self.table.rows().where(self.config.partitioning.is_in(labels))
 
     def commit(self, entry, write):
-        """Where there is a patch, it must give the rows that the rewrite gives."""
+        """Where there is a patch or a draft, it must give the rows that the rewrite gives."""
         before = after = widened(self.table.rows(), entry.added_columns)
         if write:
             kept = before.where(f"NOT {self.config.partitioning.is_in(write.partitions)}")
@@ -77,6 +102,9 @@ class MemoryTransaction(Transaction):
             if patch := write.patch():
                 assert_same(self._patched(before, patch), after)
                 self.table.memory.patches += 1
+            _, drafted = self.table.memory.fingerprinted = self.draft.written if self.draft else ("", None)
+            if drafted is not None:
+                assert_same(drafted.select(after.columns), after.where(self.config.partitioning.is_open()))
         self._record(entry)
         self.table.memory.rows = after
 

@@ -14,10 +14,14 @@ from zipper_spark.spark import sql
 _BITS = 62
 
 
+def fingerprints(rows: DataFrame, layout: Layout) -> DataFrame:
+    return rows.select(*layout.key, F.expr(layout.fingerprint(layout.compared)).alias("fingerprint"), "day")
+
+
 def dates_of_rows(rows: DataFrame, dates: Sequence[dt.date], layout: Layout) -> DataFrame:
     """For each key and fingerprint, the dates that had it, as the bits of `seen`, 62 dates to a `word`.
 
-    Most rows repeat the day before's, so they collapse here, before any shuffle or sort.
+    It takes `fingerprints`. Most rows repeat the day before's, so they collapse here, before any shuffle or sort.
     """
     positions = {day.isoformat(): str(position) for position, day in enumerate(dates)}
     bits = sql.lookup(rows.sparkSession, positions, "day", "position").selectExpr(
@@ -25,8 +29,7 @@ def dates_of_rows(rows: DataFrame, dates: Sequence[dt.date], layout: Layout) -> 
         f"CAST(CAST(position AS int) DIV {_BITS} AS int) AS word",
         f"shiftleft(1L, CAST(position AS int) % {_BITS}) AS bit",
     )
-    fingerprint = F.expr(layout.fingerprint(layout.compared))
-    numbered = rows.select(*layout.key, fingerprint.alias("fingerprint"), "day").join(bits, on="day", how="inner")
+    numbered = rows.join(bits, on="day", how="inner")
     per_row = numbered.groupBy(*layout.key, "fingerprint", "word")
     return per_row.agg(F.bit_or("bit").alias("seen"), F.count("*").alias("rows"))
 

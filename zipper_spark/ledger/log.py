@@ -28,15 +28,13 @@ class Position(NamedTuple):
 class Ledger:
     def __init__(self, spark: SparkSession, name: str) -> None:
         self.spark, self.name, self.table = spark, name, sql.table_name(name)
-        self._location, self._exists = "", False
+        self._description: catalog.Description | None = None
 
     @property
     def location(self) -> str:
-        if not self._location:
-            description = catalog.describe(self.spark, self.table)
-            assert description is not None
-            self._location = description.location
-        return self._location
+        description = self._describe()
+        assert description is not None
+        return description.location
 
     def create(self) -> None:
         columns = ", ".join(f"{name} {type_}" for name, type_ in codec.COLUMNS.items())
@@ -55,15 +53,15 @@ class Ledger:
 
     def is_in_strict_metastore(self) -> bool:
         """There a managed table must be transactional, so ours are external."""
-        description = catalog.describe(self.spark, self.table)
+        description = self._describe()
         return description is not None and description.is_set(_STRICT)
 
     def position(self) -> Position | None:
         """None if there is no ledger."""
-        self._exists = self._exists or self.spark.catalog.tableExists(self.table)
-        if not self._exists:
+        description = self._describe()
+        if description is None:
             return None
-        slots = {(int(seq), phase) for seq, phase in catalog.partition_values(self.spark, self.table)}
+        slots = {(int(seq), phase) for seq, phase in catalog.partition_values(self.spark, self.table, description)}
         last = max((seq for seq, phase in slots if phase == "commit"), default=0)
         return Position(last, not last or (last, "done") in slots)
 
@@ -112,6 +110,10 @@ class Ledger:
         """The markers share one empty directory, which spares making one for each run."""
         slot = f"PARTITION (seq = {seq}, phase = 'done') LOCATION {sql.text(self.directory('done'))}"
         self.spark.sql(f"ALTER TABLE {self.table} ADD IF NOT EXISTS {slot}")
+
+    def _describe(self) -> catalog.Description | None:
+        self._description = self._description or catalog.describe(self.spark, self.table)
+        return self._description
 
     def _write_file(self, entry: Entry, directory: str) -> None:
         values = codec.encode_row(entry)

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
 
 from zipper_spark.core import backfill, splice
 from zipper_spark.errors import SourceError
@@ -90,14 +91,20 @@ def _many_snapshots(given: Input, stored: StoredVersions, calendar: Calendar) ->
     """As `_one_snapshot`, for a backfill."""
     layout, scale, dates, open_end = stored.layout, stored.scale, calendar.dates, stored.layout.validity.open_end
     log.info("Comparing %d snapshots", len(dates))
-    seen = scale.checkpoint(backfill.dates_of_rows(given.rows, dates, layout))
+    fingerprints = scale.in_few_tasks(backfill.fingerprints(given.rows, layout))
+    seen = scale.checkpoint(backfill.dates_of_rows(fingerprints, dates, layout))
     if not given.is_unique and not backfill.repeated_keys(seen, layout).isEmpty():
         return None
     ends = [min(after, calendar.next_staying(day) or open_end) for day, after in zip(dates, [*dates[1:], open_end])]
     stretches = scale.checkpoint(backfill.stretches(seen, dates, ends, layout))
     count = stretches.count()
     log.info("Building history from %s stretches of unchanged rows", f"{count:,}")
-    incoming = given.rows.join(scale.joinable(stretches, count), on=[*layout.key, "day"], how="inner")
+    on, firsts = [*layout.key, "day"], given.rows
+    if scale.broadcasts(count):  # a sieve: it moves into each part of a union, where it spares decoding most rows
+        hashed = f"xxhash64({', '.join(on)})"
+        sieve = stretches.selectExpr(f"{hashed} AS wanted").hint("broadcast")
+        firsts = scale.in_few_tasks(firsts.join(sieve, F.expr(f"{hashed} = wanted"), "left_semi"))
+    incoming = firsts.join(scale.joinable(stretches, count), on, "inner")
     if given.is_partial:
         return _amendments(given, scale.checkpoint(incoming.drop("until")), stored, calendar), stretches
     return edits.by_splice(stored, incoming, calendar.windows(open_end), None, given.duplicates_by_date), stretches

@@ -14,6 +14,7 @@ from zipper_spark.spark import jvm
 SMALL_INPUT_BYTES = 4_000_000
 _MAX_BROADCAST_ROWS = 500_000
 _MAX_BROADCAST_BYTES = 512 * 2**20  # one core builds it, so beyond this a cluster is faster with a shuffle
+_INPUT_BYTES_PER_TASK = 128 * 2**20
 _VALUES_PER_TASK = 4_000_000  # about 20 MB of Parquet
 
 
@@ -42,6 +43,14 @@ class Scale:
     """A small run keeps every frame in one partition, where Spark needs no shuffle and no broadcast."""
 
     is_small: bool = False
+    input_bytes: float = math.inf  # if it is not known
+
+    def in_few_tasks(self, rows: DataFrame) -> DataFrame:
+        """For rows of the input. A union of daily frames has tasks for each day, where no rows of two days meet."""
+        if self.input_bytes == math.inf:
+            return rows
+        tasks = math.ceil(self.input_bytes / _INPUT_BYTES_PER_TASK)
+        return rows.coalesce(max(tasks, rows.sparkSession.sparkContext.defaultParallelism))
 
     def fit(self, frame: DataFrame) -> DataFrame:
         return frame.coalesce(1) if self.is_small else frame
@@ -54,7 +63,10 @@ class Scale:
         """Broadcast only what is known to be small. A sort-merge join spills, so it suits any size."""
         if self.is_small:
             return frame.hint("shuffle_hash")
-        return frame.hint("broadcast" if rows is not None and rows <= _MAX_BROADCAST_ROWS else "merge")
+        return frame.hint("broadcast" if self.broadcasts(rows) else "merge")
+
+    def broadcasts(self, rows: int | None) -> bool:
+        return not self.is_small and rows is not None and rows <= _MAX_BROADCAST_ROWS
 
 
 def rebalanced(rows: DataFrame, slots: Iterable[str]) -> DataFrame:

@@ -95,7 +95,7 @@ def from_date(reader: Reader, state: State, layout: Layout, first: dt.date, inpu
     """The versions that hold on the day before `first`, or later. For a new day, those are the open ones."""
     partitioning, is_append = layout.partitioning, all(day < first for day in state.days)
     sizes = {label: state.rows(label) for label in partitioning.to_read(first, state.filled_labels)}
-    scale = Scale(scales.is_small(sum(sizes.values()), layout) and input_bytes < scales.SMALL_INPUT_BYTES)
+    scale = Scale(scales.is_small(sum(sizes.values()), layout) and input_bytes < scales.SMALL_INPUT_BYTES, input_bytes)
     if is_append:
         labels, condition = (
             sizes.keys() & {partitioning.open_label},

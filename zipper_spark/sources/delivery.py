@@ -142,4 +142,12 @@ def dated(frame: DataFrame, field: T.StructField, spellings: dict[str, dt.date],
     if len(dates) == 1:
         return Delivery(without_column(rows, field.name), dates)
     day = sql.unused_name("day", frame.columns)
-    return Delivery(without_column(sql.tagged(rows, column, tags, day, of=column_type), field.name), dates, day)
+    # Spark can move an expression, and the joins after it, into each part of a union. It cannot move `tagged`.
+    if column_type == "string" and all(written == iso for written, iso in tags.items()):
+        rows = rows.selectExpr("*", f"{column} AS {day}")
+    elif column_type == "string" and all(written == iso.replace("-", "") for written, iso in tags.items()):
+        iso = f"concat(substr({column}, 1, 4), '-', substr({column}, 5, 2), '-', substr({column}, 7, 2))"
+        rows = rows.selectExpr("*", f"{iso} AS {day}")
+    else:
+        rows = sql.tagged(rows, column, tags, day, of=column_type)
+    return Delivery(without_column(rows, field.name), dates, day)

@@ -65,6 +65,14 @@ def smallest_heap(spark: SparkSession) -> int:
     return driver if context.isLocal() else min(driver, int(context.executorMemory()) * 2**20)
 
 
+def partition_names(spark: SparkSession, database: str, table: str) -> list[str]:
+    """As SHOW PARTITIONS spells them."""
+    java: Any = spark._jvm
+    catalog = spark._jsparkSession.sharedState().externalCatalog()
+    listed = catalog.listPartitionNames(database, table, java.scala.Option.empty()).mkString("\n")
+    return [name for name in listed.split("\n") if name]
+
+
 def forget_cached_tables(spark: SparkSession) -> None:
     """The columns and file listings that the session remembers. Cached rows stay."""
     if is_available(spark):

@@ -20,21 +20,19 @@ class Locality(NamedTuple):
 
 
 def survey(rows: DataFrame, write: Write, patch: Patch) -> Locality:
-    """It reads the key columns alone."""
+    """It reads the key columns alone. An estimate will do, so a hash stands for a key, and its size for a file."""
     layout, total = write.changes.layout, sum(write.stored.sizes.get(label, 0) for label in write.partitions)
     files = scale.tasks_for(total, layout)
     if 1 / files >= _FEW:
         return Locality()
-    keys = [f"{sql.name(name)} AS c{position}" for position, name in enumerate(layout.names_of(layout.key_slots))]
+    key = f"xxhash64({', '.join(map(sql.name, layout.names_of(layout.key_slots)))}) AS key"
     is_near = patch.key_range.holds(sql.name(patch.key_range.column)) if patch.key_range else "true"
     stored = rows.where(layout.partitioning.is_in(write.partitions)).selectExpr(
-        *keys, f"{is_near} AS is_near", "input_file_name() AS file"
+        key, f"{is_near} AS is_near", "input_file_block_length() AS file"
     )
-    removed = scale.Scale().joinable(patch.removed.selectExpr(*keys, "true AS is_hit"), patch.rows)
-    is_same = " AND ".join(f"t.c{position} <=> s.c{position}" for position in range(len(keys)))
+    removed = scale.Scale().joinable(patch.removed.selectExpr(key, "true AS is_hit"), patch.rows)
     by_file = (
-        stored.alias("t")
-        .join(removed.alias("s"), F.expr(is_same), "left")
+        stored.join(removed, "key", "left")
         .groupBy("file")
         .agg(F.expr("if(count(is_hit) > 0, count(*), 0) AS touched"), F.expr("count_if(is_near) AS near"))
     )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import re
 from dataclasses import replace
 
 from pyspark.sql import SparkSession
@@ -20,6 +21,7 @@ from zipper_spark.model.table_config import TableConfig
 from zipper_spark.spark import delta_jars, sql
 
 log = logging.getLogger(__name__)
+_HAS_STATISTICS = re.compile("string|(tiny|small|big)?int|decimal|date|timestamp")
 
 
 class DeltaTable(CatalogTable):
@@ -40,9 +42,15 @@ class DeltaTable(CatalogTable):
     def definition(self, fields: Schema) -> str:
         properties = [COLUMN_MAPPING] if needs_column_mapping(fields) else []
         properties += [f"'{DELETION_VECTORS}' = 'true'"] if self.config.deletion_vectors else []
-        clause = f" TBLPROPERTIES ({', '.join(properties)})" if properties else ""
+        properties.append(f"'delta.dataSkippingStatsColumns' = {sql.text(self._columns_with_statistics(fields))}")
         partitioned = sql.partitioned_by(self.config.partitioning.names)
-        return f"({sql.column_definitions(fields)}) USING delta {partitioned}{clause}"
+        return f"({sql.column_definitions(fields)}) USING delta {partitioned} TBLPROPERTIES ({', '.join(properties)})"
+
+    def _columns_with_statistics(self, fields: Schema) -> str:
+        """Those that a run searches by. Statistics of all columns would take a third of each write."""
+        names = [*self.config.keys, *(column.name for column in self.config.managed_columns)]
+        in_files = Schema(fields[name] for name in names).without(self.config.partitioning.names)
+        return ",".join(sql.name(f.name) for f in in_files if _HAS_STATISTICS.match(sql.type_name(f.dataType)))
 
     def transaction(self, state: State) -> DeltaTransaction:
         return DeltaTransaction(self, state)

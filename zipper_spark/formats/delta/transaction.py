@@ -129,7 +129,7 @@ class DeltaTransaction(Transaction):
             locality.survey(self.table.rows(), write, patch) if write and patch and not always_merges else Locality()
         )
         if patch and (always_merges or found.is_few_files):
-            writing.merge(self.table, entry, patch)
+            writing.merge(self.table, entry, patch, self._has_vectors)
         else:
             writing.rewrite(self.table, entry, write, sorts_open_rows=found.needs_sorting)
 

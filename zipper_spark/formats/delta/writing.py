@@ -15,6 +15,12 @@ from zipper_spark.spark import jvm, sql
 from zipper_spark.spark.settings import temporarily
 
 _NOT_NULL = "zipper_not_null"
+# The tasks of MERGE's join write the files, of about our usual size. That spares a second shuffle of every row.
+_WRITING_IN_THE_JOIN = {
+    "spark.databricks.delta.merge.repartitionBeforeWrite.enabled": "false",
+    "spark.sql.adaptive.coalescePartitions.parallelismFirst": "false",
+    "spark.sql.adaptive.advisoryPartitionSizeInBytes": "24m",
+}
 
 
 def rewrite(table: CatalogTable, entry: Entry, write: Write | None, sorts_open_rows: bool = False) -> None:
@@ -51,7 +57,7 @@ def keep_refusing_nulls(table: CatalogTable) -> list[str]:
     return [f"NOT NULL on {', '.join(names)} is now the constraint {_NOT_NULL}."] if names else []
 
 
-def merge(table: CatalogTable, entry: Entry, patch: Patch) -> None:
+def merge(table: CatalogTable, entry: Entry, patch: Patch, has_vectors: bool) -> None:
     """Rewrites only the files that hold a removed row or, with deletion vectors, none."""
     spark = table.spark
     view, is_removal = f"zipper_{entry.run_id}", sql.unused_name("is_removal", patch.added.columns)
@@ -73,6 +79,7 @@ def merge(table: CatalogTable, entry: Entry, patch: Patch) -> None:
         "spark.databricks.delta.commitInfo.userMetadata": codec.encode(entry).replace("$", "\\u0024"),
         "spark.sql.parquet.compression.codec": _compression(table),
         "spark.databricks.delta.merge.materializeSource": "none",  # it is checkpointed already
+        **({} if has_vectors else _WRITING_IN_THE_JOIN),
     }
     Scale().joinable(source, patch.rows).createTempView(view)
     try:

@@ -58,7 +58,7 @@ class Partitions:
         return self.labels()
 
     def labels(self) -> set[str]:
-        return set(map(self.partitioning.label_of, catalog.partition_values(self.spark, self.table)))
+        return set(map(self.partitioning.label_of, catalog.partition_values(self.spark, self.table, self.description)))
 
     def directory_name(self, label: str) -> str:
         """As Hive and Spark escape it."""
