@@ -64,4 +64,4 @@ def test_nothing_is_lost_unasked(spark, new_hive_table):
     with pytest.raises(GuardError, match=r"1 version.*--force"):
         old.convert(new, "2024-01-01")
     old.convert(new, "2024-01-01", force=True)
-    assert_rows(new.history(), [[1, "8", "20240101", "99991231"]])
+    assert_rows(new.history(), [[1, "8", "20240101", "99991231"]], "id int, code string, sdate string, edate string")

@@ -14,6 +14,7 @@ from zipper_spark.spark import jvm
 SMALL_INPUT_BYTES = 4_000_000
 _MAX_BROADCAST_ROWS = 500_000
 _MAX_BROADCAST_BYTES = 512 * 2**20  # one core builds it, so beyond this a cluster is faster with a shuffle
+_LARGEST_ESTIMATE = 2**50  # beyond this, Spark is saying that it does not know
 _INPUT_BYTES_PER_TASK = 128 * 2**20
 _VALUES_PER_TASK = 4_000_000  # about 20 MB of Parquet
 
@@ -47,7 +48,7 @@ class Scale:
 
     def in_few_tasks(self, rows: DataFrame) -> DataFrame:
         """For rows of the input. A union of daily frames has tasks for each day, where no rows of two days meet."""
-        if self.input_bytes == math.inf:
+        if self.input_bytes > _LARGEST_ESTIMATE:
             return rows
         tasks = math.ceil(self.input_bytes / _INPUT_BYTES_PER_TASK)
         return rows.coalesce(max(tasks, rows.sparkSession.sparkContext.defaultParallelism))

@@ -65,9 +65,9 @@ def shown_location(spark: SparkSession, shown: str) -> str:
     return from_uri(shown) if "%" in shown and _PRINTS_URIS.match(spark.version) else plain_location(shown)
 
 
-def partition_values(spark: SparkSession, quoted_table: str, description: Description) -> list[list[str]]:
+def partition_values(spark: SparkSession, quoted_table: str, description: Description | None = None) -> list[list[str]]:
     """The values of each partition that the metastore lists. SQL takes four times as long as a direct call."""
-    if jvm.is_available(spark) and "Table" in description.details:
+    if description and jvm.is_available(spark) and "Table" in description.details:
         names = jvm.partition_names(spark, description.details["Database"], description.details["Table"])
     else:
         names = [row[0] for row in spark.sql(f"SHOW PARTITIONS {quoted_table}").collect()]
