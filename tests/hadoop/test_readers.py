@@ -69,6 +69,19 @@ def test_values_that_only_a_widened_column_holds(name, configs, driver, hive_eng
     assert trino_client.run(query) == [[3, 2**40 + 3]]
 
 
+def test_files_with_fingerprints(configs, driver, hive_engine, trino_client):
+    """Enough rows for the one-pass plan."""
+    for date, changed in (("20240101", 0), ("20240102", 10)):
+        query = f"SELECT id, int(id < {changed}) AS n FROM range(200000)"
+        config = {"table": "readers.large", "keys": ["id"], "source": {"query": query}}
+        (configs / "large.yaml").write_text(json.dumps(config))
+        driver.run("run", configs / "large.yaml", "--date", date)
+    assert trino_client.run("SELECT count(*) FROM readers.large__runs WHERE entry LIKE '%fingerprints%'") == [[1]]
+    query = "SELECT * FROM readers.large WHERE id = 7 AND edate = '99991231'"
+    assert hive_engine.run(query)[-1] == [["7", "1", "20240102", "99991231"]]
+    assert trino_client.run(query) == [[7, 1, "20240102", "99991231"]]
+
+
 @pytest.mark.parametrize("name", STORAGE)
 def test_trino(name, configs, driver, trino_client):
     def rows(query):
