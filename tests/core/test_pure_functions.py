@@ -75,7 +75,9 @@ def test_stretches_stop_at_changes_gaps_and_dates_that_stay(spark):
     ends = [day + dt.timedelta(days=1) for day in dates]
     rows = [[1, "b" if day == january(3) else "a", str(day)] for day in dates if day != january(66)]
     packed = LAYOUT.pack(frame(spark, rows, "id int, status string, day string"), "day")
-    found = backfill.stretches(backfill.dates_of_rows(packed, dates, LAYOUT), dates, ends, LAYOUT)
+    found = backfill.stretches(
+        backfill.dates_of_rows(backfill.fingerprints(packed, LAYOUT), dates, LAYOUT), dates, ends, LAYOUT
+    )
     spans = [(1, 3), (3, 4), (4, 10), (11, 64), (64, 66), (67, 71)]  # 64 starts the second word
     assert_rows(
         found.select("day", "until"), [[str(january(d)) for d in span] for span in spans], "day string, until string"
@@ -151,7 +153,7 @@ def test_narrower_types_are_the_models():
 
 def test_type_change_names_the_column_both_types_and_the_way_out():
     wider = Schema([T.StructField("ID", T.LongType()), LAYOUT.columns["status"]])
-    with pytest.raises(SchemaError, match=r"'id' is int .* bigint .*source\.query.*adopt"):
+    with pytest.raises(SchemaError, match=r"'id' is int .* bigint .*source\.query.*--widen id=bigint"):
         column_rules.extend(LAYOUT.columns, wider, frozenset(), CONFIG, january(1))
 
 

@@ -147,4 +147,4 @@ def test_adopt_warns_of_columns_that_would_go_stale(spark):
     )
     table = ZipperTable.from_config(spark, {"table": "dw.flagged", "keys": ["id"], "publish": "repoint"})
     warnings = [note.split(". ")[0] for note in table.adopt("2024-01-02").notes if note.startswith("Warning")]
-    assert warnings == ["Warning: 'n' looks like a version number", "Warning: 'dp' looks like a current flag"]
+    assert warnings == ["Warning: 'dp' looks like a current flag", "Warning: 'n' looks like a version number"]

@@ -77,10 +77,11 @@ def test_deletion_vectors_keep_a_row_whose_event_changes_nothing(new_table, spar
     table.load(frame(spark, rows), "2024-01-01")
     events = [[99, "x", "I", 1, "20240102"], [1, "a", "U", 2, "20240102"], [99, "x", "D", 3, "20240103"]]
 
-    table.backfill(frame(spark, events, f"{EVENTS}, dt string"))
+    table.backfill(frame(spark, [*events, [50, "x", "I", 4, "20240103"]], f"{EVENTS}, dt string"))
 
     assert spark.sql(f"DESCRIBE HISTORY {table.config.table}").first().operation == "MERGE"
-    assert_rows(table.history(), [[*row, "20240101", "99991231"] for row in rows] + [[99, "x", *["20240102"] * 2]])
+    added = [[99, "x", "20240102", "20240102"], [50, "x", "20240103", "99991231"]]
+    assert_rows(table.history(), [[*row, "20240101", "99991231"] for row in rows] + added)
 
 
 def test_run_takes_in_missed_nights_and_notes_those_that_the_log_lacks(log_table):

@@ -24,7 +24,7 @@ CORRECTED = {**DAYS, "2024-01-31": [[1, "a"], [2, "a"], [4, "a"]]}
 def cases():
     for name in SHAPES:
         for table_format in ("hive", "delta"):
-            is_in_ci = (name, table_format) in (("by_flag_and_end", "hive"), ("dbt", "hive"))
+            is_in_ci = (name, table_format) == ("by_flag_and_end", "hive")
             yield pytest.param(name, table_format, marks=pytest.mark.ci if is_in_ci else pytest.mark.slow)
 
 
@@ -96,3 +96,12 @@ def test_what_a_night_rewrites_without_partitions(new_table, table_format, spark
 
     assert (len(before), len(before & live_files(table.history()))) == (4, 3 if table_format == "delta" else 0)
     assert ("rewritten whole" in " ".join(result.notes)) == (table_format == "hive")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("partition_by", [["is_current"], ["is_current", "edate"]], ids="-".join)
+def test_a_run_that_writes_only_where_a_boolean_flag_is_false(partition_by, new_hive_table, spark):
+    table = new_hive_table(format="delta", derived={"current": "is_current"}, partition_by=partition_by)
+    table.load(frame(spark, [[1, "a"]]), "2024-01-02")
+    table.load(frame(spark, [[2, "a"]]), "2024-01-01")
+    assert sorted(table.history().select("id", "is_current").collect()) == [(1, True), (2, False)]
