@@ -3,7 +3,6 @@
 import datetime as dt
 import random
 from pathlib import Path
-from urllib.parse import unquote
 
 import pytest
 
@@ -13,7 +12,7 @@ from tests.support.memory_format import Memory, memory_format
 from tests.support.random_steps import DATES, History, apply_to_table
 from tests.support.scenario import CONVENTIONS, assert_equals_model
 from tests.support.shapes import SHAPES
-from tests.support.storage import stored_table
+from tests.support.storage import live_files, stored_table
 from zipper_spark.formats import registry
 
 STEPS = 7
@@ -68,7 +67,7 @@ def assert_result_matches(result, before, after, untracked):
 def assert_partitions_have_their_files(table):
     """A Hive partition whose directory is gone would read as empty, with no error."""
     if table.config.format == "delta":
-        assert all(Path(unquote(file).removeprefix("file:")).is_file() for file in table.history().inputFiles())
+        assert all(file.is_file() for file in live_files(table.history()))
         return
     stored = stored_table(table)
     with stored.begin(heal=False) as transaction:

@@ -44,7 +44,7 @@ def test_spark_submit_with_pyspark_alone(bare, dist_zip, cluster_defaults, spark
     (tmp_path / "20240101.csv").write_text("id,status\n1,a\n2,武汉\n", "utf-8")
     (tmp_path / "20240102.csv").write_text("id,status\n1,b\n", "utf-8")
     configs = [write_config(tmp_path / f"{f}.yaml", f"alone.{f}", "{date}.csv", f) for f in ("hive", "delta")]
-    submit = [bare / "spark-submit", "--packages", delta_jars.package(), "--py-files", dist_zip, JOB]
+    submit = [bare / "spark-submit", "--jars", ",".join(delta_jars.local_jars()), "--py-files", dist_zip, JOB]
     for date in ("20240102", "20240101"):
         call(
             *submit, "run", *configs, "--date", date, cwd=tmp_path, PATH=on_path(bare), SPARK_CONF_DIR=cluster_defaults

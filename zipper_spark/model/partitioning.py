@@ -109,7 +109,7 @@ class Partitioning:
         listed = self.columns.index(self._dated[-1]) if self._dated else 0
         groups: dict[str, list[str]] = {}
         for values in map(self.values_of, labels):
-            others = (_is_any(c, [v], naming) for n, (c, v) in enumerate(zip(self.columns, values)) if n != listed)
+            others = (c.equals(naming(c), v) for n, (c, v) in enumerate(zip(self.columns, values)) if n != listed)
             groups.setdefault("".join(f"{test} AND " for test in others), []).append(values[listed])
         tests = [others + _is_any(self.columns[listed], values, naming) for others, values in groups.items()]
         return f"({' OR '.join(tests or ['false'])})"
@@ -162,7 +162,5 @@ class Partitioning:
 
 
 def _is_any(column: PartitionColumn, values: Collection[str], naming: Naming) -> str:
-    if column.type == "boolean" and list(values) == ["false"]:
-        return f"{naming(column)} < true"  # Spark turns `= false` into a NOT, by which it cannot overwrite
     is_listed = sql.one_of(naming(column), (column.literal(value) for value in values if value != NULL))
     return f"({is_listed} OR {naming(column)} IS NULL)" if NULL in values else is_listed

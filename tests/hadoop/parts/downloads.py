@@ -41,7 +41,8 @@ def jars(*artifacts, without=("*:*",)):
         (draft / "pom.xml").write_text(project)
         maven = shutil.which("mvn") or program("maven") / "bin" / "mvn"
         goal = ["dependency:copy-dependencies", "-DincludeScope=runtime", "-DoutputDirectory=."]
-        call(maven, "--quiet", "--batch-mode", *goal, cwd=draft)
+        # In ~/.m2, the POMs that come without their JARs would make `spark-submit --packages` fail.
+        call(maven, "--quiet", "--batch-mode", f"-Dmaven.repo.local={CACHE}/maven", *goal, cwd=draft)
         draft.rename(folder)
     return folder
 

@@ -28,13 +28,15 @@ def rewrite(table: CatalogTable, entry: Entry, write: Write | None, sorts_open_r
     rows = write.rows(sorts_open_rows=sorts_open_rows) if write else _no_rows(table, entry)
     if comments := {column.name: column.metadata for column in entry.added_columns if column.metadata}:
         rows = rows.select(*(F.col(sql.name(n)).alias(n, metadata=comments.get(n, {})) for n in rows.columns))
-    writer = rows.writeTo(table.quoted_name).options(
-        **_options(table, entry), mergeSchema=str(bool(entry.added_columns))
-    )
-    if write:
-        writer.overwrite(F.expr(table.config.partitioning.is_in(write.partitions)))
+    options = {**_options(table, entry), "mergeSchema": str(bool(entry.added_columns))}
+    partitioning = table.config.partitioning
+    if write is None:
+        rows.writeTo(table.quoted_name).options(**options).append()
+    elif any(column.type == "boolean" for column in partitioning.columns):  # `overwrite` cannot pass false to Delta
+        writer = rows.write.format("delta").options(**options, replaceWhere=partitioning.is_in(write.partitions))
+        writer.mode("overwrite").save(table.description.location)
     else:
-        writer.append()
+        rows.writeTo(table.quoted_name).options(**options).overwrite(F.expr(partitioning.is_in(write.partitions)))
 
 
 def retype(table: CatalogTable, entry: Entry, write: Write | None) -> None:
