@@ -42,7 +42,20 @@ def by_new_day(
     )
     added = stored.scale.checkpoint(opening.unionByName(closing))
     opened, closed = added.selectExpr(f"count_if({layout.is_open})", f"count_if(NOT {layout.is_open})").collect()[0]
+    return of_new_day(stored, added, keys, opened, closed, deleted, duplicates)
 
+
+def of_new_day(
+    stored: StoredVersions,
+    added: DataFrame,
+    keys: DataFrame,
+    opened: int,
+    closed: int,
+    deleted: int,
+    duplicates: Duplicates,
+) -> ChangeSet:
+    """`added` are the versions that the day opens and closes, counted already."""
+    layout, day = stored.layout, stored.first
     columns, updated = [*layout.key, *layout.slots], closed - deleted
     as_they_were = "since", f"{layout.validity.open_until} AS until"
     return ChangeSet(

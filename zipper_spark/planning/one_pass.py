@@ -14,13 +14,10 @@ from pyspark.sql import functions as F
 
 from zipper_spark.core import new_day, sets
 from zipper_spark.core.layout import Layout
-from zipper_spark.core.tally import Turnover
-from zipper_spark.model.dates import DateRange
 from zipper_spark.planning import edits, scale
 from zipper_spark.planning.change_set import ChangeSet
 from zipper_spark.planning.intake import Input
 from zipper_spark.planning.stored_versions import StoredVersions
-from zipper_spark.results import DayCounts
 from zipper_spark.spark import sql
 
 FINGERPRINT = "__zipper_fingerprint"  # a column of the files, which the table does not declare
@@ -81,18 +78,9 @@ def new_day_of(given: Input, stored: StoredVersions, draft: Draft) -> ChangeSet 
         draft.discard()
         return edits.no_change(stored, given.duplicates_by_date)
 
-    opening, updated = new_day.opened(new.where(is_changed), day, layout), closed - deleted
-    return ChangeSet(
-        layout,
-        removed=closing.withColumn("until", F.expr(layout.validity.open_until)),
-        added=opening.unionByName(closing),
-        keys=stored.scale.joinable(closing.select(*layout.key), closed),
-        scope=stored.scope,
-        turnover={layout.validity.open_end: Turnover(closed, changed), day: Turnover(0, closed, is_change=closed > 0)},
-        input_rows=opening.selectExpr(*layout.key, *layout.slots, "since AS day", "until", "true AS present"),
-        counts=[DayCounts(day, changed - updated, updated, deleted, rows - changed)],
-        changed_dates=[DateRange(day, None)],
-    )
+    added = new_day.opened(new.where(is_changed), day, layout).unionByName(closing)
+    keys = stored.scale.joinable(closing.select(*layout.key), closed)
+    return edits.of_new_day(stored, added, keys, changed, closed, deleted, given.duplicates_by_date)
 
 
 def _with_starts(snapshot: DataFrame, old: DataFrame, stored: StoredVersions) -> DataFrame:
