@@ -76,7 +76,7 @@ def test_stretches_stop_at_changes_gaps_and_dates_that_stay(spark):
     rows = [[1, "b" if day == january(3) else "a", str(day)] for day in dates if day != january(66)]
     packed = LAYOUT.pack(frame(spark, rows, "id int, status string, day string"), "day")
     found = backfill.stretches(
-        backfill.dates_of_rows(backfill.fingerprints(packed, LAYOUT), dates, LAYOUT), dates, ends, LAYOUT
+        backfill.dates_of_rows(sets.fingerprints(packed, LAYOUT, "day"), dates, LAYOUT), dates, ends, LAYOUT
     )
     spans = [(1, 3), (3, 4), (4, 10), (11, 64), (64, 66), (67, 71)]  # 64 starts the second word
     assert_rows(

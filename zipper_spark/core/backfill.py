@@ -14,14 +14,11 @@ from zipper_spark.spark import sql
 _BITS = 62
 
 
-def fingerprints(rows: DataFrame, layout: Layout) -> DataFrame:
-    return rows.select(*layout.key, F.expr(layout.fingerprint(layout.compared)).alias("fingerprint"), "day")
-
-
 def dates_of_rows(rows: DataFrame, dates: Sequence[dt.date], layout: Layout) -> DataFrame:
     """For each key and fingerprint, the dates that had it, as the bits of `seen`, 62 dates to a `word`.
 
-    It takes `fingerprints`. Most rows repeat the day before's, so they collapse here, before any shuffle or sort.
+    It takes `sets.fingerprints`, with `day`.
+    Most rows repeat the day before's, so they collapse here, before any shuffle or sort.
     """
     positions = {day.isoformat(): str(position) for position, day in enumerate(dates)}
     bits = sql.lookup(rows.sparkSession, positions, "day", "position").selectExpr(

@@ -8,10 +8,10 @@ from pyspark.sql import functions as F
 from zipper_spark.core.layout import Layout
 
 
-def fingerprints(rows: DataFrame, layout: Layout) -> DataFrame:
+def fingerprints(rows: DataFrame, layout: Layout, *extra: str) -> DataFrame:
     """Each row's key, and a hash of the columns in which a difference changes the table."""
     fingerprint = F.expr(layout.fingerprint(layout.compared))
-    return rows.select(*layout.key, fingerprint.alias("fingerprint"))
+    return rows.select(*layout.key, fingerprint.alias("fingerprint"), *extra)
 
 
 def changed_set(snapshot: DataFrame, previous: DataFrame, layout: Layout) -> DataFrame:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from zipper_spark.core import backfill, splice
+from zipper_spark.core import backfill, sets, splice
 from zipper_spark.errors import SourceError
 from zipper_spark.model.calendar import Calendar, Window
 from zipper_spark.model.table_config import TableConfig
@@ -91,7 +91,7 @@ def _many_snapshots(given: Input, stored: StoredVersions, calendar: Calendar) ->
     """As `_one_snapshot`, for a backfill."""
     layout, scale, dates, open_end = stored.layout, stored.scale, calendar.dates, stored.layout.validity.open_end
     log.info("Comparing %d snapshots", len(dates))
-    fingerprints = scale.in_few_tasks(backfill.fingerprints(given.rows, layout))
+    fingerprints = scale.in_few_tasks(sets.fingerprints(given.rows, layout, "day"))
     seen = scale.checkpoint(backfill.dates_of_rows(fingerprints, dates, layout))
     if not given.is_unique and not backfill.repeated_keys(seen, layout).isEmpty():
         return None
