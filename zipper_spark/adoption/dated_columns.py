@@ -51,12 +51,8 @@ def dated_columns(rows: DataFrame, partitioned_by: Collection[str] = ()) -> list
     readings = [c for field in rows.schema for c in _readings(field, zone, field.name.lower() in partitions)]
     shares = (f"array(count({c.moment()}), count_if(NOT {_is_nines(c)}))" for c in readings)
     counted = rows.limit(_SAMPLE_ROWS).selectExpr("count(*)", *shares).collect()[0][1:]
-    fitting: dict[str, list[ValidityColumn]] = {}
-    for column, (dates, values) in zip(readings, counted):
-        if dates > 0.9 * values or not values:  # the sample may have only open rows
-            fitting.setdefault(column.name, []).append(column)
-
-    columns = [column for group in fitting.values() for column in group]
+    # The sample may have only open rows, and so no values.
+    columns = [column for column, (dates, values) in zip(readings, counted) if dates > 0.9 * values or not values]
     facts = (
         f"struct(left(max(if({_is_far(c)}, NULL, {c.moment()})), 10), "
         f"string(max(if({_is_far(c)}, {c.quoted}, NULL))), count({c.quoted}) < count(*), "
