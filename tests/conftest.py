@@ -9,7 +9,7 @@ from hypothesis import HealthCheck, settings
 from pyspark.sql import SparkSession
 
 from tests.support.processes import ROOT, SETTINGS_VARIABLE, TEST_JVM, free_port, server
-from tests.support.release import released  # noqa: F401 (a fixture)
+from tests.support.release import first_release, last_release  # noqa: F401 (fixtures)
 from tests.support.submitting import bare, dist_zip  # noqa: F401 (fixtures)
 from zipper_spark import ZipperTable, local_session
 from zipper_spark.cli import cli

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from tests.support.processes import ROOT
 from tests.support.scenario import CONVENTIONS
 from zipper_spark import ConfigError
-from zipper_spark.config import load_config
+from zipper_spark.config.reading import load_config
 from zipper_spark.model.dates import as_ranges, describe, require_backfill_range, to_date
 
 BASE = "table: dw.t\nkeys: [id]\n"

@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.drops import put
 from zipper_spark import ConfigError, ZipperTable
-from zipper_spark.config import load_config
+from zipper_spark.config.reading import load_config
 
 BASE = "table: dw.t\nkeys: [id]\n"
 

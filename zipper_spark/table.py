@@ -15,7 +15,7 @@ from zipper_spark.adoption import stale_columns
 from zipper_spark.adoption.adopt import adopt
 from zipper_spark.adoption.advice import with_last_date
 from zipper_spark.adoption.convert import convert
-from zipper_spark.config import ConfigLike, load_config
+from zipper_spark.config.reading import ConfigLike, load_config
 from zipper_spark.core import differences, queries
 from zipper_spark.core.chosen_keys import ChosenKeys
 from zipper_spark.core.layout import Layout, layout_of
@@ -59,12 +59,12 @@ class ZipperTable:
         """`config` is a mapping, or the path of a YAML file. `variables` replace the values in its `vars`."""
         return cls(spark, load_config(config, variables))
 
-    def load(self, df: DataFrame, date: DateLike, force: bool = False, dry_run: bool = False) -> RunResult:
+    def load(self, df: DataFrame, date: DateLike, force: bool = False, *, dry_run: bool = False) -> RunResult:
         """Set the state of one date, new or old, from its snapshot."""
         delivery = self._delivery(df, date)
         return self._load("load", None, force, dry_run, lambda load: run_delivery(load, delivery))
 
-    def load_changes(self, df: DataFrame, date: DateLike, dry_run: bool = False, force: bool = False) -> RunResult:
+    def load_changes(self, df: DataFrame, date: DateLike, force: bool = False, *, dry_run: bool = False) -> RunResult:
         """Apply a day's events to the previous loaded date's state."""
         delivery = self._delivery(df, date)
         changes = self.config.changes or ChangesConfig()
@@ -76,6 +76,7 @@ class ZipperTable:
         date_column: str = "dt",
         dates: Iterable[DateLike] | None = None,
         force: bool = False,
+        *,
         dry_run: bool = False,
     ) -> RunResult:
         """Load many dates in one pass and one commit: those in `df`, or those listed, with or without rows."""
@@ -90,14 +91,20 @@ class ZipperTable:
             delivery = dated(df, field, spellings, wanted)
         return self._load("backfill", self.config.changes, force, dry_run, lambda load: run_delivery(load, delivery))
 
-    def run(self, date: DateLike, force: bool = False, dry_run: bool = False, catch_up: bool = False) -> RunResult:
+    def run(self, date: DateLike, force: bool = False, catch_up: bool = False, *, dry_run: bool = False) -> RunResult:
         """Load one date from the configured source. `catch_up` adds the missed dates since the last loaded one."""
         day, changes = self._date(date), self.config.changes
         operation = "load_changes" if changes else "load"
         return self._load(operation, changes, force, dry_run, lambda load: run_date(load, day, catch_up))
 
     def run_backfill(
-        self, first: DateLike, last: DateLike, skip: Iterable[DateLike] = (), force: bool = False, dry_run: bool = False
+        self,
+        first: DateLike,
+        last: DateLike,
+        skip: Iterable[DateLike] = (),
+        force: bool = False,
+        *,
+        dry_run: bool = False,
     ) -> RunResult:
         """Backfill a range from the configured source. Snapshots that it lacks are left unloaded."""
         start, end, skipped = self._date(first), self._date(last), set(map(to_date, skip))
@@ -105,17 +112,19 @@ class ZipperTable:
         changes = self.config.changes
         return self._load("backfill", changes, force, dry_run, lambda load: run_range(load, start, end, skipped))
 
-    def rollback(self, date: DateLike, dry_run: bool = False) -> RunResult:
+    def rollback(self, date: DateLike, *, dry_run: bool = False) -> RunResult:
         """Drop the loaded dates from `date` on."""
         day = self._date(date)
         return self._restartable(lambda table: rollback(table, day, dry_run))
 
-    def adopt(self, last_date: DateLike, dates: Iterable[DateLike] | None = None, dry_run: bool = False) -> RunResult:
+    def adopt(
+        self, last_date: DateLike, dates: Iterable[DateLike] | None = None, *, dry_run: bool = False
+    ) -> RunResult:
         """Take over an existing table in place. All days up to `last_date` count as loaded, or those listed."""
         last, listed = self._date(last_date), None if dates is None else sorted(map(self._date, dates))
         return self._restartable(lambda table: adopt(table, last, listed, dry_run))
 
-    def forget(self, keys: ChosenKeys | str | os.PathLike[str], dry_run: bool = False) -> RunResult:
+    def forget(self, keys: ChosenKeys | str | os.PathLike[str], *, dry_run: bool = False) -> RunResult:
         """Erase keys from all history: a list such as [{"id": 7}], a DataFrame, or the path of a CSV file."""
         if isinstance(keys, (str, os.PathLike)):
             path = os.fspath(keys)
@@ -123,11 +132,11 @@ class ZipperTable:
         chosen = keys if isinstance(keys, DataFrame) else list(keys)  # a second attempt reads them again
         return self._restartable(lambda table: forget(table, chosen, dry_run))
 
-    def alter(self, widen: Mapping[str, str], dry_run: bool = False) -> RunResult:
+    def alter(self, widen: Mapping[str, str], *, dry_run: bool = False) -> RunResult:
         """Give columns wider types, such as {"amount": "bigint"}. It opens no version."""
         return self._restartable(lambda table: alter(table, widen, dry_run))
 
-    def expire(self, before: DateLike, dry_run: bool = False) -> RunResult:
+    def expire(self, before: DateLike, *, dry_run: bool = False) -> RunResult:
         """Drop the versions that do not hold on that date or later. It cannot be undone."""
         day = self._date(before)
         return self._restartable(lambda table: expire(table, day, dry_run))
@@ -138,6 +147,7 @@ class ZipperTable:
         last_date: DateLike | None = None,
         types: Mapping[str, str] | None = None,
         force: bool = False,
+        *,
         dry_run: bool = False,
     ) -> RunResult:
         """Copy the history into a new table, and check the copy. Without a ledger, it needs `last_date`."""
@@ -199,8 +209,9 @@ class ZipperTable:
         current: str | None = None,
         daily: str | None = None,
         date_column: str | None = None,
-        dry_run: bool = False,
         dialect: str = "spark",
+        *,
+        dry_run: bool = False,
     ) -> dict[str, str]:
         """Create SQL views of the current rows and of each day's snapshot. Returns their names and statements.
 

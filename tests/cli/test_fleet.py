@@ -12,7 +12,7 @@ from tests.support.drops import put
 from tests.support.frames import assert_rows
 from tests.support.processes import ROOT, call
 from zipper_spark.cli import cli
-from zipper_spark.config import load_config
+from zipper_spark.config.reading import load_config
 
 DEFAULTS = "vars: {dw: dev}\nkeys: [id]\n"
 

@@ -9,7 +9,7 @@ from pyspark.sql import types as T
 from tests.support import model
 from tests.support.frames import assert_rows, frame
 from zipper_spark import OutOfOrderError, SchemaError
-from zipper_spark.config import load_config
+from zipper_spark.config.reading import load_config
 from zipper_spark.core import backfill, duplicates, equality, guards, sets, splice
 from zipper_spark.core.layout import Layout
 from zipper_spark.model import column_rules, data_types

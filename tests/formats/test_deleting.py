@@ -19,7 +19,7 @@ THREE_DAYS = [[1, "a", "20240101"], [2, "secret", "20240101"], [1, "b", "2024010
 @pytest.fixture(params=["today", "release"])
 def writer(request):
     """The release's directories carry no mark of their table."""
-    return zipper_spark if request.param == "today" else request.getfixturevalue("released")
+    return zipper_spark if request.param == "today" else request.getfixturevalue("first_release")
 
 
 def reopened(table, package=zipper_spark, **config):
@@ -104,10 +104,12 @@ def test_second_table_in_one_location_is_refused(new_table, spark, tmp_path):
 
 
 @pytest.mark.ci
-def test_tables_that_the_release_put_in_one_location_leave_each_other_alone(new_hive_table, spark, tmp_path, released):
+def test_tables_that_the_release_put_in_one_location_leave_each_other_alone(
+    new_hive_table, spark, tmp_path, first_release
+):
     first, second = (new_hive_table(location=str(tmp_path), grace_hours=0) for _ in range(2))
     for table, status in ((first, "a"), (second, "b")):
-        reopened(table, released, location=str(tmp_path)).load(frame(spark, [[1, status], [2, "x"]]), "2024-01-01")
+        reopened(table, first_release, location=str(tmp_path)).load(frame(spark, [[1, status], [2, "x"]]), "2024-01-01")
 
     second.load(frame(spark, [[1, "c"], [2, "x"]]), "2024-01-02")
     notes = second.forget([{"id": 2}]).notes

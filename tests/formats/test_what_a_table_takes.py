@@ -28,9 +28,9 @@ def test_column_that_the_metastore_rejects_is_refused_before_the_commit(new_hive
 
 
 @pytest.mark.ci
-def test_table_that_the_release_wedged_is_freed_by_the_next_run(new_hive_table, spark, released):
+def test_table_that_the_release_wedged_is_freed_by_the_next_run(new_hive_table, spark, first_release):
     table = new_hive_table(grace_hours=0)
-    old = released.ZipperTable.from_config(spark, {"table": table.config.table, "keys": ["id"]})
+    old = first_release.ZipperTable.from_config(spark, {"table": table.config.table, "keys": ["id"]})
     old.load(frame(spark, [[1, "a"]]), "2024-01-01")
     with pytest.raises(Exception, match="Unable to alter table"):
         old.load(spark.sql(REJECTED), "2024-01-02")

@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.processes import ROOT
 from zipper_spark import TableStateError
-from zipper_spark.config import load_config
+from zipper_spark.config.reading import load_config
 from zipper_spark.ledger import codec
 from zipper_spark.ledger.entry import Entry
 from zipper_spark.ledger.state import State

@@ -30,11 +30,14 @@ class Killed(BaseException):
 
 @pytest.mark.ci
 @pytest.mark.parametrize("storage", STORAGE)
-def test_table_that_the_release_wrote(storage, released, spark):
+def test_table_that_the_release_wrote(storage, first_release, spark):
     config = {"table": f"released.{storage}", "keys": ["id"], **STORAGE[storage]}
-    old = released.ZipperTable.from_config(spark, config)
+    old = first_release.ZipperTable.from_config(spark, config)
     if storage == "unfinished":
-        with patch.object(released.stores.hive.HiveStore, "_add_columns", side_effect=Killed), pytest.raises(Killed):
+        with (
+            patch.object(first_release.stores.hive.HiveStore, "_add_columns", side_effect=Killed),
+            pytest.raises(Killed),
+        ):
             write_with_release(old)
     else:
         write_with_release(old)

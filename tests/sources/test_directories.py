@@ -103,14 +103,14 @@ def test_folder_values_take_the_types_of_an_existing_table(spark):
 
 
 @pytest.mark.ci
-def test_table_with_a_folder_column_that_the_release_took_for_a_number(new_hive_table, spark, tmp_path, released):
+def test_table_with_a_folder_column_that_the_release_took_for_a_number(new_hive_table, spark, tmp_path, first_release):
     for day, store in (("20240101", "7"), ("20240102", "7"), ("20240103", "007")):
         (tmp_path / day / f"store={store}").mkdir(parents=True)
         (tmp_path / day / f"store={store}" / "p.json").write_text('{"id": 1}')
     source = {"path": f"{tmp_path}/{{date}}", "format": "json"}
     table = new_hive_table(source=source)
     config = {"table": table.config.table, "keys": ["id"], "source": source}
-    released.ZipperTable.from_config(spark, config).run("2024-01-01")
+    first_release.ZipperTable.from_config(spark, config).run("2024-01-01")
 
     assert table.run("2024-01-02").unchanged == 1
     with pytest.raises(SourceError, match="007"):

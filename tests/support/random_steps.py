@@ -5,8 +5,8 @@ from dataclasses import replace
 from tests.support import model, scenario
 from tests.support.frames import frame
 from zipper_spark import ZipperTable
-from zipper_spark.config import ChangesConfig, SourceConfig
 from zipper_spark.model.dates import ISO, days_between, to_date
+from zipper_spark.model.table_config import ChangesConfig, SourceConfig
 
 DATES = ["2024-02-26", "2024-02-28", "2024-02-29", "2024-03-01", "2024-03-02", "2024-03-05", "2024-03-06"]
 NARROW = [("id", "int"), ("status", "string"), ("note", "string")]

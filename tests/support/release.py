@@ -11,15 +11,24 @@ import pytest
 
 from tests.support.processes import ROOT
 
-RELEASE = "2f9fed4"  # ledger format 1
+
+@pytest.fixture(scope="session")
+def first_release(tmp_path_factory):
+    """Ledger format 1, without its optional fields."""
+    return _package("2f9fed4", tmp_path_factory)
 
 
 @pytest.fixture(scope="session")
-def released(tmp_path_factory):
+def last_release(tmp_path_factory):
+    """Ledger format 1, with them."""
+    return _package("9fe8954", tmp_path_factory)
+
+
+def _package(commit, tmp_path_factory):
     """The released package, imported beside today's so that both work on one Spark session."""
-    archive = subprocess.run(["git", "archive", RELEASE, "zipper_spark"], cwd=ROOT, capture_output=True)
+    archive = subprocess.run(["git", "archive", commit, "zipper_spark"], cwd=ROOT, capture_output=True)
     if archive.returncode:
-        pytest.skip(f"this checkout's history lacks {RELEASE}")
+        pytest.skip(f"this checkout's history lacks {commit}")
     folder = tmp_path_factory.mktemp("released")
     with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
         files.extractall(folder)

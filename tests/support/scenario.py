@@ -12,7 +12,7 @@ from tests.support.frames import frame
 from tests.support.shapes import assert_history
 from tests.support.values import decode_rows, parse
 from zipper_spark import ZipperTable
-from zipper_spark.config import ChangesConfig
+from zipper_spark.model.table_config import ChangesConfig
 
 CASES = json.loads((Path(__file__).parent / "cases.json").read_text("utf-8"))
 CONVENTIONS = {

@@ -46,4 +46,4 @@ def init(job: Job, table: str, keys: Sequence[str], table_format: str | None, ou
 def adopt(job: Job, config: str, last_date: dt.date, dates: str | None, dry_run: bool) -> None:
     """Accept a table as it stands, moving no data."""
     listed = None if dates is None else [to_date(day) for day in dates.replace(",", " ").split()]
-    job.present(job.table(config).adopt(last_date, listed, dry_run), config)
+    job.present(job.table(config).adopt(last_date, listed, dry_run=dry_run), config)

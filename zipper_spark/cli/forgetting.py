@@ -19,4 +19,4 @@ def forget(job: Job, config: str, keys: Pairs, keys_file: str | None, dry_run: b
     """Erase keys from all history. It cannot be undone."""
     if bool(keys) == bool(keys_file):
         raise click.UsageError("Give either --key or --keys-file.")
-    job.present(job.table(config).forget(keys_file or whole_keys(keys), dry_run), config)
+    job.present(job.table(config).forget(keys_file or whole_keys(keys), dry_run=dry_run), config)

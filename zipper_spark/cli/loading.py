@@ -32,7 +32,7 @@ from zipper_spark.table import ZipperTable
 def run(job: Job, configs: Sequence[str], date: dt.date, catch_up: bool, force: bool, dry_run: bool, jobs: int) -> int:
     """Load one date into each table. One failure does not stop the rest."""
     return _load_each(
-        Fleet(job, configs), date, lambda table: table.run(date, force, dry_run, catch_up), jobs, date=date
+        Fleet(job, configs), date, lambda table: table.run(date, force, catch_up, dry_run=dry_run), jobs, date=date
     )
 
 
@@ -58,7 +58,7 @@ def backfill(
     """Load a range of dates into each table, in one pass and one commit."""
     require_backfill_range(first, last)
     fleet = Fleet(job, configs)
-    return _load_each(fleet, last, lambda table: table.run_backfill(first, last, skip, force, dry_run), jobs)
+    return _load_each(fleet, last, lambda table: table.run_backfill(first, last, skip, force, dry_run=dry_run), jobs)
 
 
 @command("rollback")
@@ -68,7 +68,7 @@ def backfill(
 @json_options
 def rollback(job: Job, config: str, date: dt.date, dry_run: bool) -> None:
     """Drop the loaded dates from one date on."""
-    job.present(job.table(config).rollback(date, dry_run), config)
+    job.present(job.table(config).rollback(date, dry_run=dry_run), config)
 
 
 def _load_each(fleet: Fleet, last: dt.date, load: Callable[[ZipperTable], RunResult], jobs: int, **shared: Any) -> int:

@@ -30,7 +30,7 @@ def _types(context: click.Context, option: click.Parameter, assignments: Sequenc
 @json_options
 def alter(job: Job, config: str, widen: dict[str, str], dry_run: bool) -> None:
     """Widen the types of columns. It opens no version."""
-    job.present(job.table(config).alter(widen, dry_run), config)
+    job.present(job.table(config).alter(widen, dry_run=dry_run), config)
 
 
 @command("expire")
@@ -40,7 +40,7 @@ def alter(job: Job, config: str, widen: dict[str, str], dry_run: bool) -> None:
 @json_options
 def expire(job: Job, config: str, before: dt.date, dry_run: bool) -> None:
     """Drop the history before a date. It cannot be undone."""
-    job.present(job.table(config).expire(before, dry_run), config)
+    job.present(job.table(config).expire(before, dry_run=dry_run), config)
 
 
 @command("convert")
@@ -59,4 +59,4 @@ def convert(
     """Copy a history into a new table of another shape or format."""
     old_config, new_config = job.configs(config, new)
     table = ZipperTable(job.spark_for(old_config.format, new_config.format), old_config)
-    job.present(table.convert(new_config, last_date, types, force, dry_run), new)
+    job.present(table.convert(new_config, last_date, types, force, dry_run=dry_run), new)
