@@ -32,9 +32,11 @@ def load_snapshot(table, rows, date):
     ("event", "cause"),
     [
         ([1, None, "Delete", 2], "'Delete'.*delete_values"),
-        ([None, None, "TRUNCATE", 2], "'TRUNCATE', which is not about one key"),
-        ([1, "a", "ALTER", 2], "'ALTER', which is not about one key"),
-        ([None, None, "t", 2], "'t', which is not about one key"),
+        ([None, None, "TRUNCATE", 2], "'TRUNCATE', which `changes` does not list"),
+        ([1, "a", "ALTER", 2], "'ALTER', which `changes` does not list"),
+        ([1, "a", "-U", 2], "'-U', which `changes` does not list"),
+        ([1, "a", "X", 2], "'X', which `changes` does not list"),
+        ([None, None, "CREATE", 2], "'CREATE', which is not about one key"),
         ([1, "a", None, 2], "'op' is NULL"),
         ([1, "a", "U", None], "'seq' is NULL"),
     ],
@@ -43,6 +45,12 @@ def load_snapshot(table, rows, date):
 def test_event_that_brings_no_row_is_not_stored_as_one(new_hive_table, spark, event, cause):
     with pytest.raises(SourceError, match=cause):
         new_hive_table().load_changes(frame(spark, [[1, "b", "U", 9], event], EVENTS), "2024-01-01")
+
+
+def test_other_value_of_a_delete_flag_gives_a_row(new_hive_table, spark):
+    table = new_hive_table(changes={"op_column": "is_deleted", "delete_values": [1]})
+    table.load_changes(frame(spark, [[1, 0], [2, 1]], "id int, is_deleted int"), "2024-01-01")
+    assert_rows(table.current(), [[1]], "id int")
 
 
 def test_truncate_is_no_delete_of_the_null_key(new_hive_table, spark):

@@ -39,7 +39,11 @@ def test_no_file_under_a_hive_table_holds_the_key(options, new_hive_table, spark
     assert_rows(table.history(), KEPT, f"{SCHEMA}, sdate string, edate string")
     assert live_files(table.history().where("edate = '20240101'")) == untouched
     files = [str(path) for path in data_files(table)]
-    assert_rows(spark.read.format(table.config.stored_as).load(files).select("id").distinct(), [["kept"]], "id string")
+    assert_rows(
+        spark.read.format(options.get("stored_as", "parquet")).load(files).select("id").distinct(),
+        [["kept"]],
+        "id string",
+    )
     assert not [path for path in root_of(table).rglob("*") if path.is_file() and b"gone" in path.read_bytes()]
     assert not any("gone" in str(run) for run in table.runs().collect())
     assert table.verify() == []

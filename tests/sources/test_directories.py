@@ -87,10 +87,16 @@ def test_folders_give_the_date_column(new_hive_table, spark, tmp_path, file_form
 
 
 @pytest.mark.ci
-def test_plain_folder_beside_json_files_stays_out_with_a_note(landed):
-    delivery = delivered(landed({"d/a.json": '{"id": 1}', "d/old/a.json": '{"id": 8}'}, "d", format="json"))
-    assert_delivers(delivery, [[1]], "id bigint")
-    assert "d/old was left out" in delivery.notes[0]
+@pytest.mark.parametrize(("kind", "content"), [("json", '{"id": "%s"}'), ("csv", "id\n%s")])
+def test_plain_folder_beside_the_files_needs_the_users_word(landed, kind, content):
+    def read(**options):
+        files = {f"d/a.{kind}": content % 1, f"d/old/a.{kind}": content % 8}
+        return delivered(landed(files, "d", format=kind, options=options))
+
+    with pytest.raises(SourceError, match=r"d/old.*recursiveFileLookup"):
+        read()
+    assert_delivers(read(recursiveFileLookup=False), [["1"]], "id string")
+    assert_delivers(read(recursiveFileLookup=True), [["1"], ["8"]], "id string")
 
 
 def test_folder_values_take_the_types_of_an_existing_table(spark):

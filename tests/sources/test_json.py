@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.drops import DAY, assert_delivers, delivered
 from tests.support.frames import assert_rows
-from zipper_spark import SourceError
+from zipper_spark import ConfigError, SourceError
 
 SCHEMA = "id int, city string"
 ROWS = [[1, '武汉 "}\\'], [2, None]]
@@ -77,10 +77,9 @@ def test_refusal_names_the_cause(read, content, schema, message):
         read(content, schema=schema)
 
 
-@pytest.mark.ci
-def test_another_mode_is_left_to_spark(read):
-    delivery = read('{"id": 1}\n{"id": "x"}', schema="id int", options={"mode": "DROPMALFORMED"})
-    assert_delivers(delivery, [[1]], "id int")
+def test_mode_that_would_drop_records_is_refused(read):
+    with pytest.raises(ConfigError, match="Remove the option"):
+        read('{"id": 1}\n{"id": "x"}', schema="id int", options={"mode": "DROPMALFORMED"})
 
 
 @pytest.mark.ci

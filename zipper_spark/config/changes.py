@@ -62,6 +62,7 @@ def _records(section: Section) -> ChangesConfig:
         raise ConfigError("changes.decimals goes with `format: debezium` only.")
     return ChangesConfig(
         order_by=section.names("order_by"),
+        optional=frozenset(),
         format=tool,
         record_column=section.text("record_column", ChangesConfig.record_column),
         table=section.text("table").strip(),

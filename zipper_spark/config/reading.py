@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Union
 
 from zipper_spark.config.changes import read_changes, read_zone
@@ -21,7 +21,7 @@ _TABLE_KEYS = [
     *("table", "keys", "format", "source", "validity", "derived", "partition_by", "changes", "time_zone"),
     *("track", "ignore", "overwrite", "retired", "latest_by"),
     *("missing_keys", "missing_columns", "max_deleted", "max_deleted_min_keys", "max_updated", "max_gap_days"),
-    *("location", "stored_as", "publish", "grace_hours", "deletion_vectors"),
+    "location",
     *("extends", "vars"),  # gone by now, but a mistyped key may be meant for one of them
 ]
 
@@ -47,7 +47,9 @@ def checked(document: Document) -> TableConfig:
 
 
 def _table(values: Any) -> TableConfig:
-    section = Section(values, "", _TABLE_KEYS)
+    section = Section(
+        values, "", [*_TABLE_KEYS, *(key for known in registry.FORMATS.values() for key in known.options)]
+    )
     for required in ("table", "keys"):
         if not section.names(required):
             raise ConfigError(f"`{required}` is required.")
@@ -55,10 +57,11 @@ def _table(values: Any) -> TableConfig:
     zone = read_zone(section, "time_zone")
     partition_by = section.names("partition_by") if section.has("partition_by") else None
     validity = read_validity(section.values.get("validity"), zone, partition_by)
+    table_format = section.choice("format", registry.names(), TableConfig.format)
     config = TableConfig(
         table=require_table_name(section.text("table"), "table"),
         keys=section.names("keys"),
-        format=section.choice("format", registry.names(), TableConfig.format),
+        format=table_format,
         source=read_source(section.values["source"], changes) if section.has("source") else None,
         validity=validity,
         track=section.names("track") if section.has("track") else None,
@@ -71,20 +74,36 @@ def _table(values: Any) -> TableConfig:
         max_deleted_min_keys=int(section.number("max_deleted_min_keys", TableConfig.max_deleted_min_keys, whole=True)),
         changes=changes,
         location=section.text("location"),
-        stored_as=section.choice("stored_as", ["parquet", "orc"]),
-        publish=section.choice("publish", ["repoint", "overwrite"], default=""),
-        grace_hours=section.number("grace_hours", TableConfig.grace_hours),
-        deletion_vectors=section.flag("deletion_vectors"),
+        format_options=_format_options(section, table_format),
         max_updated=section.number("max_updated", 1, most=1) if section.has("max_updated") else None,
         max_gap_days=int(section.number("max_gap_days", 0, whole=True)) if section.has("max_gap_days") else None,
         time_zone=zone,
         retired=section.names("retired"),
         derived=read_derived(section.values.get("derived"), validity),
         partition_by=partition_by,
-        has_stored_as=section.has("stored_as"),
     )
     _require_consistent(config)
     return config
+
+
+def _format_options(section: Section, table_format: str) -> dict[str, Any]:
+    """A file that tables of several formats extend may have another format's keys, unless they ask for a feature."""
+    options = {}
+    for owner in registry.FORMATS.values():
+        for key in filter(section.has, owner.options):
+            kind = owner.options[key]
+            value: Any
+            if isinstance(kind, Sequence):
+                value = section.choice(key, kind)
+                is_feature = value != kind[0]
+            else:
+                value = section.flag(key) if kind is bool else section.number(key, 0)
+                is_feature = value is True
+            if owner.name == table_format:
+                options[key] = value
+            elif is_feature:
+                raise ConfigError(f"`{key}: {str(value).lower()}` is for `format: {owner.name}`.")
+    return options
 
 
 def _require_consistent(config: TableConfig) -> None:
@@ -104,4 +123,3 @@ def _require_consistent(config: TableConfig) -> None:
         raise ConfigError("max_gap_days is 0, which would refuse every new date. 1 allows only the next day.")
     if config.changes and config.changes.has_times and not config.time_zone:
         raise ConfigError("Event times need `time_zone`, such as Asia/Shanghai: it says where a day ends.")
-    registry.require_own_options(config)

@@ -45,6 +45,11 @@ def read_source(values: Any, changes: ChangesConfig | None = None) -> SourceConf
     file_format = section.choice("format", FILE_FORMATS, implied)
     if path and not file_format:
         raise ConfigError(f"The extension of {path} names no format. Set source.format: {' | '.join(FILE_FORMATS)}.")
+    if file_format == "json" and options.get("mode", "failfast").lower() != "failfast":
+        raise ConfigError(
+            f"source.options.mode is {options['mode']}, but a record that is dropped would count as a deleted key. "
+            "Remove the option. To leave records out on purpose, filter them in source.query."
+        )
     if "tsv" in extensions and "delimiter" not in options:
         options.setdefault("sep", "\t")
     if section.flag("empty_strings") and file_format != "csv":

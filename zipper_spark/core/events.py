@@ -26,15 +26,6 @@ from zipper_spark.model.table_config import ChangesConfig
 from zipper_spark.spark import sql
 
 _IS_PARTIAL = "present AND size(kept) > 0"
-# Ops that never bring a row, as the usual capture tools and exports spell them.
-_DELETES = ("d", "-d", "del", "delete", "deleted", "remove", "removed", "删除")
-_NOT_ABOUT_A_KEY = (
-    r"^(truncate|alter|drop|rename|ddl|erase|[cd]index|heartbeat|begin|commit|rollback)([ _-].*)?$|"
-    r"^(table|database|schema)[ _-](create|alter|drop|change)$|^create[ _-](table|database|index)|"
-    r"^bootstrap-(start|complete)$"
-)
-# Debezium's truncate and message, and Canal's DDL. With a key, they are some other log's word for a row.
-_NOT_A_ROW_WITHOUT_A_KEY = ("t", "m", "create", "query")
 
 
 @dataclass(frozen=True)
@@ -88,28 +79,21 @@ def without_copies(events: DataFrame, layout: Layout) -> DataFrame:
 
 
 def _op_faults(layout: Layout, changes: ChangesConfig) -> list[str]:
+    """A log without ops has NULL for the op."""
+
     def fault(applies: str, rest: str) -> str:
         return f"if(NOT is_truncate AND ({applies}), concat('the op \\'', left(op, 100), {sql.text(rest)}), NULL)"
 
     has_no_key = " AND ".join(f"{slot} IS NULL" for slot in layout.key_slots)
-    is_upsert = has_code("op", changes.upsert_values)
-    is_not_about_a_key = (
-        f"lower(op) RLIKE {sql.text(_NOT_ABOUT_A_KEY)} AND (present AND NOT {is_upsert} OR {has_no_key}) "
-        f"OR {has_code('op', _NOT_A_ROW_WITHOUT_A_KEY)} AND {has_no_key}"
-    )
     return [
         fault(
-            f"present AND NOT {is_upsert}" if changes.upsert_values else "false",
-            "', which `changes` does not list. Add it to upsert_values, delete_values or truncate_values, or filter "
-            "it out in source.query",
+            f"present AND op IS NOT NULL AND NOT {has_code('op', changes.upserts)}",
+            "', which `changes` does not list. Add it to upsert_values if it gives a key's new row, to delete_values "
+            "if it deletes the key, or to truncate_values if it deletes all; otherwise filter it out in source.query",
         ),
-        fault(
-            f"present AND NOT {is_upsert} AND {has_code('op', _DELETES)}",
-            "', which would be stored as a row. Add it to changes.delete_values",
-        ),
-        fault(
-            is_not_about_a_key,
-            "', which is not about one key. Add it to changes.truncate_values if it deletes every key, or to "
-            "changes.delete_values if it deletes one; otherwise filter it out in source.query",
+        fault(  # the statements CREATE and TRUNCATE, as opposed to a row whose key is NULL
+            f"{has_code('op', ['create', 'truncate'])} AND {has_no_key}",
+            "', which is not about one key. List it in changes.truncate_values if it deletes every key; otherwise "
+            "filter it out in source.query",
         ),
     ]

@@ -119,11 +119,6 @@ def _float(text: str, data_type: T.DataType, spelling: Spelling) -> str:
         is_held = f"length({_digits('plain')}) <= 17" if is_double else f"{value} = try_cast(plain AS double)"
         tests.append(f"({is_held} OR {prints_alike})")
     plain = _plain_number(text, spelling)
-    if spelling.decimal_mark != ".":
-        # Spark's readers give floats a decimal point in every locale. So both spellings count, unless they disagree.
-        pointed = _plain_number(text, Spelling())
-        disagree = f"try_cast({plain} AS double) != try_cast({pointed} AS double)"
-        plain = f"if({disagree}, NULL, coalesce({plain}, {pointed}))"
     own_words = "".join(
         f"WHEN {text} = {sql.text(spelling.options[option])} THEN {_cast(sql.text(word), data_type)} "
         for option, word in _FLOAT_WORDS.items()

@@ -34,7 +34,8 @@ class TableFormat:
     name: str  # the value of `format`
     open_table: Callable[[SparkSession, TableConfig], StoredTable]
     provider: str = ""  # what Spark's catalog calls it
-    own_options: Mapping[str, object] = field(default_factory=dict)  # key and value; other formats refuse them
+    # Its configuration keys, each with `bool`, `float`, or its choices with the default first.
+    options: Mapping[str, type | Sequence[str]] = field(default_factory=dict)
     session_settings: Mapping[str, str] = field(default_factory=dict)  # held during its operations
     needs_delta_jars: bool = False  # in the session that local mode starts
     commit_is_visible: bool = False  # readers see a run as soon as it commits, with no step to publish it

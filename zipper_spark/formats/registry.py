@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from zipper_spark.errors import ConfigError
 from zipper_spark.formats.interface import TableFormat
 from zipper_spark.model.table_config import TableConfig
 from zipper_spark.spark.catalog import Description
@@ -33,10 +32,3 @@ def missing_from_session(error: Exception) -> TableFormat | None:
     if "DATA_SOURCE_NOT_FOUND" not in str(error):
         return None
     return next((known for known in FORMATS.values() if known.provider and known.provider in str(error).lower()), None)
-
-
-def require_own_options(config: TableConfig) -> None:
-    for other in FORMATS.values():
-        for key, value in other.own_options.items():
-            if other.name != config.format and getattr(config, key) == value:
-                raise ConfigError(f"`{key}: {str(value).lower()}` is for `format: {other.name}`.")

@@ -128,6 +128,6 @@ def settings_of(config: TableConfig) -> Settings:
         track=None if config.track is None else names(config.track),
         ignore=names(config.ignore),
         overwrite=names(config.overwrite),
-        publish=config.publish or "repoint",
+        publish=config.format_options.get("publish", "repoint"),
         derived=codec.derived_of(config),
     )

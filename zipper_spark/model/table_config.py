@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from zipper_spark.model.date_column import DateColumn
 from zipper_spark.model.dates import COMPACT, DatePattern
@@ -14,6 +15,11 @@ from zipper_spark.model.renaming import Renaming
 from zipper_spark.model.validity import Validity
 
 FILE_POSITION = "file_position"  # for `changes.order_by`: a text file's name, and a line's place in it
+_USUAL_UPSERTS = (
+    *("i", "u", "c", "r", "+i", "+u"),
+    *("insert", "update", "upsert", "create", "read", "update_postimage", "新增", "插入", "修改", "更新"),
+)
+_FLAG_VALUES = (("1", "0"), ("true", "false"), ("y", "n"), ("yes", "no"))
 
 
 @dataclass(frozen=True)
@@ -50,7 +56,7 @@ class ChangesConfig:
     op_column: str = "op"
     delete_values: tuple[str, ...] = ("D",)
     order_by: tuple[str, ...] = ("seq",)
-    optional: frozenset[str] = frozenset()  # default column names, which count only if the input has them
+    optional: frozenset[str] = frozenset({"op", "seq"})  # default names, which count only if the input has them
     upsert_values: tuple[str, ...] = ()
     truncate_values: tuple[str, ...] = ()
     time_column: str = ""
@@ -70,6 +76,13 @@ class ChangesConfig:
     def has_times(self) -> bool:
         return bool(self.format or self.time_column)
 
+    @property
+    def upserts(self) -> Sequence[str]:
+        """The codes that give a key's new row. Where a flag's value deletes, its other value does."""
+        deletes = {code.strip().lower() for code in self.delete_values}
+        flags = [code for pair in _FLAG_VALUES if deletes.intersection(pair) for code in pair]
+        return self.upsert_values or (*_USUAL_UPSERTS, *flags)
+
 
 @dataclass(frozen=True)
 class TableConfig:
@@ -88,17 +101,13 @@ class TableConfig:
     max_deleted_min_keys: int = 100
     changes: ChangesConfig | None = None
     location: str = ""
-    stored_as: str = "parquet"
-    publish: str = ""  # empty means repoint; adoption wants it spelled out
-    grace_hours: float = 24
-    deletion_vectors: bool = False
+    format_options: Mapping[str, Any] = field(default_factory=dict, hash=False)  # those that are spelled out
     max_updated: float | None = None
     max_gap_days: int | None = None
     time_zone: str = ""
     retired: tuple[str, ...] = ()
     derived: Derived = field(default_factory=Derived)
     partition_by: tuple[str, ...] | None = None  # None is by `validity.partition`
-    has_stored_as: bool = False  # it is spelled out
 
     @property
     def renaming(self) -> Renaming:

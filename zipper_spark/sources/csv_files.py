@@ -83,7 +83,7 @@ class CsvReader:
             own = [file for file in files if headers[file.path] == header]
             frames.append(labelled(rows, file_column, uris, own, folders, day))
         rows = reduce(lambda a, b: a.unionByName(b), frames)
-        return Delivery(rows, sorted({file.day for file in files}), day, True, notes=notes, folder_columns=names)
+        return Delivery(rows, sorted({file.day for file in files}), day, notes=notes, folder_columns=names)
 
 
 def _some(paths: Sequence[str]) -> str:

@@ -25,7 +25,6 @@ class Delivery:
     rows: DataFrame | None  # None for an empty file, which has no columns either
     dates: Sequence[dt.date]
     date_column: str = ""  # with ISO dates as text; one date needs none
-    untyped: bool = False  # the values are CSV text
     # Columns that source.schema declares and that no record of a date has, in lower case. They are NULL in `rows`.
     absent: Mapping[dt.date, frozenset[str]] = dataclasses.field(default_factory=dict)
     notes: Sequence[str] = ()  # for the result: what was suspicious, or was read in another way than configured

@@ -27,7 +27,6 @@ def read_paths(
     source: SourceConfig,
     keys: Sequence[str],
     dates: Sequence[dt.date],
-    refuse_unfinished: bool = False,
 ) -> list[Delivery]:
     """The dates that have arrived. One that is still being written is left out with a note, if others have."""
     declared = source.rename.of_fields(declared_schema(spark, source.schema, "source.schema"))
@@ -37,7 +36,7 @@ def read_paths(
     if not is_dated and (by_folder := _by_date_folder(found.get(dates[0], []), source, dates)) is not None:
         schema_from = [file.path for file in found[dates[0]] if file.size and not file.is_partial]
         found, is_dated = by_folder, True
-    files, notes = _data_files(spark, source, found, [*keys, *declared.names, *source.rename.names], refuse_unfinished)
+    files, notes = _data_files(spark, source, found, [*keys, *declared.names, *source.rename.names])
     try:
         deliveries = _read(spark, source, keys, declared, [file for file in files if file.size], schema_from)
     except AnalysisException as error:
@@ -81,31 +80,30 @@ def _by_date_folder(listed: Sequence[Listed], source: SourceConfig, dates: Seque
 
 
 def _data_files(
-    spark: SparkSession, source: SourceConfig, found: Found, named: Sequence[str], refuse_unfinished: bool
+    spark: SparkSession, source: SourceConfig, found: Found, named: Sequence[str]
 ) -> tuple[list[DataFile], list[str]]:
     arrivals, files, notes, waiting = Arrivals(spark, source), [], [], []
     for day, listed in found.items():
         arrival = arrivals.of(day, listed)
         if arrival.unfinished:
             waiting.append(f"The input has not fully arrived: {arrival.unfinished}.")
-        taken, aside = _without_side_folders(arrival.files, source)
+        taken = _without_side_folders(arrival.files, source)
         of_day = [DataFile(file.path, file.size, day, folder_values(file, source, named)) for file in taken]
         notes += arrival.notes
-        if aside:
-            notes.append(f"{parent(aside[0].path)} was left out. To read it, set source.options.recursiveFileLookup.")
         names = folder_names(of_day)
         if lacking := [file.path for file in of_day if file.size and len(file.folders) < len(names)]:
             notes.append(f"{lacking[0]} is not in a folder for each of {', '.join(names)}, and has NULL there.")
         files += of_day
-    if waiting and (refuse_unfinished or not files):
+    if waiting and not files:
         raise SourceError(f"{waiting[0]} Nothing was changed.")
     return files, waiting + notes
 
 
-def _without_side_folders(files: Sequence[Listed], source: SourceConfig) -> tuple[list[Listed], list[Listed]]:
-    """As in Spark, a directory of Parquet, ORC or JSON files does not include a plain folder beside them."""
-    if source.format == "csv" or source.options.get("recursivefilelookup") == "true":
-        return list(files), []
+def _without_side_folders(files: Sequence[Listed], source: SourceConfig) -> list[Listed]:
+    """A plain folder beside a directory's own files may hold the rest of the day, or an archive."""
+    recursion = source.options.get("recursivefilelookup")
+    if recursion == "true":
+        return list(files)
 
     def is_in_plain_folder(file: Listed) -> bool:
         folders = parent(file.path)[len(file.match) :]
@@ -113,7 +111,12 @@ def _without_side_folders(files: Sequence[Listed], source: SourceConfig) -> tupl
 
     with_own_files = {file.match for file in files if not is_in_plain_folder(file)}
     aside = {file for file in files if file.match in with_own_files and is_in_plain_folder(file)}
-    return [file for file in files if file not in aside], sorted(aside)
+    if aside and recursion is None:
+        raise SourceError(
+            f"{min(aside).match} has files of its own, and more in {parent(min(aside).path)}. Nothing was changed. "
+            "Set source.options.recursiveFileLookup to true to read that folder too, or to false to leave it out."
+        )
+    return [file for file in files if file not in aside]
 
 
 def _read(

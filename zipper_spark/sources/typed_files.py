@@ -21,9 +21,7 @@ from zipper_spark.spark.files import no_glob
 class TypedReader:
     def __init__(self, spark: SparkSession, source: SourceConfig, declared: T.StructType) -> None:
         self.spark, self.source, self.declared = spark, source, declared
-        # Whoever sets another mode asks Spark to drop bad records, or to fill them with NULL.
-        is_strict = source.format == "json" and source.options.get("mode", "failfast").lower() == "failfast"
-        self.json = JsonReader(spark, source) if is_strict else None
+        self.json = JsonReader(spark, source) if source.format == "json" else None
 
     def read(self, files: Sequence[DataFile], schema_from: Sequence[str] = ()) -> list[Delivery]:
         """The days that have columns, grouped by them. Each has its own, unless other files give one schema for all."""

@@ -56,7 +56,7 @@ def test_main_operations(storage, new_hive_table, landing, spark):
         on_disk = [
             path for path, *_ in files.glob(f"{stored.description.location}/{{_zipper/*,*=*}}") if "part-" in path
         ]
-        rows = spark.read.format(table.config.stored_as).load(on_disk)
+        rows = spark.read.format(table.config.format_options.get("stored_as", "parquet")).load(on_disk)
         assert_rows(rows.select("status"), [["a"], ["b"]], "status string")
 
     deliver(4, "id,status,tier\n1,b,gold\n")

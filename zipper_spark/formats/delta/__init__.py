@@ -7,7 +7,7 @@ DELTA = TableFormat(
     name="delta",
     open_table=DeltaTable,
     provider="delta",
-    own_options={"deletion_vectors": True},
+    options={"deletion_vectors": bool},
     needs_delta_jars=True,
     commit_is_visible=True,
 )

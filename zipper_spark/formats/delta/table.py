@@ -41,7 +41,7 @@ class DeltaTable(CatalogTable):
 
     def definition(self, fields: Schema) -> str:
         properties = [COLUMN_MAPPING] if needs_column_mapping(fields) else []
-        properties += [f"'{DELETION_VECTORS}' = 'true'"] if self.config.deletion_vectors else []
+        properties += [f"'{DELETION_VECTORS}' = 'true'"] if self.config.format_options.get("deletion_vectors") else []
         properties.append(f"'delta.dataSkippingStatsColumns' = {sql.text(self._columns_with_statistics(fields))}")
         partitioned = sql.partitioned_by(self.config.partitioning.names)
         return f"({sql.column_definitions(fields)}) USING delta {partitioned} TBLPROPERTIES ({', '.join(properties)})"

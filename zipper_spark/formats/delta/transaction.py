@@ -96,7 +96,7 @@ class DeltaTransaction(Transaction):
 
     @property
     def _has_vectors(self) -> bool:
-        return self.config.deletion_vectors or self.table.description.is_set(DELETION_VECTORS)
+        return self.config.format_options.get("deletion_vectors") or self.table.description.is_set(DELETION_VECTORS)
 
     def _local_lock(self) -> AbstractContextManager[object]:
         """On a local disk, Delta keeps two writers apart only within one JVM."""
@@ -115,7 +115,7 @@ class DeltaTransaction(Transaction):
             self.spark.sql(f"{alter} ({COLUMN_MAPPING})")
         if entry.widened_columns:
             self.notes += writing.keep_refusing_nulls(self.table)
-        if self.config.deletion_vectors and not description.is_set(DELETION_VECTORS):
+        if self.config.format_options.get("deletion_vectors") and not description.is_set(DELETION_VECTORS):
             self.spark.sql(f"{alter} ('{DELETION_VECTORS}' = 'true')")
 
     def _write(self, entry: Entry, write: Write | None) -> None:

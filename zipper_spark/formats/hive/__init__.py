@@ -6,7 +6,7 @@ from zipper_spark.formats.interface import TableFormat
 HIVE = TableFormat(
     name="hive",
     open_table=HiveTable,
-    own_options={"stored_as": "orc", "publish": "overwrite"},
+    options={"stored_as": ["parquet", "orc"], "publish": ["repoint", "overwrite"], "grace_hours": float},
     session_settings={
         # Hive's serde reads decimals and timestamps only in these forms.
         "spark.sql.parquet.writeLegacyFormat": "true",

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 def is_possible(transaction: HiveTransaction) -> bool:
     """Nobody may see the fingerprints. Readers by path would, and so would those that read ORC by position."""
     last = transaction.state.last
-    if last is None or transaction.config.publish == "overwrite" or not jvm.is_available(transaction.spark):
+    if last is None or transaction.table.options.overwrites or not jvm.is_available(transaction.spark):
         return False
     inserted, updated, deleted, _, duplicates = last.totals
     was_wasteful = duplicates or (last.counts and not inserted + updated + deleted)  # nights tend to be alike

@@ -15,6 +15,7 @@ from zipper_spark.errors import ConfigError, SchemaError, TableStateError
 from zipper_spark.formats import refusals
 from zipper_spark.formats.catalog_table import CatalogTable
 from zipper_spark.formats.hive import columns, foreign_writes, orc, recovery
+from zipper_spark.formats.hive.options import HiveOptions
 from zipper_spark.formats.hive.partitions import Partitions, file_format_of
 from zipper_spark.formats.hive.transaction import HiveTransaction
 from zipper_spark.formats.hive.whole_table import WholeTable
@@ -29,6 +30,10 @@ log = logging.getLogger(__name__)
 
 
 class HiveTable(CatalogTable):
+    @property
+    def options(self) -> HiveOptions:
+        return HiveOptions.of(self.config)
+
     @cached_property
     def partitions(self) -> Partitions:
         kind = Partitions if self.description.partition_columns else WholeTable
@@ -40,7 +45,7 @@ class HiveTable(CatalogTable):
 
     @property
     def file_format(self) -> str:
-        return file_format_of(self.description) if self.exists() else self.config.stored_as
+        return file_format_of(self.description) if self.exists() else self.options.stored_as
 
     def refresh(self) -> None:
         if not self.exists():
@@ -61,8 +66,8 @@ class HiveTable(CatalogTable):
                 )
 
     def take_after(self, old: StoredTable) -> None:
-        if isinstance(old, HiveTable) and old.file_format == "orc" and not self.config.has_stored_as:
-            self.config = replace(self.config, stored_as="orc")
+        if isinstance(old, HiveTable) and old.file_format == "orc":
+            self.config = replace(self.config, format_options={"stored_as": "orc", **self.config.format_options})
 
     def require_storable(self, added: Schema) -> None:
         for column in added:
@@ -79,7 +84,7 @@ class HiveTable(CatalogTable):
             )
 
     def require_adoptable(self) -> None:
-        if not self.config.publish:
+        if "publish" not in self.config.format_options:
             raise ConfigError(
                 "Adopting a Hive table needs `publish:` in the configuration. Use `repoint` if every reader goes "
                 "through the metastore, and `overwrite` if any reads the table's directory."
@@ -102,7 +107,7 @@ class HiveTable(CatalogTable):
         return super().value_limits(layout) + [limit for slot, column in slots if (limit := orc.limit(slot, column))]
 
     def definition(self, fields: Schema) -> str:
-        stored_as, names = self.config.stored_as, self.config.partitioning.names
+        stored_as, names = self.options.stored_as, self.config.partitioning.names
         codec = f", 'orc.compress' = '{orc.readable_codec(self.spark)}'" if stored_as == "orc" else ""
         properties = f"TBLPROPERTIES ('discover.partitions' = 'false'{codec})"  # a timed MSCK would revive directories
         in_files = sql.column_definitions(fields.without(names), columns.LONGEST_COMMENT)

@@ -102,7 +102,7 @@ class HiveTransaction(Transaction):
         self.ledger.mark_done(entry.seq)
 
     def _commit(self, entry: Entry, write: Write | None) -> None:
-        overwrites = self.config.publish == "overwrite"
+        overwrites = self.table.options.overwrites
         if overwrites and not isinstance(self.hive.files, HadoopFiles):
             raise ConfigError("`publish: overwrite` moves files, which Spark Connect cannot do. Use spark-submit.")
         dropped = self._expired_partitions(entry) if entry.expired_before else {}
@@ -115,7 +115,7 @@ class HiveTransaction(Transaction):
         entry = self._record(replace(entry, partitions={**partitions, **dropped}, dropped_partitions=sorted(dropped)))
         publish.publish(self.hive, self.ledger, self.config, entry)
         try:
-            self.notes += sweep(self.hive, self.ledger, entry, self.config.grace_hours * 3600)
+            self.notes += sweep(self.hive, self.ledger, entry, self.table.options.grace_hours * 3600)
         except Exception as error:
             log.warning("The run is complete, but old files could not be removed; the next run retries: %s", error)
 

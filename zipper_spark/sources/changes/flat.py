@@ -86,7 +86,7 @@ def flat_events(delivery: Delivery, config: TableConfig) -> Delivery:
 def _op_marks(steering: Steering, changes: ChangesConfig) -> list[str]:
     """A log without ops has only upserts."""
     if not steering.op:
-        return as_marks(op="''", present="true", is_truncate="false")
+        return as_marks(op=NO_TEXT, present="true", is_truncate="false")
     code = f"trim(CAST({sql.name(steering.op)} AS string))"
     is_gone = has_code(code, [*changes.delete_values, *changes.truncate_values])
     return as_marks(op=code, present=f"NOT {is_gone}", is_truncate=has_code(code, changes.truncate_values))

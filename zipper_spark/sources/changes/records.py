@@ -50,7 +50,7 @@ def parse(records: DataFrame, dates: Sequence[dt.date], config: TableConfig) -> 
     findings = check_records(parsed, columns.names, changes)
 
     values = (F.col(f"v{n}").alias(column.name, metadata=column.metadata) for n, column in enumerate(columns))
-    own = map(F.expr, as_marks(landed="landed", op="''", fault=NO_TEXT))
+    own = map(F.expr, as_marks(landed="landed", op=NO_TEXT, fault=NO_TEXT))
     events = parsed.where("is_event").select(*values, *map(mark, marks_in(parsed)), *own)
     rows = selecting.with_selection(events, config)
     return Delivery(rows, dates, mark("landed"), notes=findings.notes, order_by=changes.order_by), findings
