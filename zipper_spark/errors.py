@@ -14,9 +14,15 @@ class ConfigError(ZipperError):
 
 
 class SourceError(ZipperError):
-    """The input is missing or cannot be read."""
+    """The input cannot be read."""
 
     exit_code = 3
+
+
+class NotArrivedError(SourceError):
+    """The input, a part of it or an earlier batch is not there yet. Wait, and retry."""
+
+    exit_code = 7
 
 
 class SchemaError(ZipperError):
@@ -32,7 +38,7 @@ class DuplicateKeyError(ZipperError):
 
 
 class GuardError(ZipperError):
-    """A snapshot is empty or changes too many keys, or a date lies too far ahead."""
+    """The input looks like a broken export, or its date like a mistake."""
 
     exit_code = 3
 

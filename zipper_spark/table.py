@@ -91,11 +91,19 @@ class ZipperTable:
             delivery = dated(df, field, spellings, wanted)
         return self._load("backfill", self.config.changes, force, dry_run, lambda load: run_delivery(load, delivery))
 
-    def run(self, date: DateLike, force: bool = False, catch_up: bool = False, *, dry_run: bool = False) -> RunResult:
+    def run(
+        self,
+        date: DateLike,
+        force: bool = False,
+        catch_up: bool = False,
+        skip: Iterable[DateLike] = (),
+        *,
+        dry_run: bool = False,
+    ) -> RunResult:
         """Load one date from the configured source. `catch_up` adds the missed dates since the last loaded one."""
-        day, changes = self._date(date), self.config.changes
+        day, changes, skipped = self._date(date), self.config.changes, set(map(to_date, skip))
         operation = "load_changes" if changes else "load"
-        return self._load(operation, changes, force, dry_run, lambda load: run_date(load, day, catch_up))
+        return self._load(operation, changes, force, dry_run, lambda load: run_date(load, day, catch_up, skipped))
 
     def run_backfill(
         self,

@@ -16,7 +16,7 @@ from zipper_spark.cli.workers import Result
 from zipper_spark.errors import ZipperError
 from zipper_spark.spark.outages import recognising_outages
 
-_MOST_SERIOUS_FIRST = [1, 5, 2, 3, 6, 4, 0]  # so that 4 means that a retry can mend everything
+_MOST_SERIOUS_FIRST = [1, 5, 2, 3, 6, 7, 4, 0]  # so that 7 and 4 mean that a retry can mend everything
 
 
 @dataclass(frozen=True)

@@ -72,7 +72,7 @@ def cli(warehouse: Path | None, assignments: Sequence[str]) -> None:
     """Keep history in zipper tables (SCD type 2) on Hive and Delta Lake.
 
     Exit codes: 0 done, 1 unexpected, 2 usage or configuration, 3 input refused, 4 a concurrent run or an outage
-    (retry), 5 the table has faults, 6 the table is behind (status --expect).
+    (retry), 5 the table has faults, 6 the table is behind (status --expect), 7 the input has not arrived (retry).
     """
 
 

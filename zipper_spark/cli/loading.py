@@ -25,14 +25,30 @@ from zipper_spark.table import ZipperTable
 @configs_argument
 @click.option("--date", type=DATE, required=True, help="The business date: new, already loaded, or older.")
 @click.option("--catch-up", is_flag=True, help="Also load the source's dates between the last loaded one and --date.")
+@click.option(
+    "--skip", type=DATE, multiple=True, help="A date to go past, such as one without a batch. May be repeated."
+)
 @force_option
 @dry_run_option
 @jobs_option
 @json_options
-def run(job: Job, configs: Sequence[str], date: dt.date, catch_up: bool, force: bool, dry_run: bool, jobs: int) -> int:
+def run(
+    job: Job,
+    configs: Sequence[str],
+    date: dt.date,
+    catch_up: bool,
+    skip: Sequence[dt.date],
+    force: bool,
+    dry_run: bool,
+    jobs: int,
+) -> int:
     """Load one date into each table. One failure does not stop the rest."""
     return _load_each(
-        Fleet(job, configs), date, lambda table: table.run(date, force, catch_up, dry_run=dry_run), jobs, date=date
+        Fleet(job, configs),
+        date,
+        lambda table: table.run(date, force, catch_up, skip, dry_run=dry_run),
+        jobs,
+        date=date,
     )
 
 

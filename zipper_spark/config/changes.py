@@ -20,10 +20,10 @@ _RECORD_KEYS = ["record_column", "table", "columns", "timestamp_zone", "decimals
 _KEYS = ["format", *_FLAT_KEYS, *_RECORD_KEYS, "order_by", "late_days", "keep_when_null", "null_values", "select"]
 
 
-def read_changes(values: Any) -> ChangesConfig:
+def read_changes(values: Any, has_quiet_days: bool) -> ChangesConfig:
     section = Section(values, "changes", _KEYS)
     changes = _records(section) if section.has("format") else _flat(section)
-    if section.has("late_days") and not changes.has_times:
+    if section.has("late_days") and not (changes.has_times or has_quiet_days):
         raise ConfigError("changes.late_days needs event times. Set changes.time_column or changes.format.")
     kept = section.names("keep_when_null")
     keeps_all = isinstance(section.values.get("keep_when_null"), str) and kept[0].lower() == "all"

@@ -53,7 +53,10 @@ def read_document(config: Mapping[str, Any] | str | os.PathLike[str], locate: Lo
 
     values: dict[str, Any] = {}
     for layer in reversed(layers):
+        takes_log_back = "changes" in values and "changes" in layer.values and not layer.has("changes")
         values = _merged(values, layer.values)
+        if takes_log_back:
+            del values["changes"]
     values.pop("extends", None)
     return Document(values, _origin(files))
 

@@ -53,7 +53,12 @@ def _table(values: Any) -> TableConfig:
     for required in ("table", "keys"):
         if not section.names(required):
             raise ConfigError(f"`{required}` is required.")
-    changes = read_changes(section.values["changes"]) if "changes" in section.values else None
+    if "changes" in section.values and not section.has("changes"):
+        raise ConfigError(
+            "`changes` has no value. For a log with the default columns write `changes: {}`. For snapshots remove it."
+        )
+    has_quiet_days = Section(section.values.get("source"), "source", None).has("quiet_days")
+    changes = read_changes(section.values["changes"], has_quiet_days) if section.has("changes") else None
     zone = read_zone(section, "time_zone")
     partition_by = section.names("partition_by") if section.has("partition_by") else None
     validity = read_validity(section.values.get("validity"), zone, partition_by)
@@ -70,7 +75,7 @@ def _table(values: Any) -> TableConfig:
         latest_by=section.names("latest_by"),
         missing_keys=section.choice("missing_keys", ["close", "keep"]),
         missing_columns=section.choice("missing_columns", ["error", "fill"]),
-        max_deleted=section.number("max_deleted", TableConfig.max_deleted, most=1),
+        max_deleted=section.number("max_deleted", 1, most=1) if section.has("max_deleted") else None,
         max_deleted_min_keys=int(section.number("max_deleted_min_keys", TableConfig.max_deleted_min_keys, whole=True)),
         changes=changes,
         location=section.text("location"),
@@ -119,6 +124,8 @@ def _require_consistent(config: TableConfig) -> None:
     for key in config.keys:
         if config.is_managed(key):
             raise ConfigError(f"{key!r} is a validity column or a derived one, so it cannot be a key.")
+    if config.source and config.source.has_quiet_days and not config.is_partial:
+        raise ConfigError("source.quiet_days is for change logs and `missing_keys: keep`. A snapshot is never quiet.")
     if config.max_gap_days == 0:
         raise ConfigError("max_gap_days is 0, which would refuse every new date. 1 allows only the next day.")
     if config.changes and config.changes.has_times and not config.time_zone:

@@ -8,6 +8,7 @@ from typing import Any
 from zipper_spark.config.section import Section
 from zipper_spark.errors import ConfigError
 from zipper_spark.model.dates import COMPACT, DatePattern
+from zipper_spark.model.names import require_table_name
 from zipper_spark.model.renaming import Renaming
 from zipper_spark.model.table_config import FILE_POSITION, ChangesConfig, JdbcConfig, SourceConfig
 
@@ -19,7 +20,7 @@ _EXTENSIONS = {
     "ndjson": "json",
 }
 _SOURCE_KEYS = [
-    *("table", "query", "path", "jdbc", "date_column", "date_format", "live", "rename"),
+    *("table", "query", "path", "jdbc", "date_column", "date_format", "live", "rename", "requires", "quiet_days"),
     *("format", "options", "schema", "skip_rows", "empty_strings", "success_file"),
 ]
 _JDBC_KEYS = ["url", "table", "query", "user", "password_env", "options"]
@@ -72,6 +73,10 @@ def read_source(values: Any, changes: ChangesConfig | None = None) -> SourceConf
         jdbc=_jdbc(section.values["jdbc"], section) if section.has("jdbc") else None,
         has_file_position=file_format == "text" and changes is not None and FILE_POSITION in changes.order_by,
         rename=_renaming(section.values.get("rename")),
+        requires=tuple(require_table_name(name, "source.requires") for name in section.names("requires"))
+        if section.has("requires")
+        else None,
+        has_quiet_days=bool(section.choice("quiet_days", ["absent"], default="")),
     )
 
 

@@ -9,19 +9,30 @@ from zipper_spark.errors import GuardError
 from zipper_spark.model.table_config import TableConfig
 from zipper_spark.results import DayCounts
 
+_MAX_DELETED = 0.5  # of a snapshot, unless the configuration says otherwise
+
 
 def suspicion(day: DayCounts, config: TableConfig) -> str | None:
-    if day.keys_after == 0:
+    """A batch is held only to the limits that the configuration spells out."""
+    if day.keys_after == 0 and not config.is_partial:
         return "is empty"
     if deletes_too_many(day, config):
-        return f"deletes {_excess(day.deleted, day, 'max_deleted', config.max_deleted)}"
+        return f"deletes {_excess(day.deleted, day, 'max_deleted', _max_deleted(config))}"
     if config.max_updated is not None and _is_over(day.updated, config.max_updated, day, config):
         return f"updates {_excess(day.updated, day, 'max_updated', config.max_updated)}"
     return None
 
 
 def deletes_too_many(day: DayCounts, config: TableConfig) -> bool:
-    return _is_over(day.deleted, config.max_deleted, day, config)
+    return _is_over(day.deleted, _max_deleted(config), day, config)
+
+
+def require_no_future(dates: Iterable[dt.date], tomorrow: dt.date) -> None:
+    if future := [day for day in dates if day > tomorrow]:
+        raise GuardError(
+            f"{min(future)} lies after tomorrow, so later nights could not change the current rows. Nothing was "
+            "changed. Correct the date or, if it is right, pass --force."
+        )
 
 
 def require_no_long_gap(last: dt.date | None, dates: Iterable[dt.date], config: TableConfig) -> None:
@@ -39,12 +50,21 @@ def require_no_long_gap(last: dt.date | None, dates: Iterable[dt.date], config: 
 
 
 def refusal(suspects: Sequence[DayCounts], config: TableConfig, is_backfill: bool, samples: str = "") -> GuardError:
-    causes = " ".join(f"The snapshot of {day.date} {suspicion(day, config)}." for day in suspects)
+    causes = " ".join(
+        f"The {'batch' if config.is_partial else 'snapshot'} of {day.date} {suspicion(day, config)}."
+        for day in suspects
+    )
     skips = " ".join(f"--skip {day.date:%Y%m%d}" for day in suspects)
     way_round = f", leave it out with `{skips}`" if is_backfill else ""
     return GuardError(
         f"{causes}{samples} Nothing was changed. Fix the source{way_round} or, if it is right, pass --force."
     )
+
+
+def _max_deleted(config: TableConfig) -> float:
+    if config.max_deleted is not None:
+        return config.max_deleted
+    return 1 if config.is_partial else _MAX_DELETED
 
 
 def _is_over(keys: int, share: float, day: DayCounts, config: TableConfig) -> bool:

@@ -1,4 +1,4 @@
-"""The stored form of a ledger entry: ledger format 1, as docs/architecture.md describes it.
+"""The stored form of a ledger entry: ledger format 2, as docs/architecture.md describes it. It also reads format 1.
 
 Every stored name is spelled out here, and tables in use depend on each one. A reader takes the fields that it
 knows, so a later release may add others at any level.
@@ -17,13 +17,13 @@ from pyspark.sql import types as T
 from zipper_spark.errors import TableStateError
 from zipper_spark.ledger.entry import Entry, Head, Partition, Settings
 from zipper_spark.model.batch import Batch
-from zipper_spark.model.calendar import Day
+from zipper_spark.model.calendar import Day, Receipt
 from zipper_spark.model.dates import DateRange, as_ranges, days_between, to_date
 from zipper_spark.model.managed_column import NULL
 from zipper_spark.model.table_config import TableConfig
 from zipper_spark.results import DayCounts
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 # A row of the ledger table. `entry` has everything, and the other columns are for people who query it.
 COLUMNS = {
@@ -112,6 +112,7 @@ def decode(written: str) -> Entry:
         delta_version=stored["delta_version"],
         run_id=stored["run_id"],
         committed_at=stored["committed_at"],
+        format_version=version,
     )
 
 
@@ -248,6 +249,7 @@ def _encode_days(days: Mapping[dt.date, Day]) -> list[Stored]:
             "columns": sorted(day.columns),
             "partial": day.partial,
             **_unless_empty(zone=day.zone, position=day.position),
+            **_unless_empty(source=day.receipt.source, parts=sorted(day.receipt.parts), absent=day.receipt.is_absent),
         }
         for day, dates in alike.items()
     ]
@@ -256,7 +258,10 @@ def _encode_days(days: Mapping[dt.date, Day]) -> list[Stored]:
 def _decode_days(stored: Sequence[Stored]) -> dict[dt.date, Day]:
     days: dict[dt.date, Day] = {}
     for group in stored:
-        day = Day(frozenset(group["columns"]), group["partial"], group.get("zone", ""), group.get("position", ""))
+        receipt = Receipt(group.get("source", ""), frozenset(group.get("parts", [])), group.get("absent", False))
+        day = Day(
+            frozenset(group["columns"]), group["partial"], group.get("zone", ""), group.get("position", ""), receipt
+        )
         days.update(dict.fromkeys(_decode_dates(group["dates"]), day))
     return days
 

@@ -74,6 +74,7 @@ class Entry:
     delta_version: int | None = None
     run_id: str = field(default_factory=lambda: uuid.uuid4().hex)
     committed_at: float = field(default_factory=time.time)
+    format_version: int = field(default=0, compare=False)  # in which it was read
 
     @property
     def name(self) -> str:

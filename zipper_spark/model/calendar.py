@@ -8,9 +8,15 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from zipper_spark.errors import OutOfOrderError
-from zipper_spark.model.dates import as_ranges, describe
+from zipper_spark.model.dates import ONE_DAY, as_ranges, describe
 
-_ABOUT_A_YEAR = dt.timedelta(days=300)
+
+class Receipt(NamedTuple):
+    """What the configured source had for a date. A DataFrame has none of this."""
+
+    source: str = ""  # a digest of its path, query or table
+    parts: frozenset[str] = frozenset()  # see sources/parts.py
+    is_absent: bool = False  # it had nothing, and the date was loaded as an empty batch
 
 
 class Day(NamedTuple):
@@ -18,6 +24,7 @@ class Day(NamedTuple):
     partial: bool  # built on the day before: a change batch, or `missing_keys: keep`
     zone: str = ""  # if it was built from event times: the zone in which its day ended
     position: str = ""  # of a batch without event times: see core/positions.py
+    receipt: Receipt = Receipt()
 
 
 class Window(NamedTuple):
@@ -83,12 +90,11 @@ class Calendar:
 
 
 def mistyped_date_advice(day: dt.date, loaded: Iterable[dt.date]) -> str:
-    """For a run on `day`, if a later loaded date looks like a mistyped year: far from the rest, and in the future."""
-    in_turn = [day, *sorted(date for date in loaded if date > day)]
-    for before, date in zip(in_turn, in_turn[1:]):
-        if date - before >= _ABOUT_A_YEAR and date > dt.date.today():
-            return (
-                f"{date} is loaded, and lies in the future. If its year was mistyped, run "
-                f"`zipper-spark rollback CONFIG --date {date}`, and then load {day} again."
-            )
-    return ""
+    """For a run on `day`, if a later loaded date lies after tomorrow."""
+    future = min((date for date in loaded if date > max(day, dt.date.today() + ONE_DAY)), default=None)
+    if future is None:
+        return ""
+    return (
+        f"{future} is loaded, and lies in the future. If it was mistyped, run "
+        f"`zipper-spark rollback CONFIG --date {future}`, and then load {day} again."
+    )

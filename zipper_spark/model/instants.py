@@ -44,6 +44,16 @@ def date_or_instant(value: DateLike, zone: str) -> dt.date:
         raise ConfigError(f"{value} lies outside the years 1 to 9999 in the zone {zone}.") from None
 
 
+def today(zone: str) -> dt.date:
+    """Without a zone, by this machine's clock."""
+    return dt.datetime.now(_zone(zone) if zone else None).date()
+
+
+def is_utc(zone: str) -> bool:
+    """In winter and in summer."""
+    return not any(_zone(zone).utcoffset(dt.datetime(2024, month, 1)) for month in (1, 7))
+
+
 def _zone(name: str) -> dt.tzinfo:
     if name in ("Z", "UTC"):
         return dt.timezone.utc

@@ -49,6 +49,12 @@ class SourceConfig:
     jdbc: JdbcConfig | None = None
     has_file_position: bool = False
     rename: Renaming = field(default_factory=Renaming)
+    requires: tuple[str, ...] | None = None  # None is what the previous loaded date had
+    has_quiet_days: bool = False  # on which it writes nothing
+
+    @property
+    def is_dated(self) -> bool:
+        return bool(self.date_column) or "{date}" in self.path + self.query
 
 
 @dataclass(frozen=True)
@@ -97,7 +103,7 @@ class TableConfig:
     latest_by: tuple[str, ...] = ()
     missing_keys: str = "close"
     missing_columns: str = "error"
-    max_deleted: float = 0.5
+    max_deleted: float | None = None  # None is the default, which is for snapshots only
     max_deleted_min_keys: int = 100
     changes: ChangesConfig | None = None
     location: str = ""
@@ -112,6 +118,11 @@ class TableConfig:
     @property
     def renaming(self) -> Renaming:
         return self.source.rename if self.source else Renaming()
+
+    @property
+    def is_partial(self) -> bool:
+        """Each input builds on the day before."""
+        return self.changes is not None or self.missing_keys == "keep"
 
     @property
     def ledger(self) -> str:

@@ -1,4 +1,4 @@
-"""Which dates `run` and `backfill` take from the configured source, and what is said of missed nights."""
+"""Which dates `run` and `backfill` take from the configured source."""
 
 from __future__ import annotations
 
@@ -7,83 +7,74 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from zipper_spark import sources
-from zipper_spark.errors import SourceError
+from zipper_spark.errors import NotArrivedError, SourceError
 from zipper_spark.model.calendar import mistyped_date_advice
 from zipper_spark.model.dates import ONE_DAY, as_ranges, days_between, describe, require_backfill_range
+from zipper_spark.model.table_config import ChangesConfig
 from zipper_spark.operations.load import Load
+from zipper_spark.operations.receiving import Receiver
 from zipper_spark.results import RunResult
 from zipper_spark.sources.delivery import Delivery
 
 
-def run_date(load: Load, day: dt.date, catch_up: bool) -> RunResult:
-    _check_older_date(load, day)
-    if not _without_kept_snapshots(load, [day]):
+def run_date(load: Load, day: dt.date, catch_up: bool, skipped: Collection[dt.date]) -> RunResult:
+    load.require_likely_dates([day])
+    _require_source_of_that_day(load, day)
+    # A skipped batch is recorded as an empty one, so that the next night does not wait for it.
+    is_next_batch = load.is_partial and day > (load.last_date or day)
+    if (day in skipped and not is_next_batch) or not _without_kept_snapshots(load, [day]):
         return _nothing_loaded(load)
-    delivery = sources.read_day(load.spark, load.config, day)
-    missed = _missed_nights(load, day) if catch_up or load.is_partial else []
-    result = load.run([*missed, delivery])
-    return _with_quiet_day_note(load, result, day)
+    receiver = Receiver(load)
+    if day in skipped:
+        receiver.take_as_empty([day])
+    elif receiver.read([day]) and _unless_quiet(receiver, [day]):
+        raise sources.not_arrived(load.config, day)
+    if catch_up or load.is_partial:
+        _take_missed_nights(receiver, day, skipped)
+    if receiver.source.has_quiet_days and day >= (load.last_date or dt.date.max):
+        _look_again(receiver, day, skipped)
+    return load.run(receiver.deliveries, receiver.receipts(), skipped=skipped)
 
 
 def run_range(load: Load, first: dt.date, last: dt.date, skipped: Collection[dt.date]) -> RunResult:
     sources.require_dated(load.config)
-    _check_older_date(load, first)
+    _require_source_of_that_day(load, first)
     asked = [day for day in days_between(first, last) if day not in skipped]
     wanted = _without_kept_snapshots(load, asked)
     if asked and not wanted:
         return _nothing_loaded(load)
-    deliveries = sources.read_days(load.spark, load.config, wanted) if wanted else []
-    missing = as_ranges(set(wanted) - _dates_of(deliveries))
-    if not deliveries:
-        raise SourceError(f"The source has no date from {first} to {last}. Check it, and source.date_format.")
-    if load.changes and (lacking := as_ranges(_required(load, wanted, deliveries) - _dates_of(deliveries))):
-        raise SourceError(
-            f"The change log lacks {describe(lacking)}, and later batches build on each day. Nothing was "
-            "changed. Restore it or, if nothing happened on a date, name that date with --skip."
-        )
-    missed = _missed_nights(load, first, skipped) if load.is_partial else []
-    result = load.run([*missed, *deliveries], first_asked=first, skipped=skipped)
-    return replace(result, missing_dates=missing)
+    receiver = Receiver(load)
+    missing = receiver.read(wanted, skips_unfinished=not load.is_partial) if wanted else []
+    if load.is_partial and (receiver.dates or load.last_date):
+        receiver.take_as_empty([day for day in _absent_dates(load, first) if day in skipped and first <= day <= last])
+        _require_batches(receiver, _required(load, missing, receiver.dates))
+        _take_missed_nights(receiver, first, skipped)
+    if not receiver.dates.intersection(wanted):
+        raise NotArrivedError(f"The source has no date from {first} to {last}. Check it, and source.date_format.")
+    result = load.run(receiver.deliveries, receiver.receipts(), first_asked=first, skipped=skipped)
+    return replace(result, missing_dates=as_ranges(set(missing) - receiver.dates))
 
 
 def run_delivery(load: Load, delivery: Delivery) -> RunResult:
-    """The caller has read the input, so missed batches cannot be looked for."""
+    """The caller has read the input, and has chosen its dates."""
     is_backfill = load.operation == "backfill"
     if load.is_partial and (gap := _gap_before(load, delivery.dates[0])):
-        load.notes.append(_lacking_note(load, gap, was_searched=False))
+        load.notes.append(f"No batch was loaded for {describe(as_ranges(gap))}.")
     return load.run([delivery], is_handed_in=True, first_asked=delivery.dates[0] if is_backfill else dt.date.max)
 
 
-def _required(load: Load, wanted: Sequence[dt.date], found: Sequence[Delivery]) -> set[dt.date]:
-    """With event times, a backfill may reach back to a late event's day, over dates that never had a batch."""
-    if not load.has_times:
-        return set(wanted)
-    passed = load.last_date or min(_dates_of(found))
-    loaded = load.transaction.whole_state.days if wanted[0] <= passed else {}
-    return {day for day in wanted if day > passed or (day in loaded and loaded[day].partial)}
-
-
-def _with_quiet_day_note(load: Load, result: RunResult, day: dt.date) -> RunResult:
-    is_quiet = load.changes and not (result.events or result.skipped_records)
-    if not (is_quiet and "{date}" in sources.source_of(load.config).query):
-        return result
-    note = f"The query gave no rows, and cannot tell a quiet day from a late one. If {day} is late, run it again."
-    return replace(result, notes=[*result.notes, note])
-
-
-def _check_older_date(load: Load, day: dt.date) -> None:
+def _require_source_of_that_day(load: Load, day: dt.date) -> None:
     source, last = sources.source_of(load.config), load.last_date or day
-    if day < last and source.live:
-        advice = mistyped_date_advice(day, load.transaction.whole_state.days)
-        raise SourceError(
-            f"The source is `live`, so it shows the present and not {day}, which is before the last loaded date, "
-            f"{last}. Nothing was changed. {advice or f'To correct {day}, load it from a source that has that day.'}"
-        )
-    if day < last and not sources.is_dated(source):
-        load.notes.append(
-            f"The source has no dates, so what it holds now was loaded for {day}, which is before the last loaded "
-            f"date, {last}. If it shows only the present, set `source.live: true` to have this refused."
-        )
+    may_have_that_day = not source.live and (source.is_dated or load.force)
+    if day >= last or may_have_that_day:
+        return
+    kind, fix = "is `live`", f"To correct {day}, load it from a source that has that day."
+    if not source.live:
+        kind, fix = "has no dates", f"If you have put the data of {day} back into it, pass --force."
+    raise SourceError(
+        f"The source {kind}, so it shows the present and not {day}, which is before the last loaded date, {last}. "
+        f"Nothing was changed. {mistyped_date_advice(day, load.loaded_days(day)) or fix}"
+    )
 
 
 def _without_kept_snapshots(load: Load, dates: Sequence[dt.date]) -> list[dt.date]:
@@ -102,30 +93,78 @@ def _without_kept_snapshots(load: Load, dates: Sequence[dt.date]) -> list[dt.dat
     return [day for day in dates if day not in kept]
 
 
-def _missed_nights(load: Load, day: dt.date, skipped: Collection[dt.date] = ()) -> list[Delivery]:
+def _required(load: Load, missing: Sequence[dt.date], found: Collection[dt.date]) -> list[dt.date]:
+    """With event times, a backfill may reach back to a late event's day, over dates that never had a batch."""
+    if not (load.has_times and missing):
+        return list(missing)
+    passed, loaded = load.last_date or min(found), load.loaded_days(missing[0])
+    return [day for day in missing if day > passed or (day in loaded and loaded[day].partial)]
+
+
+def _take_missed_nights(receiver: Receiver, day: dt.date, skipped: Collection[dt.date]) -> None:
     """What the source has between the last loaded date and `day`."""
+    load, source = receiver.load, receiver.source
     gap = [date for date in _gap_before(load, day) if date not in skipped]
-    is_dated = sources.is_dated(sources.source_of(load.config))
-    deliveries = sources.look_for_days(load.spark, load.config, gap) if is_dated else []
-    found = _dates_of(deliveries)
-    if found and load.is_partial:
-        load.notes.append(f"The batch of {describe(as_ranges(found))} was not loaded yet, and is taken in first.")
-    elif found:
-        load.notes.append(f"Caught up on {describe(as_ranges(found))}.")
-    if lacking := [date for date in gap if date not in found]:
-        load.notes.append(_lacking_note(load, lacking, was_searched=is_dated))
-    return deliveries
+    lacking = receiver.look_for(gap)
+    if found := describe(as_ranges(set(gap) - set(lacking))):
+        taken_in = f"The batch of {found} was not loaded yet, and is taken in first."
+        load.notes.append(taken_in if load.is_partial else f"Caught up on {found}.")
+    has_all_rows = source.live and not load.changes and not (source.jdbc and "{date}" in source.jdbc.query)
+    if load.is_partial and not has_all_rows:
+        _require_batches(receiver, lacking)
+    elif lacking:
+        cause = "has no snapshot for them" if source.is_dated else "has no dates"
+        load.notes.append(f"These dates stay unloaded, because the source {cause}: {describe(as_ranges(lacking))}.")
 
 
-def _lacking_note(load: Load, lacking: Sequence[dt.date], was_searched: bool) -> str:
-    dates = describe(as_ranges(lacking))
-    if not load.is_partial:
-        cause = "has no snapshot for them" if was_searched else "has no dates"
-        return f"These dates stay unloaded, because the source {cause}: {dates}."
-    if was_searched:
-        fix = "run that date" if load.has_times else "replay from its date"
-        return f"The source has no batch for {dates}. If one comes later, {fix}."
-    return f"No batch was loaded for {dates}. If there are any, replay from {lacking[0]}."
+def _look_again(receiver: Receiver, day: dt.date, skipped: Collection[dt.date]) -> None:
+    """A day that was taken for a quiet one may only have been late."""
+    load = receiver.load
+    first = day - dt.timedelta(days=min((load.changes or ChangesConfig()).late_days, day.toordinal() - 1))
+    awaited = [date for date in _absent_dates(load, first) if date < day and date not in skipped]
+    arrived = sorted(set(awaited) - set(receiver.look_for(awaited)))
+    if not arrived:
+        return
+    load.notes.append(f"The batch of {describe(as_ranges(arrived))} has arrived, and is taken in.")
+    if not load.has_times:  # the later batches build on it
+        later = {date for date, known in load.loaded_days(first).items() if date > arrived[0] and known.partial}
+        _require_batches(receiver, receiver.look_for(sorted(later - receiver.dates)))
+
+
+def _require_batches(receiver: Receiver, lacking: Sequence[dt.date]) -> None:
+    if not (lacking := _unless_quiet(receiver, lacking)):
+        return
+    fix = "Restore it."
+    if not receiver.load.loaded_days(lacking[0]).keys() & set(lacking):
+        fix = f"Wait for it. {sources.if_quiet(lacking)}"
+    raise NotArrivedError(
+        f"The source lacks the batch of {describe(as_ranges(lacking))}, and later batches build on each day. "
+        f"Nothing was changed. {fix}"
+    )
+
+
+def _unless_quiet(receiver: Receiver, lacking: Sequence[dt.date]) -> list[dt.date]:
+    """Takes those as empty batches that the user has called quiet, and returns the rest."""
+    load = receiver.load
+    if not (lacking and load.is_partial and (receiver.dates or load.last_date)):
+        return list(lacking)
+    loaded = load.loaded_days(lacking[0])
+    quiet = [
+        day for day in lacking if (loaded[day].receipt.is_absent if day in loaded else receiver.source.has_quiet_days)
+    ]
+    if quiet:
+        receiver.take_as_empty(quiet)
+        load.notes.append(
+            f"The source has nothing for {describe(as_ranges(quiet))}, which is loaded as an empty batch."
+        )
+    return sorted(set(lacking) - set(quiet))
+
+
+def _absent_dates(load: Load, first: dt.date) -> list[dt.date]:
+    """Those from `first` on that were loaded as empty batches, and can be loaded again."""
+    horizon = load.transaction.state.head.expired_before or dt.date.min
+    days = load.loaded_days(first)
+    return sorted(date for date, day in days.items() if day.receipt.is_absent and date >= first and date > horizon)
 
 
 def _gap_before(load: Load, day: dt.date) -> list[dt.date]:
@@ -134,10 +173,6 @@ def _gap_before(load: Load, day: dt.date) -> list[dt.date]:
         return []
     require_backfill_range(last, day)
     return list(days_between(last + ONE_DAY, day - ONE_DAY))
-
-
-def _dates_of(deliveries: Sequence[Delivery]) -> set[dt.date]:
-    return {day for delivery in deliveries for day in delivery.dates}
 
 
 def _nothing_loaded(load: Load) -> RunResult:

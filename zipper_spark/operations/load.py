@@ -3,22 +3,23 @@
 from __future__ import annotations
 
 import datetime as dt
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from itertools import filterfalse
 
 from pyspark.sql import functions as F
 
-from zipper_spark.core.guards import require_no_long_gap
+from zipper_spark.core.guards import require_no_future, require_no_long_gap
 from zipper_spark.core.limits import require_within
-from zipper_spark.errors import SourceError
+from zipper_spark.errors import GuardError, SourceError
 from zipper_spark.formats.interface import StoredTable, Transaction
 from zipper_spark.ledger.entry import Entry
 from zipper_spark.ledger.state import State
-from zipper_spark.model.calendar import Calendar, mistyped_date_advice
-from zipper_spark.model.dates import as_ranges, describe
+from zipper_spark.model.calendar import Calendar, Day, Receipt, mistyped_date_advice
+from zipper_spark.model.dates import ONE_DAY, as_ranges, describe
 from zipper_spark.model.horizon import require_kept
+from zipper_spark.model.instants import today
 from zipper_spark.model.table_config import ChangesConfig
 from zipper_spark.operations.commit import commit
 from zipper_spark.operations.input_checks import require_no_lost_values, require_plausible
@@ -52,11 +53,11 @@ class Load:
         self.spark, self.config = transaction.spark, replace(transaction.config, changes=changes)
         self.operation, self.changes, self.force, self.dry_run = operation, changes, force, dry_run
         self._input_bytes: float = 0
+        self._receipts: Mapping[dt.date, Receipt] = {}
 
     @property
     def is_partial(self) -> bool:
-        """Each input builds on the day before."""
-        return self.changes is not None or self.config.missing_keys == "keep"
+        return self.config.is_partial
 
     @property
     def has_times(self) -> bool:
@@ -66,9 +67,27 @@ class Load:
     def last_date(self) -> dt.date | None:
         return max(self.transaction.state.days, default=None)
 
+    def loaded_days(self, first: dt.date) -> Mapping[dt.date, Day]:
+        """At least those from `first` on, and the one before. A new day does not read the whole ledger for them."""
+        is_behind = self.last_date is not None and first < self.last_date
+        return (self.transaction.whole_state if is_behind else self.transaction.state).days
+
+    def require_likely_dates(self, dates: Sequence[dt.date]) -> None:
+        """A date in the future would keep its rows current, whatever the nights after it bring."""
+        tomorrow = today(self.config.time_zone) + ONE_DAY
+        if self.force:
+            return
+        require_no_future(dates, tomorrow)
+        if self.last_date and self.last_date > tomorrow:
+            is_meant = any(entry.forced and self.last_date in entry.loaded for entry in self.transaction.entries)
+            if not is_meant:
+                advice = mistyped_date_advice(max(dates), self.loaded_days(max(dates)))
+                raise GuardError(f"{advice} Nothing was changed. If it is right, load it again with --force.")
+
     def run(
         self,
         deliveries: Sequence[Delivery],
+        receipts: Mapping[dt.date, Receipt] | None = None,
         is_handed_in: bool = False,
         first_asked: dt.date = dt.date.max,
         skipped: Collection[dt.date] = (),
@@ -78,6 +97,9 @@ class Load:
         require_kept(min(dates), self.transaction.state.head.expired_before, self.config.table, self.is_partial)
         if not self.force:
             require_no_long_gap(self.last_date, dates, self.config)
+        self.require_likely_dates(dates)
+        self._receipts = receipts or {}
+        deliveries = sorted(deliveries, key=lambda delivery: delivery.dates[0])
         inputs = [each.rows for each in deliveries if each.rows is not None]
         self._input_bytes = sum(map(jvm.input_bytes, inputs))
         with constraints.off_unless_needed(self.spark, inputs):
@@ -146,7 +168,10 @@ class Load:
             changes = replace(changes, added_columns=list(columns.without(state.columns.names)))
         elif not self.dry_run:
             self.table.create(columns)
-        entry = replace(entry, loaded=planned.given.days, forced=self.force)
+        loaded = {
+            date: day._replace(receipt=self._receipts.get(date, Receipt())) for date, day in planned.given.days.items()
+        }
+        entry = replace(entry, loaded=loaded, forced=self.force)
         return replace(commit(self.transaction, entry, changes, stored, self.dry_run), events=planned.given.events)
 
     def _plan(
@@ -171,8 +196,8 @@ class Load:
             for name in filterfalse(self.config.is_retired, sorted(set().union(*delivery.absent.values()))):
                 days = describe(as_ranges(day for day, names in delivery.absent.items() if name in names))
                 self.notes.append(f"No record for {days} has the field {name!r}, so it is NULL.")
-        if calendar.dates and (advice := mistyped_date_advice(calendar.dates[-1], calendar.loaded)):
-            self.notes.append(advice)
+        if calendar.dates and mistyped_date_advice(calendar.dates[-1], calendar.loaded):
+            self.notes.append(f"{max(calendar.loaded)} is loaded, so the current rows stay those of that date.")
         replaced = [day for day in calendar.dates if day in calendar.loaded and not calendar.loaded[day].partial]
         if self.is_partial and replaced:
             self.notes.append(f"The whole state of {describe(as_ranges(replaced))} is replaced by that date's batch.")

@@ -198,7 +198,7 @@ class Gathering:
         self._lacking.update(set(dates) - self._read)
 
     def _has_source(self) -> bool:
-        return bool(self.config.source and sources.is_dated(self.config.source) and self.changes.has_times)
+        return bool(self.config.source and self.config.source.is_dated and self.changes.has_times)
 
     def _from_source(self, dates: Sequence[dt.date]) -> Log:
         deliveries = self._look_for(dates)

@@ -75,7 +75,7 @@ def take_in(
 ) -> Input:
     """With `config.changes`, the deliveries are flat events. A replay has some for dates that it does not load."""
     deliveries = [_with_typed_folders(renamed(delivery, config.renaming), columns) for delivery in deliveries]
-    partial = config.changes is not None or config.missing_keys == "keep"
+    partial = config.is_partial
     zone = config.time_zone if config.changes and config.changes.has_times else ""
     given_on = {
         day: fields

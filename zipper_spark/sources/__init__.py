@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import datetime as dt
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from pyspark.sql import SparkSession
 
-from zipper_spark.errors import ConfigError, SourceError
+from zipper_spark.errors import ConfigError, NotArrivedError
 from zipper_spark.model.table_config import SourceConfig, TableConfig
 from zipper_spark.sources.databases import read_database
 from zipper_spark.sources.delivery import Delivery
 from zipper_spark.sources.key_files import read_keys as read_keys
 from zipper_spark.sources.paths import read_paths
-from zipper_spark.sources.tables import Lacking, read_table
+from zipper_spark.sources.tables import read_table
 
 FEW_DAYS = 14
 
@@ -27,50 +27,60 @@ def source_of(config: TableConfig) -> SourceConfig:
     return source
 
 
-def read_day(spark: SparkSession, config: TableConfig, day: dt.date) -> Delivery:
-    source = source_of(config)
-    deliveries = _read(spark, config, [day], Lacking.NEVER)
-    if not deliveries:
-        written = source.date_format.write(day)
-        what = f"{source.table or 'The query'} has no rows with {source.date_column} = {written}"
-        if source.path and not source.date_column:
-            what = f"There is no data file at {source.path.replace('{date}', written)}"
-        elif source.path:
-            what = f"{source.path} has no rows with {source.date_column} = {written}"
-        doubt = "Has the day arrived, and is source.date_format right?" if is_dated(source) else "Is the path right?"
-        raise SourceError(f"{what}. Nothing was changed. {doubt}")
-    return deliveries[0]
-
-
-def is_dated(source: SourceConfig) -> bool:
-    return bool(source.date_column) or "{date}" in source.path + source.query
-
-
 def require_dated(config: TableConfig) -> None:
     if source_of(config).jdbc:
         raise ConfigError("A backfill needs a dated source, and source.jdbc shows only the present.")
-    if not is_dated(source_of(config)):
+    if not source_of(config).is_dated:
         raise ConfigError(
             "A backfill needs a dated source: set source.date_column, or put {date} in its path or query."
         )
 
 
-def read_days(spark: SparkSession, config: TableConfig, dates: Sequence[dt.date]) -> list[Delivery]:
-    """Leaves out the dates that the source lacks."""
-    # A query that gives no rows for a day is a missing snapshot, or a quiet day in a change log.
-    return _read(spark, config, dates, Lacking.NOT_FOUND if config.changes else Lacking.NOT_FOUND_OR_EMPTY)
+def read_day(spark: SparkSession, config: TableConfig, day: dt.date) -> Delivery:
+    for delivery in read_days(spark, config, [day], may_be_empty=[day]):
+        return delivery
+    raise not_arrived(config, day)
 
 
-def look_for_days(spark: SparkSession, config: TableConfig, dates: Sequence[dt.date]) -> list[Delivery]:
-    """As `read_days`, for dates that nobody asked for. A few are read one by one, with no scan of other days."""
-    groups = [[day] for day in dates] if len(dates) <= FEW_DAYS else [list(dates)]
-    return [delivery for group in groups for delivery in _read(spark, config, group, Lacking.NOT_FOUND_OR_EMPTY)]
-
-
-def _read(spark: SparkSession, config: TableConfig, dates: Sequence[dt.date], lacking: Lacking) -> list[Delivery]:
+def read_days(
+    spark: SparkSession,
+    config: TableConfig,
+    dates: Sequence[dt.date],
+    may_be_empty: Collection[dt.date] = (),
+    skips_unfinished: bool = False,
+) -> list[Delivery]:
+    """Leaves out the dates that the source lacks. A query lacks one that gives no rows, unless it `may_be_empty`."""
     source = source_of(config)
     if source.jdbc:
         return [read_database(spark, source, source.jdbc, day) for day in dates]
     if source.path:
-        return read_paths(spark, source, config.keys, dates)
-    return read_table(spark, source, dates, lacking)
+        return read_paths(spark, source, config.keys, dates, skips_unfinished)
+    return read_table(spark, source, dates, may_be_empty)
+
+
+def look_for_days(
+    spark: SparkSession, config: TableConfig, dates: Sequence[dt.date], may_be_empty: Collection[dt.date] = ()
+) -> list[Delivery]:
+    """As `read_days`, for dates that nobody asked for. A few are read one by one, with no scan of other days."""
+    groups = [[day] for day in dates] if len(dates) <= FEW_DAYS else [list(dates)]
+    return [delivery for group in groups for delivery in read_days(spark, config, group, may_be_empty)]
+
+
+def not_arrived(config: TableConfig, day: dt.date) -> NotArrivedError:
+    source = source_of(config)
+    written = source.date_format.write(day)
+    what = f"{source.table or source.path or 'The query'} has no rows with {source.date_column} = {written}"
+    if source.path and not source.date_column:
+        what = f"There is no data file at {source.path.replace('{date}', written)}"
+    elif not source.date_column:
+        what = f"The query has no rows for {written}, and no table or partition shows that the day has arrived"
+    doubt = "Has the day arrived, and is source.date_format right?" if source.is_dated else "Is the path right?"
+    return NotArrivedError(f"{what}. Nothing was changed. {doubt}" + (f" {if_quiet([day])}" * config.is_partial))
+
+
+def if_quiet(dates: Sequence[dt.date]) -> str:
+    skips = " ".join(f"--skip {day}" for day in dates[:FEW_DAYS]) + " ..." * (len(dates) > FEW_DAYS)
+    return (
+        f"If nothing happened then, add `{skips}`. If the source writes nothing on any quiet day, set "
+        "`source.quiet_days: absent`."
+    )

@@ -27,6 +27,7 @@ class Arrival:
     files: list[Listed] = field(default_factory=list)
     unfinished: str = ""  # why the day has not arrived
     notes: list[str] = field(default_factory=list)
+    finished: list[str] = field(default_factory=list)  # the directories that have _SUCCESS
 
 
 class Arrivals:
@@ -54,7 +55,7 @@ class Arrivals:
                 files = [file for file in files if file.path in committed or not is_below(file.path, directory)]
             if name.startswith(_STAGING):
                 notes.append(f"{marker} is a writer's staging folder, and was left out.")
-        return Arrival(files, notes=notes)
+        return Arrival(files, notes=notes, finished=[parent(m) for m in markers if m.endswith(f"/{_FINISHED}")])
 
     def _unfinished(self, listed: Sequence[Listed], files: Sequence[Listed], markers: set[str], success: str) -> str:
         for file in listed:

@@ -27,6 +27,7 @@ class Listed(NamedTuple):
     top: str  # the day's directory or, where there is none, the one that holds the matches
     is_hidden: bool = False
     is_partial: bool = False
+    shard: str = ""  # the deepest directory above it that a * matched
 
     @property
     def name(self) -> str:
@@ -95,8 +96,10 @@ def _classified(path: str, size: int, match: str, levels: Sequence[str]) -> List
     dated = [depth + 1 for depth, level in enumerate(spelled) if "{date}" in level]
     starred = [depth for depth, level in enumerate(spelled) if "*" in level]
     top = "/".join(names[: min(dated[-1] if dated else min([*starred, matched]), len(names) - 1)])
+    above = [depth for depth in starred if depth < min(matched, len(names) - 1)]
+    shard = "/".join(names[: above[-1] + 1]) if above else ""
     for depth, (name, level) in enumerate(zip(names, spelled)):
         if _is_hidden(name) and (level.startswith("*") or depth == len(names) - 1):
-            return Listed("/".join(names[: depth + 1]), 0, match, top, is_hidden=True)
+            return Listed("/".join(names[: depth + 1]), 0, match, top, is_hidden=True, shard=shard)
     is_partial = names[-1].endswith(PARTIAL_ENDINGS) and not spelled[-1].endswith(PARTIAL_ENDINGS)
-    return Listed(path, size, match, top, is_partial=is_partial or not f"{path}/".startswith(f"{match}/"))
+    return Listed(path, size, match, top, is_partial=is_partial or not f"{path}/".startswith(f"{match}/"), shard=shard)

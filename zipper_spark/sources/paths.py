@@ -11,7 +11,7 @@ from pyspark.errors import AnalysisException
 from pyspark.sql import SparkSession
 from pyspark.sql import types as T
 
-from zipper_spark.errors import SourceError
+from zipper_spark.errors import NotArrivedError, SourceError
 from zipper_spark.model.table_config import SourceConfig
 from zipper_spark.sources.arrival import Arrivals
 from zipper_spark.sources.csv_files import CsvReader
@@ -27,16 +27,12 @@ def read_paths(
     source: SourceConfig,
     keys: Sequence[str],
     dates: Sequence[dt.date],
+    skips_unfinished: bool = False,
 ) -> list[Delivery]:
-    """The dates that have arrived. One that is still being written is left out with a note, if others have."""
+    """The dates that are there. One that is still being written is refused, or skipped if others have arrived."""
     declared = source.rename.of_fields(declared_schema(spark, source.schema, "source.schema"))
-    is_dated = "{date}" in source.path
-    found = list_days(spark, source, dates if is_dated else dates[:1])
-    schema_from: list[str] = []
-    if not is_dated and (by_folder := _by_date_folder(found.get(dates[0], []), source, dates)) is not None:
-        schema_from = [file.path for file in found[dates[0]] if file.size and not file.is_partial]
-        found, is_dated = by_folder, True
-    files, notes = _data_files(spark, source, found, [*keys, *declared.names, *source.rename.names])
+    found, is_dated, schema_from = listed_days(spark, source, dates)
+    files, notes = _data_files(spark, source, found, [*keys, *declared.names, *source.rename.names], skips_unfinished)
     try:
         deliveries = _read(spark, source, keys, declared, [file for file in files if file.size], schema_from)
     except AnalysisException as error:
@@ -52,6 +48,15 @@ def read_paths(
     else:
         deliveries = [part for whole in deliveries for part in _by_date_column(whole, source, dates)]
     return [replace(first, notes=[*notes, *first.notes]) for first in deliveries[:1]] + deliveries[1:]
+
+
+def listed_days(spark: SparkSession, source: SourceConfig, dates: Sequence[dt.date]) -> tuple[Found, bool, list[str]]:
+    """Each date's files; whether their paths give the date; and the files that give one schema to all dates, if any."""
+    is_dated = "{date}" in source.path
+    found = list_days(spark, source, dates if is_dated else dates[:1])
+    if is_dated or (by_folder := _by_date_folder(found.get(dates[0], []), source, dates)) is None:
+        return found, is_dated, []
+    return by_folder, True, [file.path for file in found[dates[0]] if file.size and not file.is_partial]
 
 
 def _by_date_folder(listed: Sequence[Listed], source: SourceConfig, dates: Sequence[dt.date]) -> Found | None:
@@ -80,7 +85,7 @@ def _by_date_folder(listed: Sequence[Listed], source: SourceConfig, dates: Seque
 
 
 def _data_files(
-    spark: SparkSession, source: SourceConfig, found: Found, named: Sequence[str]
+    spark: SparkSession, source: SourceConfig, found: Found, named: Sequence[str], skips_unfinished: bool
 ) -> tuple[list[DataFile], list[str]]:
     arrivals, files, notes, waiting = Arrivals(spark, source), [], [], []
     for day, listed in found.items():
@@ -92,10 +97,13 @@ def _data_files(
         notes += arrival.notes
         names = folder_names(of_day)
         if lacking := [file.path for file in of_day if file.size and len(file.folders) < len(names)]:
-            notes.append(f"{lacking[0]} is not in a folder for each of {', '.join(names)}, and has NULL there.")
+            raise SourceError(
+                f"{lacking[0]} is not in a folder for each of {', '.join(names)}, as other files are. Nothing was "
+                "changed. Move it, or set source.options.recursiveFileLookup to true to take no columns from folders."
+            )
         files += of_day
-    if waiting and not files:
-        raise SourceError(f"{waiting[0]} Nothing was changed.")
+    if waiting and not (skips_unfinished and files):
+        raise NotArrivedError(f"{waiting[0]} Nothing was changed.")
     return files, waiting + notes
 
 

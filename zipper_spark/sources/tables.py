@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import datetime as dt
-import enum
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from functools import reduce
 
@@ -23,19 +22,13 @@ MAX_QUERY_DAYS = 1_000
 _NAME_AFTER_FROM = re.compile(r"\b(?:from|join)\s+((?:\w+|`[^`]+`)(?:\.(?:\w+|`[^`]+`))*)", re.IGNORECASE)
 
 
-class Lacking(enum.Enum):
-    """When a query with {date} counts as not having a day."""
-
-    NEVER = enum.auto()
-    NOT_FOUND = enum.auto()  # the day's own table or path
-    NOT_FOUND_OR_EMPTY = enum.auto()
-
-
-def read_table(spark: SparkSession, source: SourceConfig, dates: Sequence[dt.date], lacking: Lacking) -> list[Delivery]:
+def read_table(
+    spark: SparkSession, source: SourceConfig, dates: Sequence[dt.date], may_be_empty: Collection[dt.date]
+) -> list[Delivery]:
     try:
         _refresh(spark, source, dates)
-        if "{date}" in source.query and lacking is not Lacking.NEVER:
-            return _query_each_day(spark, source, dates, lacking)
+        if "{date}" in source.query:
+            return _query_each_day(spark, source, dates, may_be_empty)
         frame = _frame(spark, source, dates[0])
         if not source.date_column:
             return [Delivery(frame, dates)]
@@ -61,8 +54,13 @@ def select_dates(
     return [dated(frame, field, spellings, found)] if found else []
 
 
-def _query(source: SourceConfig, day: dt.date) -> str:
+def query_for(source: SourceConfig, day: dt.date) -> str:
     return source.query.replace("{date}", source.date_format.write(day))
+
+
+def names_the_date(source: SourceConfig) -> bool:
+    """Does the query read a table or a path of each date's own?"""
+    return any("__date__" in name for name in _NAME_AFTER_FROM.findall(source.query.replace("{date}", "__date__")))
 
 
 def _refresh(spark: SparkSession, source: SourceConfig, dates: Sequence[dt.date]) -> None:
@@ -71,7 +69,7 @@ def _refresh(spark: SparkSession, source: SourceConfig, dates: Sequence[dt.date]
         spark.catalog.refreshTable(source.table)
         return
     jvm.forget_cached_tables(spark)
-    for name in {name for day in dates[:MAX_QUERY_DAYS] for name in _NAME_AFTER_FROM.findall(_query(source, day))}:
+    for name in {name for day in dates[:MAX_QUERY_DAYS] for name in _NAME_AFTER_FROM.findall(query_for(source, day))}:
         if "/" in name:  # as in parquet.`/path`, which is listed anew each time, and which Spark 4.2 cannot refresh
             continue
         with suppress(AnalysisException):  # the query's own alias, or a column as in extract(day FROM seen)
@@ -81,7 +79,7 @@ def _refresh(spark: SparkSession, source: SourceConfig, dates: Sequence[dt.date]
 def _frame(spark: SparkSession, source: SourceConfig, day: dt.date) -> DataFrame:
     if source.table:
         return spark.table(source.table)
-    frame = spark.sql(_query(source, day))
+    frame = spark.sql(query_for(source, day))
     jvm.refresh_file_listings(frame)
     return frame
 
@@ -99,7 +97,7 @@ def _partitions(spark: SparkSession, source: SourceConfig) -> set[str] | None:
 
 
 def _query_each_day(
-    spark: SparkSession, source: SourceConfig, dates: Sequence[dt.date], lacking: Lacking
+    spark: SparkSession, source: SourceConfig, dates: Sequence[dt.date], may_be_empty: Collection[dt.date]
 ) -> list[Delivery]:
     """Each day is read as `run` reads it. Days with the same columns share a delivery."""
     if len(dates) > MAX_QUERY_DAYS:
@@ -116,11 +114,20 @@ def _query_each_day(
         column = sql.unused_name("day", next(iter(frames.values())).columns)
         tagged = (frame.selectExpr("*", f"'{day}' AS {column}") for day, frame in frames.items())
         rows, found = reduce(lambda a, b: a.unionByName(b), tagged), list(frames)
-        if lacking is Lacking.NOT_FOUND_OR_EMPTY and not source.date_column:
-            found = sorted(dates_in(rows, rows.schema[column], ISO).values())
-        if found:
+        if not (source.date_column or frames.keys() <= set(may_be_empty)):
+            filled = _filled(rows, column, found)
+            found = [day for day in found if day in filled or day in may_be_empty]
+        if len(found) == 1:
+            deliveries.append(Delivery(frames[found[0]], found))
+        elif found:
             deliveries.append(Delivery(rows, found, column))
     return deliveries
+
+
+def _filled(rows: DataFrame, column: str, dates: Sequence[dt.date]) -> Collection[dt.date]:
+    if len(dates) == 1:
+        return [] if rows.isEmpty() else dates
+    return set(dates_in(rows, rows.schema[column], ISO).values())
 
 
 def _rows_of_day(spark: SparkSession, source: SourceConfig, day: dt.date) -> DataFrame | None:

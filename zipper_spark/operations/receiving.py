@@ -1,0 +1,113 @@
+"""Reading dates from the configured source, and refusing those that have only partly arrived."""
+
+from __future__ import annotations
+
+import datetime as dt
+from collections.abc import Mapping, Sequence
+
+from pyspark.sql import functions as F
+
+from zipper_spark import sources
+from zipper_spark.errors import NotArrivedError
+from zipper_spark.model.calendar import Day, Receipt
+from zipper_spark.operations.load import Load
+from zipper_spark.sources import parts
+from zipper_spark.sources.delivery import Delivery
+from zipper_spark.sources.tables import names_the_date
+
+_PARTS_SHOWN = 5
+
+
+class Receiver:
+    """Collects one run's input."""
+
+    def __init__(self, load: Load) -> None:
+        self.load, self.spark, self.config = load, load.spark, load.config
+        self.source = sources.source_of(load.config)
+        self.deliveries: list[Delivery] = []
+        self._parts: parts.Parts = {}
+        self._absent: set[dt.date] = set()
+
+    @property
+    def dates(self) -> set[dt.date]:
+        return {day for delivery in self.deliveries for day in delivery.dates}
+
+    def read(self, dates: Sequence[dt.date], skips_unfinished: bool = False) -> list[dt.date]:
+        """Of dates that the user has asked for. Returns those that the source lacks."""
+        may_be_empty = self._look_at_parts(dates)
+        if not self.load.is_partial and self.load.operation != "backfill":  # the guard refuses an empty snapshot
+            may_be_empty = dates
+        return self._take(dates, sources.read_days(self.spark, self.config, dates, may_be_empty, skips_unfinished))
+
+    def look_for(self, dates: Sequence[dt.date]) -> list[dt.date]:
+        """As `read`, for dates that nobody has asked for."""
+        if not (dates and self.source.is_dated):
+            return list(dates)
+        return self._take(dates, sources.look_for_days(self.spark, self.config, dates, self._look_at_parts(dates)))
+
+    def take_as_empty(self, dates: Sequence[dt.date]) -> None:
+        self._absent.update(dates)
+        self.deliveries += [Delivery(None, [day]) for day in dates]
+
+    def receipts(self) -> dict[dt.date, Receipt]:
+        """It refuses for the first date that lacks a part."""
+        loaded, digest = self.load.loaded_days(min(self.dates)), parts.digest_of(self.source)
+        receipts: dict[dt.date, Receipt] = {}
+        for day in sorted(self.dates):
+            expected, found = self._expected(day, loaded, receipts), self._parts.get(day, frozenset())
+            lacking = [] if day in self._absent or self.load.force else parts.lacking(expected, found)
+            if day in self._absent or (lacking and self._is_quiet(day)):
+                receipts[day] = Receipt(digest, expected, is_absent=True)  # the next date is held to the same parts
+            elif lacking:
+                raise self._partly_arrived(day, lacking)
+            else:
+                receipts[day] = Receipt(digest, found) if self.source.requires is None else Receipt()
+        return receipts
+
+    def _look_at_parts(self, dates: Sequence[dt.date]) -> Sequence[dt.date]:
+        """Before the rows, so that no part counts that came too late to be read. Returns the batches that are there."""
+        self._parts.update(parts.of_dates(self.spark, self.source, dates))
+        if not self.load.is_partial:
+            return []
+        return dates if names_the_date(self.source) else [day for day in dates if self._parts[day]]
+
+    def _take(self, dates: Sequence[dt.date], deliveries: Sequence[Delivery]) -> list[dt.date]:
+        self.deliveries += deliveries
+        return sorted(set(dates) - self.dates)
+
+    def _expected(
+        self, day: dt.date, loaded: Mapping[dt.date, Day], receipts: Mapping[dt.date, Receipt]
+    ) -> frozenset[str]:
+        """What the date had when it was accepted, or else what the date before it had."""
+        if self.source.requires is not None:
+            return frozenset(self.source.requires)
+        digest = parts.digest_of(self.source)
+        if day in loaded and loaded[day].receipt.source == digest:
+            return loaded[day].receipt.parts
+        previous = max((date for date in (*loaded, *receipts) if date < day), default=None)
+        if previous is None:
+            return frozenset()
+        receipt = receipts.get(previous) or loaded[previous].receipt
+        if receipt.source == digest:
+            return receipt.parts
+        # It was adopted or came from elsewhere, so only the source can tell.
+        return parts.of_dates(self.spark, self.source, [previous])[previous] if self.source.is_dated else frozenset()
+
+    def _is_quiet(self, day: dt.date) -> bool:
+        """A query may find the partition of a table that it joins, and none of the log."""
+        delivery = next(each for each in self.deliveries if day in each.dates)
+        if not self.source.has_quiet_days or self.source.path or delivery.rows is None:
+            return False
+        return delivery.rows.where(F.expr(delivery.date_sql) == str(day)).isEmpty()
+
+    def _partly_arrived(self, day: dt.date, lacking: Sequence[str]) -> NotArrivedError:
+        shown = ", ".join(parts.described(part, self.source, day) for part in lacking[:_PARTS_SHOWN])
+        shown += f" and {len(lacking) - _PARTS_SHOWN:,} more" if lacking[_PARTS_SHOWN:] else ""
+        reason, way_out = "source.requires asks for", ""
+        if self.source.requires is None:
+            reason = "was there for the date before, or when this date was loaded"
+            way_out = " If the parts differ from day to day, set source.requires to the tables to wait for, or to []."
+        return NotArrivedError(
+            f"The input for {day} lacks {shown}, which {reason}. Nothing was changed. Wait for it or, if the day is "
+            f"whole without it, pass --force.{way_out}"
+        )
