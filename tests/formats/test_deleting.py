@@ -125,7 +125,7 @@ def test_forget_leaves_what_others_put_in_the_directory_and_says_so(new_hive_tab
     table.load(frame(spark, [[1, "a"], [2, "b"]]), "2024-01-01")
     for folder in ("backup", "edate=20200101"):
         frame(spark, [[7, "theirs"]]).write.parquet(str(root_of(table) / folder))
-    theirs = {path for path in data_files(table) if "_zipper" not in path.parts}
+    theirs = {path for path in data_files(table) if "zipper" not in path.parts}
 
     notes = table.forget([{"id": 2}]).notes
 

@@ -11,7 +11,10 @@ def stored_table(table):
 
 
 def root_of(table):
-    return Path(stored_table(table).description.location.removeprefix("file:"))
+    stored = stored_table(table)
+    return Path(
+        (stored.partitions.root if table.config.format == "hive" else stored.description.location).removeprefix("file:")
+    )
 
 
 def data_files(table):

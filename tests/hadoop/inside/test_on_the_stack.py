@@ -54,7 +54,9 @@ def test_main_operations(storage, new_hive_table, landing, spark):
     if storage != "delta":
         stored = stored_table(table)
         on_disk = [
-            path for path, *_ in files.glob(f"{stored.description.location}/{{_zipper/*,*=*}}") if "part-" in path
+            path
+            for path, *_ in files.glob(f"{stored.description.location}/{{_zipper/*,zipper/*,*=*}}")
+            if "part-" in path
         ]
         rows = spark.read.format(table.config.format_options.get("stored_as", "parquet")).load(on_disk)
         assert_rows(rows.select("status"), [["a"], ["b"]], "status string")

@@ -42,8 +42,12 @@ def mark_of(run: str) -> str:
 def discard_own_run(hive: Partitions, run: str) -> None:
     """Only for the process that made up the run's name, and that will never try to commit these files."""
     assert seq_of(run)
-    for parent in (hive.own_root, hive.notes):
+    for parent in (*hive.own_roots, hive.notes):
         hive.files.delete(f"{parent}/{run}")
+
+
+def take_down_signpost(hive: Partitions) -> None:
+    hive.files.delete(hive.signpost)
 
 
 class Deleter:
@@ -74,7 +78,7 @@ class Deleter:
             raise ConfigError("Spark Connect cannot finish a run with `publish: overwrite`. Use spark-submit.")
         hive.files.system.make_directory(successor.location)
         present = hive.contents(successor.location)
-        sizes = {name_of(file.path): file.size for file in hive.files.below(successor.location)}
+        sizes = {name_of(file.path): file.size for file in hive.files_in(successor.location)}
         own = hive.files_of(successor)
         if own is None or successor not in last.partitions.values() or self.ledger.last_seq() != last.seq:
             return False
@@ -133,7 +137,7 @@ class Deleter:
 
     def run_of(self, place: str) -> str:
         """The run that the directory is named after, if any."""
-        for parent in (self.hive.notes, self.hive.own_root, self.ledger.location):
+        for parent in (self.hive.notes, *self.hive.own_roots, self.ledger.location):
             if is_below(place, parent):
                 name = place[len(parent) + 1 :].partition("/")[0]
                 return name if seq_of(name) else ""
@@ -150,7 +154,7 @@ class Deleter:
             return False
         files = [
             file
-            for parent in (self.hive.notes, self.hive.own_root)
+            for parent in (self.hive.notes, *self.hive.own_roots)
             for file in self.hive.files.below(f"{parent}/{run}")
         ]
         return not self.stale_before or any(file.modified >= self.stale_before for file in files)
@@ -159,7 +163,7 @@ class Deleter:
         """The plain directory of a partition that one of our runs had already moved when the table was adopted."""
         first = self.entries[0]
         return first.operation == "adopt" and any(
-            place == self.hive.plain_directory(label) and is_below(partition.location, self.hive.own_root)
+            place == self.hive.plain_directory(label) and self.hive.is_in_run(partition.location)
             for label, partition in first.partitions.items()
         )
 

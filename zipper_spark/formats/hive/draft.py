@@ -40,7 +40,9 @@ class HiveDraft:
 
     def write(self, rows: DataFrame, recipe: str) -> DataFrame:
         self.recipe = recipe
-        place = staging.stage_open_rows(self.hive, self.run, rows, self.transaction.table_columns)
+        place = staging.stage_open_rows(
+            self.hive, f"{self.hive.visible_root}/{self.run}", rows, self.transaction.table_columns
+        )
         return self.hive.read({place: self.label}, Schema(rows.schema))
 
     def discard(self) -> None:

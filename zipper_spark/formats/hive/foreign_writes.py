@@ -38,7 +38,8 @@ def checked_places(transaction: HiveTransaction, labels: Sequence[str]) -> dict[
         if files is None:
             cause = f"files in partition {label} are missing or changed ({partition.staged or partition.location})"
             raise refusals.foreign_write(config, cause)
-        paths = [file.path for file in files] if may_be_moving else [partition.location]
+        is_shared = partition.location == transaction.hive.root and files  # with our folders
+        paths = [file.path for file in files] if may_be_moving or is_shared else [partition.location]
         places.update(dict.fromkeys(paths, label))
     if not is_in_head and state.is_finished:
         _require_pointers(transaction, {label: known[label] for label in labels})

@@ -14,7 +14,20 @@ from zipper_spark.model.managed_column import NULL
 from zipper_spark.model.partitioning import Partitioning
 from zipper_spark.model.schema import Schema
 from zipper_spark.spark import catalog, jvm, sql
-from zipper_spark.spark.files import File, files_for, from_uri, no_glob, overlap, plain_location, tagged_by_file
+from zipper_spark.spark.files import (
+    File,
+    HadoopFiles,
+    files_for,
+    from_uri,
+    is_below,
+    no_glob,
+    overlap,
+    plain_location,
+    tagged_by_file,
+)
+
+SIGNPOST = "READ_THIS_TABLE_THROUGH_THE_METASTORE"
+_SIGNPOST_TEXT = b"This directory also holds replaced files. This file makes a reader of the directory fail.\n"
 
 
 def digest(lines: Iterable[str]) -> str:
@@ -41,9 +54,12 @@ class Partitions:
         self.spark, self.table, self.description, self.partitioning = spark, table, description, partitioning
         self.file_format = file_format_of(description)
         self.root = self._root_of(description.location)
-        self.own_root = f"{self.root}/_zipper"
-        self.notes = f"{self.own_root}/notes"
-        self.vacant = f"{self.own_root}/vacant"  # always empty
+        # Some readers skip each file whose path has a part that begins with _, so no partition stays below one.
+        self.visible_root, self.hidden_root = f"{self.root}/zipper", f"{self.root}/_zipper"
+        self.own_roots = (self.visible_root, self.hidden_root)  # of the runs' directories
+        self.notes = f"{self.hidden_root}/notes"
+        self.vacant = f"{self.hidden_root}/vacant"  # always empty
+        self.signpost = f"{self.root}/{SIGNPOST}"
         self.database = description.details["Database"]
         self.name = f"{self.database}.{description.details['Table']}"
         self.columns = description.partition_columns
@@ -79,7 +95,23 @@ class Partitions:
 
     def contents(self, directory: str) -> list[str]:
         """The files and folders that are the directory's own, hidden ones too."""
-        return [path for path in jvm.FileSystem(self.spark).children(directory) if path != self.own_root]
+        return [path for path in jvm.FileSystem(self.spark).children(directory) if not self._is_ours(path, directory)]
+
+    def files_in(self, directory: str) -> list[File]:
+        """Its own, at any depth."""
+        return [file for file in self.files.below(directory) if not self._is_ours(file.path, directory)]
+
+    def is_in_run(self, place: str) -> bool:
+        return any(is_below(place, root) for root in self.own_roots)
+
+    def put_up_signpost(self) -> None:
+        """A reader of the table's directory would mix live and replaced files. A file that it cannot read stops it."""
+        if self.files.below(self.signpost):
+            return
+        if isinstance(self.files, HadoopFiles):
+            self.files.system.write(self.signpost, _SIGNPOST_TEXT)
+        else:
+            self.files.touch(self.signpost)
 
     def read(self, places: dict[str, str], columns: Schema) -> DataFrame:
         """The rows in some directories or files, each given with its label. Columns that a file lacks are NULL."""
@@ -95,13 +127,13 @@ class Partitions:
         )
 
     def digest_of(self, directory: str) -> str:
-        return files_digest(directory, self.files.below(directory))
+        return files_digest(directory, self.files_in(directory))
 
     def files_of(self, partition: Partition) -> list[File] | None:
         """Where its files are now, even while they move out of `staged`. None if some are missing or changed."""
         found: dict[str, File] = {}
         for directory in filter(None, (partition.staged, partition.location)):  # this order misses no moving file
-            found.update({file.path[len(directory) :]: file for file in self.files.below(directory) if file.size})
+            found.update({file.path[len(directory) :]: file for file in self.files_in(directory) if file.size})
             if digest(f"{name} {file.size}" for name, file in found.items()) == partition.files:
                 return list(found.values())
         return None
@@ -111,7 +143,9 @@ class Partitions:
         for file in self.files.glob(no_glob(directory), with_hidden=True):
             name = file.path.rpartition("/")[2]
             is_hidden_folder = file.path != directory and name.startswith(("_", ".")) and not name.endswith(".crc")
-            if file.size or (is_hidden_folder and file.path != self.own_root and self.holds_data(file.path)):
+            if not self._is_ours(file.path, directory) and (
+                file.size or (is_hidden_folder and self.holds_data(file.path))
+            ):
                 return True
         return False
 
@@ -159,10 +193,16 @@ class Partitions:
             self.known_labels.difference_update(listed)
 
     def turn_off_discovery(self) -> bool:
-        """Returns whether it was on. Hive 4 does not look below `_zipper`, and drops the partitions that it misses."""
+        """Returns whether it was on. Hive 4 does not look into our folders, and drops the partitions that it misses."""
         if is_on := self.description.is_set("discover.partitions"):
             self.spark.sql(f"ALTER TABLE {self.table} SET TBLPROPERTIES ('discover.partitions' = 'false')")
         return is_on
+
+    def _is_ours(self, path: str, directory: str) -> bool:
+        """Our folders and the signpost are no part of the table's directory."""
+        return directory == self.root and any(
+            f"{path}/".startswith(f"{own}/") for own in (*self.own_roots, self.signpost)
+        )
 
     def _root_of(self, location: str) -> str:
         return location

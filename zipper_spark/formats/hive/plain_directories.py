@@ -18,8 +18,7 @@ def destinations(transaction: HiveTransaction, staged: Mapping[str, Partition]) 
     """On a switch to `publish: overwrite`, earlier runs' directories return to the plain layout too."""
     hive, state = transaction.hive, transaction.state
     earlier = transaction.whole_state.partitions if state.head.settings.publish == "repoint" else {}
-    ours = hive.own_root + "/"
-    moving = {label: replace(p, replaced=p.location) for label, p in earlier.items() if p.location.startswith(ours)}
+    moving = {label: replace(p, replaced=p.location) for label, p in earlier.items() if hive.is_in_run(p.location)}
     return {
         label: replace(partition, staged=partition.location, location=hive.plain_directory(label))
         for label, partition in {**moving, **staged}.items()
@@ -29,7 +28,7 @@ def destinations(transaction: HiveTransaction, staged: Mapping[str, Partition]) 
 def require_replaceable(transaction: HiveTransaction, partitions: Mapping[str, Partition]) -> None:
     """`publish: overwrite` will delete what is in the plain directories, so it must be ours."""
     hive, state = transaction.hive, transaction.state
-    occupied = {label: p.location for label, p in partitions.items() if hive.files.below(p.location)}
+    occupied = {label: p.location for label, p in partitions.items() if hive.files_in(p.location)}
     if not occupied:
         return
     pointers = hive.locations(sorted(hive.known_labels))

@@ -5,12 +5,12 @@ from __future__ import annotations
 from dataclasses import replace
 
 from zipper_spark.formats import refusals
-from zipper_spark.formats.catalog_table import retried
+from zipper_spark.formats.catalog_table import announce_expiry, retried
 from zipper_spark.formats.hive import columns
 from zipper_spark.formats.hive.delete import Deleter, owner_mark
 from zipper_spark.formats.hive.overwrite import move_into_place
 from zipper_spark.formats.hive.partitions import Partitions
-from zipper_spark.formats.hive.sweep import remove_orphan
+from zipper_spark.formats.hive.sweep import clear_for_readers_by_path, remove_orphan
 from zipper_spark.ledger.entry import Entry
 from zipper_spark.ledger.log import Ledger
 from zipper_spark.ledger.state import State
@@ -35,14 +35,21 @@ def publish(hive: Partitions, ledger: Ledger, config: TableConfig, entry: Entry)
         retried(lambda: columns.add_columns(hive, entry.added_columns))
     if entry.widened_columns:
         retried(lambda: columns.widen(hive, entry.widened_columns))
+    if entry.expired_before:
+        retried(lambda: announce_expiry(hive.spark, hive.table, entry))
+    overwrites = entry.head.settings.publish == "overwrite"
     if entry.partitions:
         move_into_place(Deleter(hive, ledger, [entry]), config, entry)
         retried(lambda: _point(hive, ledger, entry))
-        if entry.head.settings.publish == "overwrite":  # readers by path must not see the dropped partitions either
+        if overwrites:  # readers by path must not see the dropped partitions either
             deleter = Deleter(hive, ledger, [entry])
             for label in entry.dropped_partitions:
                 deleter.delete(hive.plain_directory(label))
+        elif any(hive.is_in_run(partition.location) for partition in entry.partitions.values()):
+            retried(hive.put_up_signpost)
         hive.leave_note(entry.name)  # the grace period starts now
+    if overwrites and hive.files.below(hive.signpost):
+        clear_for_readers_by_path(Deleter(hive, ledger, [entry]))
     retried(lambda: ledger.mark_done(entry.seq))
 
 

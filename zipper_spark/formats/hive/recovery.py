@@ -34,7 +34,9 @@ def finish_or_undo(
         return stopped, ""  # `adopt` takes the table as it stands
     undo = before.with_head(publish.marked(undo, ledger), config, labels=digest(hive.known_labels))
     settings, horizon = (entries or [stopped])[-1].head.settings, entries[-1].head.expired_before if entries else None
-    undo = replace(undo, head=replace(undo.head, settings=settings, expired_before=horizon))
+    undo = replace(
+        undo, head=replace(undo.head, settings=settings, expired_before=horizon, erasure=stopped.head.erasure)
+    )
     for run in (stopped.name, undo.name):
         hive.leave_note(run)
     publish.record(hive, ledger, config, undo)

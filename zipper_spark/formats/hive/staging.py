@@ -13,15 +13,14 @@ from zipper_spark.formats.hive.partitions import Partitions, files_digest
 from zipper_spark.ledger.entry import Partition
 from zipper_spark.model.schema import Schema
 from zipper_spark.spark import sql
-from zipper_spark.spark.files import PRIVATE_DIRECTORY, HadoopFiles
+from zipper_spark.spark.files import PRIVATE_DIRECTORY, HadoopFiles, name_of
 
 # From this size the open partition repays a job of its own, whose writer need not look at each row's partition.
 DIRECT_WRITE_ROWS = 300_000
 
 
-def staged(hive: Partitions, run: str, sizes: Mapping[str, int]) -> dict[str, Partition]:
+def staged(hive: Partitions, directory: str, sizes: Mapping[str, int]) -> dict[str, Partition]:
     """All that the run has written."""
-    directory = f"{hive.own_root}/{run}"
     written = defaultdict(list)
     for file in hive.files.below(directory):
         written[file.path.rpartition("/")[0]].append(file)
@@ -31,17 +30,19 @@ def staged(hive: Partitions, run: str, sizes: Mapping[str, int]) -> dict[str, Pa
     return {label: Partition(sizes[label], at, files_digest(at, written[at])) for label, at in places.items()}
 
 
-def stage_open_rows(hive: Partitions, run: str, rows: DataFrame, table_columns: Schema) -> str:
+def stage_open_rows(hive: Partitions, directory: str, rows: DataFrame, table_columns: Schema) -> str:
     """Returns their directory."""
-    hive.leave_note(run)
-    place = f"{hive.own_root}/{run}/{hive.directory_name(hive.partitioning.open_label)}"
+    hive.leave_note(name_of(directory))
+    place = f"{directory}/{hive.directory_name(hive.partitioning.open_label)}"
     _writer(hive, table_columns, rows).save(place)
     return place
 
 
-def write_files(hive: Partitions, run: str, rows: DataFrame, sizes: Mapping[str, int], table_columns: Schema) -> None:
-    hive.leave_note(run)
-    partitioning, open_label, directory = hive.partitioning, hive.partitioning.open_label, f"{hive.own_root}/{run}"
+def write_files(
+    hive: Partitions, directory: str, rows: DataFrame, sizes: Mapping[str, int], table_columns: Schema
+) -> None:
+    hive.leave_note(name_of(directory))
+    partitioning, open_label = hive.partitioning, hive.partitioning.open_label
     places = {label: f"{directory}/{hive.directory_name(label)}" for label in sizes}
     writer = partial(_writer, hive, table_columns)
     filled, others = {label for label, size in sizes.items() if size}, rows

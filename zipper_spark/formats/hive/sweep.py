@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import time
 
-from zipper_spark.formats.hive.delete import Deleter, mark_of, owner_mark, seq_of
+from zipper_spark.formats.hive.delete import Deleter, mark_of, owner_mark, seq_of, take_down_signpost
 from zipper_spark.formats.hive.partitions import Partitions
 from zipper_spark.ledger.entry import Entry
 from zipper_spark.ledger.log import Ledger
@@ -38,21 +38,37 @@ def sweep(hive: Partitions, ledger: Ledger, last: Entry, grace_seconds: float) -
 
 def remove_orphan(deleter: Deleter, run: str) -> None:
     """What is left of a run that never committed, or that committed to a ledger that is lost."""
-    directory = f"{deleter.hive.own_root}/{run}"
-    parts = {file.path.rpartition("/")[0] for file in deleter.hive.files.below(directory)}
-    # What was adopted from it waits for the run that supersedes it, and for that run's grace period.
-    for place in sorted(parts) if deleter.is_recorded(directory) else [directory]:
-        if not deleter.is_recorded(place):
-            deleter.delete(place)
+    for directory in (f"{root}/{run}" for root in deleter.hive.own_roots):
+        parts = {file.path.rpartition("/")[0] for file in deleter.hive.files.below(directory)}
+        # What was adopted from it waits for the run that supersedes it, and for that run's grace period.
+        for place in sorted(parts) if deleter.is_recorded(directory) else [directory]:
+            if not deleter.is_recorded(place):
+                deleter.delete(place)
     deleter.delete(deleter.ledger.directory(run))
 
 
+def clear_for_readers_by_path(deleter: Deleter) -> None:
+    """After a switch to `publish: overwrite`. What `repoint` wrote cannot wait for the end of a grace period."""
+    hive = deleter.hive
+    runs = {deleter.run_of(file.path) for file in hive.files.below(hive.visible_root)} - {""}
+    for run in sorted(runs):
+        deleter.delete(f"{hive.visible_root}/{run}")
+    if not hive.files.below(hive.visible_root):
+        take_down_signpost(hive)
+
+
 def _remove_superseded(deleter: Deleter, entry: Entry) -> None:
-    own_root = deleter.hive.own_root
+    own_roots = deleter.hive.own_roots
     superseded = {place for p in entry.partitions.values() for place in {p.replaced, p.staged} - {"", p.location}}
     if entry.undone_run:
-        superseded.add(f"{own_root}/{entry.undone_run}")
+        superseded.update(f"{root}/{entry.undone_run}" for root in own_roots)
     deleted = [place for place in sorted(superseded) if deleter.delete(place)]
-    for run in {deleter.run_of(place) for place in deleted if is_below(place, own_root)} - {""}:
-        if not deleter.hive.holds_data(f"{own_root}/{run}"):
-            deleter.delete(f"{own_root}/{run}")
+    runs = {
+        f"{root}/{run}"
+        for root in own_roots
+        for place in deleted
+        if is_below(place, root) and (run := deleter.run_of(place))
+    }
+    for directory in runs:
+        if not deleter.hive.holds_data(directory):
+            deleter.delete(directory)

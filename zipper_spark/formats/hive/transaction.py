@@ -27,9 +27,11 @@ from zipper_spark.formats.interface import Transaction
 from zipper_spark.ledger.entry import Entry, Partition
 from zipper_spark.ledger.state import State
 from zipper_spark.model.date_column import DateColumn
+from zipper_spark.model.partitioning import WHOLE_TABLE
 from zipper_spark.model.schema import Schema
 from zipper_spark.planning.one_pass import FINGERPRINT
 from zipper_spark.planning.write import Write
+from zipper_spark.spark import sql
 from zipper_spark.spark.files import HadoopFiles, is_below, no_glob
 
 if TYPE_CHECKING:
@@ -83,10 +85,12 @@ class HiveTransaction(Transaction):
         self._commit(entry, write)
         deleter = Deleter(self.hive, self.ledger, self.ledger.entries(1, self.ledger.last_seq()), stale_before=began)
         purge(deleter)
-        if not deleter.left:
-            return ["The table's superseded and orphaned files are deleted."]
-        warning = "Some old files are left, and may hold the keys. Delete them yourself if nothing else needs them."
-        return [warning, *deleter.notes()]
+        in_files = sql.column_list(self.state.columns)
+        for place in filter(deleter.is_recorded, deleter.left):
+            if paths := [no_glob(file.path) for file in self.hive.files_in(place)]:
+                reader = self.spark.read.format(self.hive.file_format).option("ignoreCorruptFiles", True)
+                self.undeleted[place] = reader.schema(in_files).load(paths)
+        return ["The table's superseded and orphaned files are deleted.", *deleter.notes()]
 
     def adopt(self, entry: Entry, rows: Mapping[str, int]) -> None:
         if unlisted := rows.keys() - self.hive.known_labels:
@@ -106,9 +110,18 @@ class HiveTransaction(Transaction):
         if overwrites and not isinstance(self.hive.files, HadoopFiles):
             raise ConfigError("`publish: overwrite` moves files, which Spark Connect cannot do. Use spark-submit.")
         dropped = self._expired_partitions(entry) if entry.expired_before else {}
-        partitions = self._stage(entry, write, dropped) if write else {}
+        # Below a table's own location, readers that descend into folders would see the files before the commit.
+        is_at_root = not self.hive.columns and self.hive.locations([WHOLE_TABLE])[WHOLE_TABLE] == self.hive.root
+        moves = overwrites or (is_at_root and isinstance(self.hive.files, HadoopFiles))
+        directory = f"{self.hive.hidden_root if moves else self.hive.visible_root}/{entry.name}"
+        partitions = self._stage(directory, write, dropped) if write else {}
+        copied = [] if overwrites else self._hidden_partitions()
         if overwrites or entry.added_columns:
-            partitions = self._without_fingerprints(entry, partitions)
+            copied += [] if self.config.partitioning.open_label in partitions else self._partitions_with_fingerprints()
+        partitions = self._with_copies(directory, partitions, set(copied) - partitions.keys() - dropped.keys())
+        if moves and not overwrites:
+            visible = f"{self.hive.visible_root}/{entry.name}/{WHOLE_TABLE}"
+            partitions = {label: replace(p, staged=p.location, location=visible) for label, p in partitions.items()}
         if overwrites:
             partitions = plain_directories.destinations(self, partitions)
             plain_directories.require_replaceable(self, partitions)
@@ -133,7 +146,7 @@ class HiveTransaction(Transaction):
     def _expired_partitions(self, entry: Entry) -> dict[str, Partition]:
         """The empty ones that no run can write again. They first point to an empty directory, all at once."""
         assert entry.expired_before
-        nowhere, dropped = f"{self.hive.own_root}/{entry.name}/dropped", {}
+        nowhere, dropped = f"{self.hive.hidden_root}/{entry.name}/dropped", {}
         for label, partition in self.whole_state.partitions.items():
             until = self.config.partitioning.latest_until(label)
             if until and until < entry.expired_before and not entry.partitions.get(label, partition).rows:
@@ -142,7 +155,7 @@ class HiveTransaction(Transaction):
             foreign_writes.checked_places(self, sorted(dropped))
         return dropped
 
-    def _stage(self, entry: Entry, write: Write, dropped: Collection[str]) -> dict[str, Partition]:
+    def _stage(self, directory: str, write: Write, dropped: Collection[str]) -> dict[str, Partition]:
         sizes = {label: rows for label, rows in write.partitions.items() if label not in dropped}
         pointers = self.hive.locations(sorted(sizes.keys() & self.hive.known_labels))
         if emptied_earlier := [label for label in pointers if label not in write.stored.sizes]:
@@ -150,27 +163,41 @@ class HiveTransaction(Transaction):
             foreign_writes.checked_places(self, emptied_earlier)
         recipes = {self._draft.label: self._draft.recipe} if self._draft and self._draft.recipe else {}
         if unwritten := {label: rows for label, rows in sizes.items() if label not in recipes}:
-            staging.write_files(self.hive, entry.name, write.rows(without=recipes), unwritten, self.table_columns)
+            staging.write_files(self.hive, directory, write.rows(without=recipes), unwritten, self.table_columns)
         return {
             label: replace(partition, replaced=pointers.get(label, ""), fingerprints=recipes.get(label, ""))
-            for label, partition in staging.staged(self.hive, entry.name, sizes).items()
+            for label, partition in staging.staged(self.hive, directory, sizes).items()
         }
 
-    def _without_fingerprints(self, entry: Entry, staged: dict[str, Partition]) -> dict[str, Partition]:
-        """Copies the open rows if need be. A reader by position would take the fingerprints for a new column."""
+    def _hidden_partitions(self) -> list[str]:
+        """Ledger format 1 kept live files in the hidden folder. Every later run but an adoption leaves none there."""
+        last = self.state.last
+        if last is None or (last.format_version > 1 and last.operation != "adopt"):
+            return []
+        partitions = self.whole_state.partitions
+        return [label for label, partition in partitions.items() if is_below(partition.location, self.hive.hidden_root)]
+
+    def _partitions_with_fingerprints(self) -> list[str]:
+        """A reader by position would take the fingerprints for a new column."""
         label = self.config.partitioning.open_label
-        if label in staged or not self.state.rows(label) or self.hive.file_format != "parquet":
-            return staged
+        if not self.state.rows(label) or self.hive.file_format != "parquet":
+            return []
         place = self.state.partitions[label].location
-        if (
-            not is_below(place, self.hive.own_root)
-            or FINGERPRINT not in self.spark.read.parquet(no_glob(place)).columns
-        ):
+        has_them = self.hive.is_in_run(place) and FINGERPRINT in self.spark.read.parquet(no_glob(place)).columns
+        return [label] if has_them else []
+
+    def _with_copies(
+        self, directory: str, staged: dict[str, Partition], labels: Collection[str]
+    ) -> dict[str, Partition]:
+        """Writes these partitions again as they are. Running queries keep the old files for the grace period."""
+        if not labels:
             return staged
-        sizes = {label: self.state.rows(label)}
-        staging.write_files(self.hive, entry.name, self.read([label]), sizes, self.table_columns)
-        sizes.update({other: partition.rows for other, partition in staged.items()})
-        return {**staged, label: replace(staging.staged(self.hive, entry.name, sizes)[label], replaced=place)}
+        log.info("Copying %d partition(s) of %s into a new directory", len(labels), self.config.table)
+        old = {label: self.whole_state.partitions[label] for label in labels}
+        sizes = {label: partition.rows for label, partition in old.items()}
+        staging.write_files(self.hive, directory, self.read(sorted(labels)), sizes, self.table_columns)
+        written = staging.staged(self.hive, directory, {**sizes, **{label: p.rows for label, p in staged.items()}})
+        return {**staged, **{label: replace(written[label], replaced=old[label].location) for label in labels}}
 
 
 def _needless_cost(write: Write) -> str:

@@ -12,10 +12,10 @@ from zipper_spark.spark.files import overlap
 
 
 class WholeTable(Partitions):
-    """Its plain directory is the table's, and `_zipper` is no part of that: readers skip it."""
+    """Its plain directory is the table's, and our folders are no part of that."""
 
     def labels(self) -> set[str]:
-        is_in_use = self._location() != self.root or any(file.size for file in self.files.below(self.root))
+        is_in_use = self._location() != self.root or any(file.size for file in self.files_in(self.root))
         return {WHOLE_TABLE} if is_in_use else set()
 
     def directory_name(self, label: str) -> str:
@@ -26,7 +26,7 @@ class WholeTable(Partitions):
 
     def overlap(self, one: str, other: str) -> bool:
         others = {one, other} - {self.root}
-        if len(others) == 1 and one != other and f"{others.pop()}/".startswith(f"{self.own_root}/"):
+        if len(others) == 1 and one != other and self.is_in_run(others.pop()):
             return False
         return overlap(one, other)
 
@@ -48,7 +48,7 @@ class WholeTable(Partitions):
         return False
 
     def _root_of(self, location: str) -> str:
-        return re.sub(rf"/_zipper/[^/]+/{WHOLE_TABLE}$", "", location)
+        return re.sub(rf"/_?zipper/[^/]+/{WHOLE_TABLE}$", "", location)
 
     def _location(self) -> str:
         description = catalog.describe(self.spark, self.table)
