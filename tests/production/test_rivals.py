@@ -137,9 +137,7 @@ def test_commit_that_has_expired_from_deltas_log(keeps_rows, new_table, spark):
         if file.name[:20] != log[-1].name[:20]:  # as Delta's own clean-up would, after 30 days
             file.unlink()
 
-    if keeps_rows:
-        assert "expired from its log" in table.load(rows, "2024-01-02").notes[0]
-        assert table.load(rows, "2024-01-03").notes == []
-    else:
-        with pytest.raises(TableStateError, match="row counts are not the ledger's"):
-            table.load(rows, "2024-01-02")
+    with pytest.raises(TableStateError, match=r"expired from its log.*adopt CONFIG --last-date 2024-01-01"):
+        table.load(rows, "2024-01-02")
+    table.adopt("2024-01-01")
+    assert table.load(rows, "2024-01-02").inserted == (0 if keeps_rows else 1)

@@ -12,6 +12,7 @@ from pyspark.sql import DataFrame, SparkSession
 from zipper_spark.errors import ConfigError, SchemaError, TableStateError
 from zipper_spark.formats import placement, refusals, registry
 from zipper_spark.formats.interface import StoredTable
+from zipper_spark.ledger.entry import Entry
 from zipper_spark.ledger.log import Ledger
 from zipper_spark.model.dates import ISO
 from zipper_spark.model.schema import Schema
@@ -103,9 +104,6 @@ class CatalogTable(StoredTable):
             refusal = ConfigError if self.ledger.last_seq() else TableStateError
             raise refusal(self._other_partitioning(partitioned_by, wanted))
 
-    def announce_expiry(self, day: dt.date) -> None:
-        self.spark.sql(f"ALTER TABLE {self.quoted_name} SET TBLPROPERTIES ('{_EXPIRY}' = '{day}')")
-
     def announced_expiry(self) -> dt.date | None:
         return ISO.read(self.description.properties.get(_EXPIRY, ""))
 
@@ -121,6 +119,11 @@ class CatalogTable(StoredTable):
             f"{self.config.table} {has}, and the configuration gives `partition_by: [{', '.join(wanted)}]`. {fix}. "
             f"For another partitioning, {refusals.conversion(self.config)}"
         )
+
+
+def announce_expiry(spark: SparkSession, quoted_name: str, entry: Entry) -> None:
+    """After the commit. A table without this property spares its readers a look at the ledger."""
+    spark.sql(f"ALTER TABLE {quoted_name} SET TBLPROPERTIES ('{_EXPIRY}' = '{entry.expired_before}')")
 
 
 def retried(idempotent_step: Callable[[], object]) -> None:

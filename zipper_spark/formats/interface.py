@@ -13,8 +13,11 @@ from typing import Any
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import types as T
 
+from zipper_spark.core import erased_keys
+from zipper_spark.core.erased_keys import ErasedKeys
 from zipper_spark.core.layout import Layout
 from zipper_spark.core.limits import Limit, length_limits
+from zipper_spark.core.stored_starts import is_on
 from zipper_spark.errors import ConfigError, TableStateError, ZipperError
 from zipper_spark.formats import refusals
 from zipper_spark.ledger.entry import Entry
@@ -94,7 +97,7 @@ class StoredTable(ABC):
         """Refuse new columns now that the table could not take after the commit."""
 
     def require_adoptable(self) -> None:
-        """Refuse a first adoption for which the configuration says too little."""
+        """Refuse a first adoption if later runs could not write the table, or the configuration says too little."""
 
     def require_erasable(self) -> None:
         """Refuse now if `Transaction.erase` could not finish."""
@@ -102,11 +105,8 @@ class StoredTable(ABC):
     def require_widenable(self, widened: Sequence[T.StructField]) -> None:
         """Refuse now if a commit with these `widened_columns` could not finish."""
 
-    def announce_expiry(self, day: dt.date) -> None:
-        """Called before `expire` commits. A format may note it, to spare other tables' readers the ledger."""
-
     def announced_expiry(self) -> dt.date | None:
-        """What was noted. It stands in for a ledger that is lost."""
+        """What the table itself says of `expire`. It stands in for a ledger that is lost."""
         return None
 
     def may_have_expired(self) -> bool:
@@ -189,7 +189,26 @@ class StoredTable(ABC):
         transaction.state.require_same_identity(self.config)
         if strict:
             transaction.state.require_same_derived(self.config)
+        if strict or heal:
+            self._require_same_grain(transaction)
         return transaction
+
+    def _require_same_grain(self, transaction: Transaction) -> None:
+        """It matters once events have been loaded by their times. Ledger format 1 lacks it, so there the rows tell."""
+        validity, recorded = self.config.validity, transaction.state.head.settings.grain
+        if not validity.has_times or validity.grain == (recorded or "event"):
+            return
+        state = transaction.whole_state
+        timed = [date for date, day in state.days.items() if day.zone and date not in state.taken_over]
+        if timed and not recorded:
+            versions = Layout(state.columns, self.config).pack_versions(self.fresh_rows())
+            starts = versions.selectExpr("explode(array(since, until)) AS moment").where("length(moment) > 10")
+            recorded = "" if starts.where(is_on("moment", timed)).isEmpty() else "event"
+        if timed and recorded:
+            raise ConfigError(
+                f"{self.config.table} was loaded with `validity.grain` {recorded}, and the configuration now gives "
+                f"{validity.grain}. Change it back, or load the log into a new table."
+            )
 
     @contextmanager
     def _blaming_rivals(self, is_overtaken: Callable[[], bool]) -> Iterator[None]:
@@ -210,6 +229,7 @@ class Transaction(ABC):
         self.table, self.spark, self.config, self.ledger = table, table.spark, table.config, table.ledger
         self.state = state  # from the last entry's head
         self.notes: list[str] = []  # for the operation's result
+        self.undeleted: dict[str, DataFrame] = {}  # after `erase`: the table's former directories that had to stay
         self.is_committed = False  # once it is, no failure is a lost race
 
     @abstractmethod
@@ -250,6 +270,14 @@ class Transaction(ABC):
     def whole_state(self) -> State:
         """As `state`, with all loaded dates and all partitions."""
         return replace(self.state, days={}, partitions={}, batches={}).after(self.entries)
+
+    def erased_keys(self, first: dt.date = dt.date.min) -> ErasedKeys | None:
+        """Those that are screened on `first` or later. None if there are none."""
+        furthest = self.state.head.erasure
+        if furthest is None or furthest.until < first:
+            return None
+        names = [entry.erasure.name for entry in self.entries if entry.erasure and entry.erasure.until >= first]
+        return ErasedKeys(self.ledger.side_rows(names, erased_keys.COLUMNS), furthest.salt)
 
     def with_head(self, entry: Entry, **changes: Any) -> Entry:
         """The entry as it is recorded. After dates are dropped, the last ones may be older than the head knows."""

@@ -30,10 +30,13 @@ def not_adopted(config: TableConfig) -> TableStateError:
     )
 
 
-def foreign_write(config: TableConfig, cause: str) -> TableStateError:
+def foreign_write(
+    config: TableConfig, cause: str, way_back: str = "put its files and partitions back"
+) -> TableStateError:
     return TableStateError(
         f"{config.table} is not as the last run left it: {cause}. Stop whatever else writes to it, and "
-        "see what changed with `zipper-spark verify CONFIG`. Then restore it, or accept it as it stands with "
+        f"see what changed with `zipper-spark verify CONFIG`. Then {way_back and way_back + ', or '}"
+        "accept it as it stands with "
         "`zipper-spark adopt CONFIG --last-date D`."
     )
 

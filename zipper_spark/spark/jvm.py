@@ -10,6 +10,7 @@ from typing import Any
 from py4j.java_gateway import is_instance_of
 from py4j.protocol import Py4JJavaError
 from pyspark import SparkContext
+from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame, SparkSession
 
 Values = tuple[str, ...]  # of a partition
@@ -117,6 +118,31 @@ def run_in_cloned_session(spark: SparkSession, statement: str, settings: Mapping
     for key, value in settings.items():
         clone.conf().set(key, value)
     clone.sql(statement)
+
+
+def delta_schema(spark: SparkSession, location: str) -> str:
+    """As JSON, with the metadata of generated and identity columns."""
+    return str(_delta_log(spark, location).unsafeVolatileSnapshot().metadata().schemaString())
+
+
+def why_delta_cannot_write(spark: SparkSession, location: str) -> str:
+    """Empty if it knows all of the table's writer features."""
+    log = _delta_log(spark, location)
+    try:
+        log.protocolWrite(log.unsafeVolatileSnapshot().protocol())
+    except PySparkException as error:
+        return str(error)
+    except Py4JJavaError as error:
+        return str(error.java_exception)
+    return ""
+
+
+def _delta_log(spark: SparkSession, location: str) -> Any:
+    """A JAR that came with --jars is known only to the session's class loader."""
+    java: Any = spark._jvm
+    loader = java.org.apache.spark.util.Utils.getContextOrSparkClassLoader()
+    companion = loader.loadClass("org.apache.spark.sql.delta.DeltaLog$").getField("MODULE$").get(None)
+    return companion.forTable(spark._jsparkSession, location)
 
 
 class FileSystem:

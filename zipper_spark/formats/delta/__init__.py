@@ -8,6 +8,7 @@ DELTA = TableFormat(
     open_table=DeltaTable,
     provider="delta",
     options={"deletion_vectors": bool},
+    session_settings={"spark.sql.parquet.outputTimestampType": "TIMESTAMP_MICROS"},
     needs_delta_jars=True,
     commit_is_visible=True,
 )

@@ -15,17 +15,19 @@ from pathlib import Path
 
 from pyspark.sql import DataFrame
 
+from zipper_spark.errors import ConcurrentRunError, ZipperError
 from zipper_spark.formats import refusals
-from zipper_spark.formats.catalog_table import CatalogTable
-from zipper_spark.formats.delta import locality, writing
+from zipper_spark.formats.catalog_table import CatalogTable, announce_expiry, retried
+from zipper_spark.formats.delta import features, locality, writing
 from zipper_spark.formats.delta.features import COLUMN_MAPPING, DELETION_VECTORS, needs_column_mapping
-from zipper_spark.formats.delta.history import History
+from zipper_spark.formats.delta.history import Commit, History, in_effect, version_of
 from zipper_spark.formats.delta.locality import Locality
 from zipper_spark.formats.interface import Transaction
 from zipper_spark.ledger.entry import Entry, Partition
 from zipper_spark.ledger.log import Ledger
 from zipper_spark.ledger.state import State
 from zipper_spark.planning.write import Write
+from zipper_spark.spark import sql
 from zipper_spark.spark.locks import lock_file
 
 log = logging.getLogger(__name__)
@@ -37,25 +39,32 @@ class DeltaTransaction(Transaction):
     def __init__(self, table: CatalogTable, state: State) -> None:
         super().__init__(table, state)
         self.history = History(self.spark, self.config)
+        self.app_id = state.head.app_id
 
     def read(self, labels: Sequence[str]) -> DataFrame:
         """No version is pinned: if a rival commits meanwhile, our own commit is refused."""
         return self.table.rows().where(self.config.partitioning.is_in(labels))
 
     def commit(self, entry: Entry, write: Write | None) -> None:
-        entry = self.with_head(entry)
+        entry = self.with_head(entry, app_id=self.app_id)
+        if entry.widened_columns:
+            entry = replace(entry, clustered_by=features.detail(self.table).get("clusteringColumns") or ())
         with self._local_lock():
             self._turn_on_features(entry)
             try:
                 self._write(entry, write)
+            except ZipperError:
+                raise
             except Exception as error:
                 # The commit may stand though a step after it failed; the log decides.
                 if not any(commit.is_of(entry) for commit in self.history.after(self.state.last)):
                     if re.search(r"Concurrent\w+Exception|(Metadata|Protocol)ChangedException", str(error)):
                         raise refusals.lost_race(self.config) from error
+                    features.require_writable(self.table)
                     raise
+            version = self._own_version(entry)
         self.is_committed = True
-        self._confirm(entry)
+        finish(self.table, replace(entry, delta_version=version))
 
     def adopt(self, entry: Entry, rows: Mapping[str, int]) -> None:
         """Writes nothing to the table. A new txnAppId leaves behind the numbers that an earlier ledger used."""
@@ -69,9 +78,10 @@ class DeltaTransaction(Transaction):
         """VACUUM is left to the user, since it ends time travel."""
         self.commit(entry, write)
         table = self.config.table
-        reorganise = f"`REORG TABLE {table} APPLY (PURGE)` now, and " if self._has_vectors else ""
+        if self._has_vectors:  # live files may hold rows of the keys that a vector hides
+            self.spark.sql(f"REORG TABLE {self.table.quoted_name} APPLY (PURGE)")
         return [
-            f"Older versions of the table still hold the keys. Run {reorganise}`VACUUM {table}` once "
+            f"Older versions of the table still hold the keys. Run `VACUUM {table}` once "
             "delta.deletedFileRetentionDuration (7 days by default) has passed.",
             "Delta's log keeps each file's lowest and highest values for delta.logRetentionDuration (30 days).",
         ]
@@ -82,17 +92,6 @@ class DeltaTransaction(Transaction):
             return False
         newest = max((commit.entry.seq for commit in self.history.latest(10) if commit.entry), default=0)
         return super().is_overtaken() or (newest == self.state.seq + 1 and self.ledger.position() is not None)
-
-    def accept_expired(self, first: int, last: int) -> None:
-        """Versions since the last run that the log has forgotten. Most often they were an OPTIMIZE or a VACUUM."""
-        expired = f"versions {first} to {last} have expired from its log"
-        recorded = {label: self.whole_state.rows(label) for label in self.whole_state.filled_labels}
-        if not self.state.last or self.table.partition_rows() != recorded:
-            raise refusals.foreign_write(self.config, f"{expired}, and its row counts are not the ledger's")
-        self.notes.append(
-            f"Someone else committed to the table, and {expired}. Each partition still has as many rows as the "
-            "ledger says. To check their values, use `verify --date`."
-        )
 
     @property
     def _has_vectors(self) -> bool:
@@ -109,10 +108,14 @@ class DeltaTransaction(Transaction):
 
     def _turn_on_features(self, entry: Entry) -> None:
         description, alter = self.table.description, f"ALTER TABLE {self.table.quoted_name} SET TBLPROPERTIES"
-        has_mapping = description.properties.get("delta.columnmapping.mode") in ("name", "id")
-        if needs_column_mapping(entry.added_columns) and not has_mapping:
+        if needs_column_mapping(entry.added_columns) and not features.has_column_mapping(description):
             log.warning("Turning on column mapping for a new column's name. Readers need Delta reader version 2")
             self.spark.sql(f"{alter} ({COLUMN_MAPPING})")
+        for feature in features.needed_by(entry.added_columns):
+            log.warning(
+                "Turning on the table feature %s for a new column's type. Readers need reader version 3", feature
+            )
+            self.spark.sql(f"{alter} ('delta.feature.{feature}' = 'supported')")
         if entry.widened_columns:
             self.notes += writing.keep_refusing_nulls(self.table)
         if self.config.format_options.get("deletion_vectors") and not description.is_set(DELETION_VECTORS):
@@ -120,6 +123,7 @@ class DeltaTransaction(Transaction):
 
     def _write(self, entry: Entry, write: Write | None) -> None:
         if entry.widened_columns:
+            self._require_no_foreign_commit()
             writing.retype(self.table, entry, write)
             return
         patch = write.patch() if write and not entry.added_columns else None
@@ -128,24 +132,50 @@ class DeltaTransaction(Transaction):
         found = (
             locality.survey(self.table.rows(), write, patch) if write and patch and not always_merges else Locality()
         )
+        self._require_no_foreign_commit()
         if patch and (always_merges or found.is_few_files):
             writing.merge(self.table, entry, patch, self._has_vectors)
         else:
             writing.rewrite(self.table, entry, write, sorts_open_rows=found.needs_sorting)
 
-    def _confirm(self, entry: Entry) -> None:
+    def _require_no_foreign_commit(self) -> None:
+        """Delta looks for conflicts only from the start of its own write, which comes long after our read."""
+        for commit in in_effect(self.history.after(self.state.last), version_of(self.state.last)):
+            if commit.is_foreign:
+                raise self._lost_to(commit)
+
+    def _own_version(self, entry: Entry) -> int:
         """A write whose txnVersion is taken returns normally and does nothing, so look for ours in the log."""
-        commits = self.history.after(self.state.last)
+        commits = in_effect(self.history.after(self.state.last), version_of(self.state.last))
         ours = next((commit for commit in commits if commit.is_of(entry)), None)
         if ours is None:
             if any(commit.entry for commit in commits):
                 raise refusals.lost_race(self.config)
             cause = "Delta skipped the write, as the ledger is behind the table's transactions"
-            raise refusals.foreign_write(self.config, cause)
-        for commit in commits:
-            if commit.version < ours.version and not commit.keeps_rows:
-                raise self.history.foreign(commit, f", and this run's version {ours.version} may have overwritten it")
-        copy_to_ledger(self.ledger, replace(entry, delta_version=ours.version))
+            raise refusals.foreign_write(self.config, cause, way_back="")
+        foreign = next((commit for commit in commits if commit.version < ours.version and commit.is_foreign), None)
+        if foreign is None:
+            return ours.version
+        if commits[-1] != ours:  # going back would now take someone else's commit along
+            raise self.history.foreign(foreign, version_of(self.state.last))
+        self.spark.sql(f"RESTORE TABLE {self.table.quoted_name} TO VERSION AS OF {ours.version - 1}")
+        raise self._lost_to(foreign)
+
+    def _lost_to(self, commit: Commit) -> ConcurrentRunError:
+        return ConcurrentRunError(
+            f"Someone else committed to {self.config.table} during the run: version {commit.version} is a "
+            f"{commit.operation}. Nothing was changed. Stop that writer, and retry."
+        )
+
+
+def finish(table: CatalogTable, entry: Entry) -> None:
+    """What follows a commit. It is safe to repeat, and the ledger's copy shows that it is done."""
+    if entry.clustered_by:
+        columns = ", ".join(map(sql.name, entry.clustered_by))
+        retried(lambda: table.spark.sql(f"ALTER TABLE {table.quoted_name} CLUSTER BY ({columns})"))
+    if entry.expired_before:
+        retried(lambda: announce_expiry(table.spark, table.quoted_name, entry))
+    copy_to_ledger(table.ledger, entry)
 
 
 def copy_to_ledger(ledger: Ledger, entry: Entry) -> bool:
