@@ -46,3 +46,23 @@ def test_each_days_column_gets_the_ordering_that_suits_all_its_values(spark):
 def test_text_that_does_not_sort_by_time_decides_nothing(spark, values):
     rows = frame(spark, [["one key", 1, value] for value in values] + [["two", *v] for v in enumerate(values)], SCHEMA)
     assert list(Ordering.of(rows, COLUMNS).undecidable(rows, ["n"])) == ["one key"]
+
+
+@pytest.mark.ci
+@pytest.mark.parametrize("only_last", [True, False])
+def test_pair_that_could_be_in_either_order_is_found_whatever_the_other_keys_have(spark, only_last):
+    pairs = {
+        "decimals or versions": [["1.9", "1.10"]],
+        "beside a longer version": [["1.9", "1.10"], ["1.2.3"]],
+        "codes or hexadecimal": [["B9", "A10"]],
+        "exponent or hexadecimal": [["2e3", "999"]],
+        "hexadecimal beside a word": [["1900", "1A80"], ["none yet"]],
+    }
+    sound = {name: [values] for name, values in RISING.items() if "decimals" not in name and "date" not in name}
+    sound["decimals on which both readings agree"] = [["-10", "-9.5", "1.05", "1.5", "2.25"]]
+    days = {**pairs, **sound}
+    rows = frame(spark, [[day, n, v] for day, keys in days.items() for n, key in enumerate(keys) for v in key], SCHEMA)
+    found = []
+    while ambiguous := Ordering.of(rows, COLUMNS).ambiguous(rows.where(~rows.day.isin(found)), ["n"], only_last):
+        found += ambiguous
+    assert found == sorted(pairs)

@@ -97,10 +97,18 @@ def test_empty_strings(read, options, notes):
     assert_delivers(delivery, rows, "id string, n int, note string")
 
 
-def test_comma_that_may_be_a_decimal_one_gets_a_note(read):
-    delivery = read("id;price\n1;1,234\n", schema="price decimal(9,3)", options={"sep": ";"})
-    assert_delivers(delivery, [("1", 1234)], [("id", "string"), ("price", "decimal(9,3)")])
-    assert "locale" in delivery.notes[0]
+@pytest.mark.parametrize(
+    ("content", "options", "name"),
+    [
+        ("id, name\n1,a\n", {}, "a"),
+        ("id, name\n1, a\n", {"ignoreLeadingWhiteSpace": True}, "a"),
+        ("id, name\n1, a\n", {"ignoreLeadingWhiteSpace": False}, " a"),
+        ("id,name\n1,\ufffd\n", {"encoding": "UTF-8"}, "\ufffd"),
+        ("id,name\n1,\ufffd\n".encode("gb18030"), {"encoding": "GB18030"}, "\ufffd"),
+    ],
+)
+def test_what_is_in_doubt_loads_once_it_is_clear(read, content, options, name):
+    assert_delivers(read(content, options=options), [("1", name)], "id string, name string")
 
 
 @pytest.mark.parametrize(
@@ -121,6 +129,9 @@ def test_comma_that_may_be_a_decimal_one_gets_a_note(read):
         type=("id,name\nx,a\n", {"schema": "id int"}, SourceError, r"100%/a.csv has a value for 'id' .* int: 'x'"),
         day_number=("id,on\n1,44941\n", {"schema": "`on` date"}, SourceError, "44941.*day number"),
         guessed_comma=("id;n\n1;1,234\n", {"schema": "n decimal(9,3)"}, SourceError, "locale.*1,234"),
+        comma=("id;n\n1;1,234\n", {"schema": "n decimal(9,3)", "options": {"sep": ";"}}, SourceError, "locale.*1,234"),
+        spaces=("id, name\n1, a\n", {}, SourceError, "ignoreLeadingWhiteSpace"),
+        declared_utf8=(CLEAN.encode("gbk"), {"options": {"encoding": "UTF-8"}}, SourceError, "not UTF-8"),
         twice=("id,ID\n1,2\n", {}, SchemaError, "2 columns named"),
         ddl=(CLEAN, {"schema": "id intt"}, ConfigError, "DDL"),
     ),

@@ -16,8 +16,18 @@ from zipper_spark.sources.changes import tools
 
 _CODE_KEYS = ["delete_values", "upsert_values", "truncate_values"]
 _FLAT_KEYS = ["op_column", *_CODE_KEYS, "time_column"]
-_RECORD_KEYS = ["record_column", "table", "columns", "timestamp_zone", "decimals"]
-_KEYS = ["format", *_FLAT_KEYS, *_RECORD_KEYS, "order_by", "late_days", "keep_when_null", "null_values", "select"]
+_RECORD_KEYS = ["record_column", "table", "columns", "decimals"]
+_KEYS = [
+    "format",
+    *_FLAT_KEYS,
+    *_RECORD_KEYS,
+    "order_by",
+    "late_days",
+    "timestamp_zone",
+    "keep_when_null",
+    "null_values",
+    "select",
+]
 
 
 def read_changes(values: Any, has_quiet_days: bool) -> ChangesConfig:
@@ -30,6 +40,7 @@ def read_changes(values: Any, has_quiet_days: bool) -> ChangesConfig:
     return replace(
         changes,
         late_days=int(section.number("late_days", ChangesConfig.late_days, most=100_000, whole=True)),
+        timestamp_zone=read_zone(section, "timestamp_zone"),
         keep_when_null=() if keeps_all else kept,
         keeps_all_when_null=keeps_all,
         null_values=section.texts("null_values"),
@@ -67,7 +78,6 @@ def _records(section: Section) -> ChangesConfig:
         record_column=section.text("record_column", ChangesConfig.record_column),
         table=section.text("table").strip(),
         columns=section.text("columns"),
-        timestamp_zone=read_zone(section, "timestamp_zone"),
         decimals=section.choice("decimals", ["base64", "text"], default=""),
     )
 

@@ -1,12 +1,13 @@
 """Ordering a key's rows by columns that hold positions or times as text.
 
 One ordering is chosen for a whole column on each day. Chosen for each value, the hexadecimal 1900 would be taken
-for a number and 1A80 for a word.
+for a number and 1A80 for a word. So that no key's order depends on the other keys, each pair of values that decides
+something is also read by itself, and is refused if it could be in the other order.
 """
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from pyspark.sql import DataFrame
@@ -18,6 +19,9 @@ _WIDTH = 64  # to which runs of digits are padded
 _HEX = r"^(0[xX])?[0-9A-Fa-f]+([/:][0-9A-Fa-f]+)*$"  # whole numbers too, and 16/B374D848
 _DECIMAL = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
 _INSTANT = r"^\d{4}-\d\d-\d\d[T ]\d\d:\d\d(:\d\d(\.\d{1,9})?)? ?(Z|UTC|[-+]\d\d(:?\d\d)?)$"
+# Pairs that have a second reading: 1.9 and 1.10 may be versions, B9 and A10 codes, and 2e3 and 999 plain numbers.
+_NUMBERED = (r"^(0|[1-9]\d*)(\.(0|[1-9]\d*))*$", r"^[A-Za-z]+\d+$")
+_PLAIN_NUMBER = r"^(\d+|[1-9][eE]\d\d?)$"
 # Text whose digits do not give its order: 1/2/2024, 02-Jan-24, Jan 2, and anything with AM or PM.
 _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _UNSORTABLE_PART = (
@@ -39,13 +43,19 @@ class OrderColumn:
 class Ordering:
     columns: Sequence[OrderColumn]
     kinds: Mapping[str, Mapping[str, str]]  # for each text column's slot: the kind of its values on each day
+    doubtful: Collection[str]  # the slots whose values are not all digits, or all instants
 
     @classmethod
     def of(cls, rows: DataFrame, columns: Sequence[OrderColumn]) -> Ordering:
         """Runs one job if there are text columns."""
         texts = [column.slot for column in columns if column.is_text]
-        days = rows.groupBy("day").agg(*(F.expr(_kind(slot)).alias(slot) for slot in texts)).collect() if texts else []
-        return cls(columns, {slot: {day["day"]: day[slot] for day in days} for slot in texts})
+        facts = (
+            F.expr(f"struct({_kind_of_all(slot)} AS kind, any(trim({slot}) RLIKE '[^0-9]') AS has_more) AS {slot}")
+            for slot in texts
+        )
+        days = rows.groupBy("day").agg(*facts).collect() if texts else []
+        doubtful = {slot for slot in texts for day in days if day[slot]["has_more"] and day[slot]["kind"] != "instant"}
+        return cls(columns, {slot: {day["day"]: day[slot]["kind"] for day in days} for slot in texts}, doubtful)
 
     def rank(self) -> str:
         """SQL that is highest for the latest row. NULL is lowest."""
@@ -67,6 +77,23 @@ class Ordering:
                 found[row["day"]] = column.name, [row["one"], row["other"]]
         return found
 
+    def ambiguous(self, rows: DataFrame, group: Sequence[str], only_last: bool) -> dict[str, tuple[str, list[str]]]:
+        """As `undecidable`, for two values of a `group` that could be in either order, or `only_last` and another."""
+        found = {}
+        for position, column in enumerate(self.columns):
+            if column.slot not in self.doubtful:
+                continue
+            tied = ", ".join(
+                [*group, "day", *(term for earlier in self.columns[:position] for term in self._terms(earlier))]
+            )
+            falling = ", ".join(f"{term} DESC" for term in self._terms(column))
+            value = f"nullif(trim({column.slot}), '')"
+            later = f"{'first' if only_last else 'lag'}({value}) OVER (PARTITION BY {tied} ORDER BY {falling})"
+            pairs = rows.selectExpr("day", f"{value} AS one", f"{later} AS other").where("one != other")
+            for row in pairs.where(_may_be_later("one", "other")).orderBy("day").take(1):
+                found[row["day"]] = column.name, [row["one"], row["other"]]
+        return found
+
     def _terms(self, column: OrderColumn) -> list[str]:
         if not column.is_text:
             return [column.slot]
@@ -78,22 +105,55 @@ class Ordering:
         return terms
 
 
-def _kind(slot: str) -> str:
-    """An aggregate: the first kind that all of the column's values are of."""
+def _kind_of_all(slot: str) -> str:
+    """An aggregate."""
     value = f"nullif(trim({slot}), '')"
+    shape = _shape(value)
+    return _kind(
+        every=lambda pattern: f"every({value} RLIKE {sql.text(pattern)})",
+        some=lambda pattern: f"any({value} RLIKE {sql.text(pattern)})",
+        is_one_shape=f"min({shape}) = max({shape})",
+    )
 
-    def matches(pattern: str) -> str:
-        return f"{value} RLIKE {sql.text(pattern)}"
 
-    shape = f"regexp_replace({value}, '[0-9A-Za-z]', 'x')"
+def _may_be_later(one: str, other: str) -> str:
+    """SQL: is there a reading of just these two in which `one` comes after the `other`?"""
+
+    def every(pattern: str) -> str:
+        return f"({one} RLIKE {sql.text(pattern)} AND {other} RLIKE {sql.text(pattern)})"
+
+    def some(pattern: str) -> str:
+        return f"({one} RLIKE {sql.text(pattern)} OR {other} RLIKE {sql.text(pattern)})"
+
+    def is_later_as(kind: str) -> str:
+        return " > ".join(f"struct({', '.join(_sort_keys(value, kind))})" for value in (one, other))
+
+    kind = _kind(every, some, f"{_shape(one)} = {_shape(other)}")
+    cases = (
+        f"WHEN '{k}' THEN {is_later_as(k)}" for k in ("hexadecimal", "decimal", "instant", "fixed_width", "numbered")
+    )
+    readings = [
+        f"CASE {kind} {' '.join(cases)} END",
+        f"({' OR '.join(map(every, _NUMBERED))}) AND {is_later_as('numbered')}",
+        f"{every(_PLAIN_NUMBER)} AND {is_later_as('decimal')}",
+    ]
+    return " OR ".join(readings)
+
+
+def _kind(every: Callable[[str], str], some: Callable[[str], str], is_one_shape: str) -> str:
+    """SQL for the first kind that some values are all of."""
     return (
-        f"CASE WHEN any({matches(_UNSORTABLE_PART)}) THEN 'unsortable' "
-        f"WHEN every({matches(_HEX)}) AND any({matches('[0-9]')}) THEN 'hexadecimal' "
-        f"WHEN every({matches(_DECIMAL)}) THEN 'decimal' "
-        f"WHEN every({matches(_INSTANT)}) THEN 'instant' "
-        f"WHEN min({shape}) = max({shape}) THEN 'fixed_width' "
+        f"CASE WHEN {some(_UNSORTABLE_PART)} THEN 'unsortable' "
+        f"WHEN {every(_HEX)} AND {some('[0-9]')} THEN 'hexadecimal' "
+        f"WHEN {every(_DECIMAL)} THEN 'decimal' "
+        f"WHEN {every(_INSTANT)} THEN 'instant' "
+        f"WHEN {is_one_shape} THEN 'fixed_width' "
         "ELSE 'numbered' END"
     )
+
+
+def _shape(value: str) -> str:
+    return f"regexp_replace({value}, '[0-9A-Za-z]', 'x')"
 
 
 def _sort_keys(value: str, kind: str) -> list[str]:

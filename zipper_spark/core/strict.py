@@ -30,6 +30,7 @@ class Spelling:
     decimal_mark: str = "."
     binary: str = "hex"  # or base64, or text
     may_round_floats: bool = False  # whoever declares a float asks for the nearest one
+    needs_offset: bool = False  # a timestamp without one could be in either of two zones
 
 
 def from_text(text: str, data_type: T.DataType, spelling: Spelling) -> str:
@@ -154,6 +155,9 @@ def _timestamp(text: str, data_type: T.DataType, spelling: Spelling) -> str:
         exists = f"{in_utc} IN (instant, from_utc_timestamp(instant, {sql.text(zone)}))"
         value = let("instant", value, f"if({exists}, instant, NULL)")
     tests = [f"NOT {text} RLIKE {sql.text(_BELOW_MICROSECONDS)}"]
+    if has_zone and spelling.needs_offset:
+        elsewhere = _by_reader(text, "timestamp_ltz", {**spelling.options, "timezone": "+01:00"})
+        tests.append(f"{value} = {elsewhere}")
     if not has_pattern:
         tests.append(matches(text, _TIMESTAMP))
     return f"if({' AND '.join(tests)}, {value}, NULL)"

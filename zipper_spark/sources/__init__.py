@@ -13,6 +13,7 @@ from zipper_spark.sources.databases import read_database
 from zipper_spark.sources.delivery import Delivery
 from zipper_spark.sources.key_files import read_keys as read_keys
 from zipper_spark.sources.paths import read_paths
+from zipper_spark.sources.spelling import Zones
 from zipper_spark.sources.tables import read_table
 
 FEW_DAYS = 14
@@ -54,7 +55,7 @@ def read_days(
     if source.jdbc:
         return [read_database(spark, source, source.jdbc, day) for day in dates]
     if source.path:
-        return read_paths(spark, source, config.keys, dates, skips_unfinished)
+        return read_paths(spark, source, config.keys, dates, Zones.of(config), skips_unfinished)
     return read_table(spark, source, dates, may_be_empty)
 
 

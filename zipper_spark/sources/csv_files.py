@@ -16,15 +16,18 @@ from zipper_spark.sources.csv_headers import Header, Records, find_headers
 from zipper_spark.sources.csv_rows import CsvRows
 from zipper_spark.sources.delivery import Delivery
 from zipper_spark.sources.folders import DataFile, folder_fields, folder_names, labelled
+from zipper_spark.sources.spelling import Zones
 from zipper_spark.spark import sql
 
 
 class CsvReader:
-    def __init__(self, spark: SparkSession, source: SourceConfig, keys: Sequence[str], declared: T.StructType) -> None:
+    def __init__(
+        self, spark: SparkSession, source: SourceConfig, keys: Sequence[str], declared: T.StructType, zones: Zones
+    ) -> None:
         self.spark, self.source, self.declared = spark, source, declared
         self.keys = frozenset(key.lower() for key in keys)
         self.records = Records(spark, source)
-        self.rows = CsvRows(self.records, source, declared)
+        self.rows = CsvRows(self.records, source, declared, zones)
         self.has_header = source.options.get("header", "true").lower() != "false"
         if not self.has_header and not declared:
             raise ConfigError("CSV files without a header need source.schema, to name their columns.")
@@ -77,7 +80,7 @@ class CsvReader:
             notes.append(f"source.schema names {', '.join(absent)}, which the header of {files[0].path} lacks.")
         frames = []
         for header, paths in by_header.items():
-            rows, uris = self.rows.read(header, paths, notes)
+            rows, uris = self.rows.read(header, paths)
             named = (f"v{position} AS {sql.name(name)}" for position, name in enumerate(header.names) if name)
             rows = rows.selectExpr(*named, f"file AS {file_column}")
             own = [file for file in files if headers[file.path] == header]

@@ -21,10 +21,6 @@ _DEFAULTS = {"multiline": "true", "escape": '"', "unescapedquotehandling": "RAIS
 _OURS = {"header": "false", "mode": "PERMISSIVE", "columnnameofcorruptrecord": "raw", "enforceschema": "true"}
 _RECORDS_SEARCHED = 20  # for the header, past the skipped rows
 _SEPARATORS = ",;\t|"
-_SPACED = (
-    "has a space after each separator of its header. Text keeps such spaces: to drop them, set "
-    "source.options.ignoreLeadingWhiteSpace to true, and to keep them without this note, to false."
-)
 
 
 class Header(NamedTuple):
@@ -116,9 +112,6 @@ def find_headers(
     notes = {}
     for path, found in readings.items():
         headers[path], notes[path] = _only_reading(path, found, keys[path], skip_rows)
-    if "ignoreleadingwhitespace" not in records.options:
-        for path in (path for path, header in headers.items() if header.is_spaced):
-            notes[path] = f"{notes[path]} It {_SPACED}" if notes.get(path) else _SPACED
     for header in set(headers.values()):
         require_distinct_names([name for name in header.names if name])
     return dict(sorted(headers.items())), notes

@@ -20,6 +20,7 @@ from zipper_spark.sources.listing import Listed, absolute, parent
 from zipper_spark.spark import sql
 from zipper_spark.spark.files import from_uri
 
+_SPELLING = strict.Spelling({"timezone": "UTC"})
 _NULL = "__HIVE_DEFAULT_PARTITION__"
 FolderValues = dict[str, Optional[str]]
 
@@ -70,7 +71,7 @@ def labelled(
     kept = [sql.name(name) for name in rows.columns if name.lower() not in replaced]
     parts = [f"from_json({label}, 'array<string>')[{position}]" for position in range(len(folders) + 1)]
     values = (
-        f"{strict.from_text(part, field.dataType, strict.Spelling())} AS {sql.name(field.name)}"
+        f"{strict.from_text(part, field.dataType, _SPELLING)} AS {sql.name(field.name)}"
         for part, field in zip(parts[1:], folders)
     )
     return tagged.selectExpr(*kept, *values, f"{parts[0] if folders else f'substr({label}, 3, 10)'} AS {day}")
@@ -97,7 +98,7 @@ def as_table_types(rows: DataFrame, folder_columns: Iterable[str], table_schema:
         value = text = sql.name(name)
         data_type = stored.get(name.lower(), T.StringType())
         if name.lower() in texts and not isinstance(data_type, T.StringType):
-            value = strict.from_text(text, data_type, strict.Spelling())
+            value = strict.from_text(text, data_type, _SPELLING)
             if isinstance(data_type, T.NumericType):  # 007 is not 7
                 value = f"if({text} RLIKE '^[+-]?0[0-9]', NULL, {value})"
             advice = (
@@ -119,7 +120,7 @@ def _values(file: DataFile, names: Sequence[str]) -> list[str | None]:
 
 
 def _require_type(spark: SparkSession, places: Mapping[str, str], field: T.StructField) -> None:
-    value = strict.from_text("text", field.dataType, strict.Spelling())
+    value = strict.from_text("text", field.dataType, _SPELLING)
     fault = strict.misfit("text", value, field.name, field.dataType, "Rename it, or change the type in source.schema.")
     faults = sql.lookup(spark, places, "text", "folder").selectExpr(f"concat(folder, {fault}) AS fault")
     for (message,) in faults.dropna().take(1):

@@ -20,7 +20,7 @@ from zipper_spark.sources import json_values
 from zipper_spark.sources.csv_headers import ENCODING_FIX
 from zipper_spark.sources.delivery import Delivery
 from zipper_spark.sources.folders import DataFile, labelled
-from zipper_spark.sources.spelling import advice, parsed_once, spelling_of
+from zipper_spark.sources.spelling import Zones, advice, parsed_once, spelling_of
 from zipper_spark.spark import sql
 from zipper_spark.spark.files import from_uri, no_glob
 
@@ -33,7 +33,8 @@ _MALFORMED = (
 
 
 class JsonReader:
-    def __init__(self, spark: SparkSession, source: SourceConfig) -> None:
+    def __init__(self, spark: SparkSession, source: SourceConfig, zones: Zones) -> None:
+        self.zones = zones
         self.spark, self.options, self.is_declared = spark, source.options, bool(source.schema)
         self.encoding = self.options.get("encoding") or self.options.get("charset", "")
         self.renaming = source.rename if self.is_declared else Renaming()  # a declared schema has the table's names
@@ -42,15 +43,16 @@ class JsonReader:
     def spelling(self) -> Spelling:
         return spelling_of(self.spark, self.options, "base64", self.is_declared)
 
-    @cached_property
-    def values(self) -> json_values.Values:
+    def _values(self, column: str) -> json_values.Values:
         # As Spark's own reader has it. Other spacing would open a new version of every row.
-        return json_values.Values(self.spelling, not self.spark.version.startswith("3.") and not self.encoding)
+        return json_values.Values(
+            self.zones.applied(self.spelling, column), not self.spark.version.startswith("3.") and not self.encoding
+        )
 
     def read(self, files: Sequence[DataFile], schema: T.StructType, folders: T.StructType) -> Delivery:
         documents = self._documents([no_glob(file.path) for file in files])
         uris = documents.inputFiles()
-        rows = parsed_once(self._typed(self._records(documents), schema), self.spelling)
+        rows = parsed_once(self._typed(self._records(documents), schema))
         dates = sorted({file.day for file in files})
         seen, unlisted = self._fields_seen(labelled(rows, "uri", uris, files, T.StructType(), "day"), schema)
         declared = frozenset(name.lower() for name in schema.names)
@@ -118,17 +120,20 @@ class JsonReader:
         faults, unlisted = ["fault", json_values.repeated("members", "names", schema.names)], [json_values.NOTHING]
         for position, field in enumerate(schema):
             raw, text, value = f"r{position}", f"t{position}", f"v{position}"
+            reader = self._values(field.name)
             raws.append(f"{json_values.member('members', 'names', field.name)} AS {raw}")
             if json_values.is_nested(field.dataType):
-                typed.append(f"{self.values.checked(raw, field.dataType, field.name)} AS {value}")
+                typed.append(f"{reader.checked(raw, field.dataType, field.name)} AS {value}")
                 values.append(f"{value}.value AS {value}")
                 faults.append(f"{value}.fault")
                 unlisted.append(f"{value}.unlisted")
             else:
                 texts.append(f"{json_values.unquoted(raw)} AS {text}")
-                typed.append(f"{self.values.scalar(raw, text, field.dataType)} AS {value}")
+                typed.append(f"{reader.scalar(raw, text, field.dataType)} AS {value}")
                 values.append(value)
-                faults.append(strict.misfit(text, value, field.name, field.dataType, advice(field.dataType)))
+                faults.append(
+                    strict.misfit(text, value, field.name, field.dataType, advice(field.dataType, reader.spelling))
+                )
         rows = rows.selectExpr("*", *raws).selectExpr("*", *texts).selectExpr("*", *typed)
         fault = f"concat(uri, coalesce({', '.join(faults)})) AS fault"
         return rows.selectExpr(*values, "uri", fault, "names", f"concat({', '.join(unlisted)}) AS unlisted")

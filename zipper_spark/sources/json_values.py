@@ -116,7 +116,7 @@ class Values:
     def checked(self, raw: str, data_type: T.DataType, path: str) -> str:
         """A struct of the `value`, its first `fault`, and the `unlisted` fields in it."""
         if not is_nested(data_type):
-            fault = strict.misfit("text", "typed", path, data_type, advice(data_type))
+            fault = strict.misfit("text", "typed", path, data_type, advice(data_type, self.spelling))
             typed = let("typed", self.scalar("written", "text", data_type), _result("typed", fault, NOTHING))
             return let("written", raw, let("text", unquoted("written"), typed))
         if isinstance(data_type, T.StructType):
@@ -128,7 +128,7 @@ class Values:
             item = self.checked("nullif(item, 'null')", data_type.elementType, f"{path}[]")
             body = let("items", f"transform(members, item -> {item})", _of_items("items.value", "NULL"))
         opening = "[" if isinstance(data_type, T.ArrayType) else "{"
-        fault = strict.misfit("written", "NULL", path, data_type, advice(data_type))
+        fault = strict.misfit("written", "NULL", path, data_type, advice(data_type, self.spelling))
         other = _result(f"CAST(NULL AS {sql.type_name(data_type)})", fault, NOTHING)
         return let(
             "written",

@@ -18,6 +18,7 @@ from zipper_spark.sources.csv_files import CsvReader
 from zipper_spark.sources.delivery import Delivery, declared_schema, read_dates, without_column
 from zipper_spark.sources.folders import DataFile, folder_names, folder_values
 from zipper_spark.sources.listing import Found, Listed, list_days, parent
+from zipper_spark.sources.spelling import Zones
 from zipper_spark.sources.tables import select_dates
 from zipper_spark.sources.typed_files import TypedReader
 
@@ -27,6 +28,7 @@ def read_paths(
     source: SourceConfig,
     keys: Sequence[str],
     dates: Sequence[dt.date],
+    zones: Zones,
     skips_unfinished: bool = False,
 ) -> list[Delivery]:
     """The dates that are there. One that is still being written is refused, or skipped if others have arrived."""
@@ -34,7 +36,7 @@ def read_paths(
     found, is_dated, schema_from = listed_days(spark, source, dates)
     files, notes = _data_files(spark, source, found, [*keys, *declared.names, *source.rename.names], skips_unfinished)
     try:
-        deliveries = _read(spark, source, keys, declared, [file for file in files if file.size], schema_from)
+        deliveries = _read(spark, source, keys, declared, zones, [file for file in files if file.size], schema_from)
     except AnalysisException as error:
         raise SourceError(f"Cannot read {source.path} as {source.format}: {str(error).splitlines()[0]}") from None
     filled = {day for delivery in deliveries for day in delivery.dates}
@@ -132,14 +134,15 @@ def _read(
     source: SourceConfig,
     keys: Sequence[str],
     declared: T.StructType,
+    zones: Zones,
     files: Sequence[DataFile],
     schema_from: Sequence[str],
 ) -> list[Delivery]:
     if not files:
         return []
     if source.format == "csv":
-        return CsvReader(spark, source, keys, declared).read(files)
-    return TypedReader(spark, source, declared).read(files, schema_from)
+        return CsvReader(spark, source, keys, declared, zones).read(files)
+    return TypedReader(spark, source, declared, zones).read(files, schema_from)
 
 
 def _without_date_column(delivery: Delivery, source: SourceConfig) -> Delivery:

@@ -3,29 +3,56 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
+from typing import NamedTuple
 
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from zipper_spark.core.strict import Spelling
-from zipper_spark.spark.settings import temporarily
+from zipper_spark.model.table_config import TableConfig
+from zipper_spark.spark.settings import run_settings
 
 _DECIMAL_MARKS = ".,\u066b"
 _PATTERNS = {"date": "dateFormat", "timestamp": "timestampFormat", "timestamp_ntz": "timestampNTZFormat"}
 
 
+class Zones(NamedTuple):
+    """Of timestamps whose text has no offset, unless source.options.timeZone names one."""
+
+    stored: str = "UTC"  # empty if it is in doubt
+    time_column: str = ""  # of a log
+    of_events: str = ""
+
+    @classmethod
+    def of(cls, config: TableConfig) -> Zones:
+        return cls(config.stored_zone, config.changes.time_column if config.changes else "", config.event_zone)
+
+    def applied(self, spelling: Spelling, column: str) -> Spelling:
+        if "timezone" in spelling.options:
+            return spelling
+        zone = self.of_events if column.lower() == self.time_column.lower() != "" else self.stored
+        return replace(spelling, options={**spelling.options, "timezone": zone or "UTC"}, needs_offset=not zone)
+
+
 def spelling_of(spark: SparkSession, options: Mapping[str, str], binary: str, is_declared: bool = True) -> Spelling:
+    """For `Zones.applied` to complete."""
     mark = _decimal_mark(spark, options["locale"]) if "locale" in options else "."
-    return Spelling({"timezone": "UTC", **options}, mark, binary, may_round_floats=is_declared)
+    return Spelling(options, mark, binary, may_round_floats=is_declared)
 
 
-def advice(data_type: T.DataType) -> str:
+def advice(data_type: T.DataType, spelling: Spelling) -> str:
     """What to do about a value that is not of this type."""
     if isinstance(data_type, T.NumericType):
         return (
             "Nothing is rounded or cut off. Give the column a type that holds it in source.schema, or set "
             "source.options: `locale` (such as de-DE) for a decimal comma or grouping, `nullValue` for a CSV's NULL."
+        )
+    if spelling.needs_offset and isinstance(data_type, T.TimestampType):
+        return (
+            "Without an offset, a time may be in UTC or in `time_zone`: say which with source.options.timeZone. "
+            "For another spelling, set source.options.timestampFormat."
         )
     if pattern := _PATTERNS.get(data_type.typeName()):
         return (
@@ -35,11 +62,10 @@ def advice(data_type: T.DataType) -> str:
     return "Correct it, or change the type in source.schema."
 
 
-def parsed_once(rows: DataFrame, spelling: Spelling) -> DataFrame:
+def parsed_once(rows: DataFrame) -> DataFrame:
     """The rows, kept on the executors, so that those that were checked are those that are loaded."""
-    has_pattern = any(pattern.lower() in spelling.options for pattern in _PATTERNS.values())
     # Under the other policies, a text that does not fit its pattern is read loosely or fails the job.
-    with temporarily(rows.sparkSession, {"spark.sql.legacy.timeParserPolicy": "CORRECTED"} if has_pattern else {}):
+    with run_settings(rows.sparkSession, {"spark.sql.legacy.timeParserPolicy": "CORRECTED"}):
         return rows.localCheckpoint()
 
 

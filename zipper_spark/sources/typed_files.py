@@ -14,14 +14,15 @@ from zipper_spark.model.table_config import FILE_POSITION, SourceConfig
 from zipper_spark.sources.delivery import Delivery
 from zipper_spark.sources.folders import DataFile, folder_fields, folder_names, labelled
 from zipper_spark.sources.json_files import JsonReader
+from zipper_spark.sources.spelling import Zones
 from zipper_spark.spark import sql
 from zipper_spark.spark.files import no_glob
 
 
 class TypedReader:
-    def __init__(self, spark: SparkSession, source: SourceConfig, declared: T.StructType) -> None:
+    def __init__(self, spark: SparkSession, source: SourceConfig, declared: T.StructType, zones: Zones) -> None:
         self.spark, self.source, self.declared = spark, source, declared
-        self.json = JsonReader(spark, source) if source.format == "json" else None
+        self.json = JsonReader(spark, source, zones) if source.format == "json" else None
 
     def read(self, files: Sequence[DataFile], schema_from: Sequence[str] = ()) -> list[Delivery]:
         """The days that have columns, grouped by them. Each has its own, unless other files give one schema for all."""

@@ -40,7 +40,7 @@ def value(field: Field, otherwise: str) -> str:
     elif isinstance(data_type, T.TimestampNTZType):
         own = _without_zone(_microseconds(field))
     elif isinstance(data_type, T.TimestampType):  # the database's clock, counted as if it showed UTC
-        own = f"to_utc_timestamp(timestamp_micros({_microseconds(field)}), {sql.text(field.zone)})"
+        own = f"to_utc_timestamp(timestamp_micros({_microseconds(field)}), {sql.text(field.zone or 'UTC')})"
     elif isinstance(data_type, T.ArrayType) and isinstance(data_type.elementType, T.TimestampType):
         return f"if({field.raw} RLIKE '[\\\\[,] *-?[0-9]', NULL, {otherwise})"  # which would take them for seconds
     else:

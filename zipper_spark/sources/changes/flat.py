@@ -15,7 +15,7 @@ from zipper_spark.model.names import suggestion
 from zipper_spark.model.schema import Schema, require_distinct_names
 from zipper_spark.model.table_config import ChangesConfig, TableConfig
 from zipper_spark.sources.changes import selecting, times
-from zipper_spark.sources.changes.marks import NO_TEXT, as_marks, mark
+from zipper_spark.sources.changes.marks import NO_TEXT, as_marks, mark, require_no_marks
 from zipper_spark.sources.delivery import Delivery
 from zipper_spark.sources.json_values import NOTHING
 from zipper_spark.spark import sql
@@ -53,6 +53,7 @@ def flat_events(delivery: Delivery, config: TableConfig) -> Delivery:
     if rows is None:
         return delivery
     require_distinct_names(rows.columns)
+    require_no_marks([*rows.columns, *changes.select])
     steering, columns = Steering.find(rows.columns, changes), Schema(rows.schema).without([delivery.date_column])
     marks = [
         *as_marks(landed=delivery.date_sql, kept=NOTHING, is_update="true"),
@@ -62,7 +63,7 @@ def flat_events(delivery: Delivery, config: TableConfig) -> Delivery:
     faults = list(map(_null_fault, steering.names))
     values = (_value(column, changes, is_steering=column.name in steering.names) for column in columns)
     if steering.time:
-        time = times.from_column(columns[steering.time], config.time_zone)
+        time = times.from_column(columns[steering.time], config.event_zone)
         rows = rows.selectExpr("*", *as_marks(time=time, origin=_origin(columns)))
         marks += [mark("time"), mark("origin"), *as_marks(part="0")]
         faults.append(_unreadable_time(steering.time))

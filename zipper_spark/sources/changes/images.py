@@ -9,6 +9,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
 from zipper_spark.core import strict
+from zipper_spark.model.data_types import nested_types
 from zipper_spark.model.renaming import Renaming
 from zipper_spark.model.table_config import ChangesConfig
 from zipper_spark.sources import json_values
@@ -107,6 +108,13 @@ class ImageReader:
             marks["position"] = "position"
         return as_marks(**marks)
 
+    def _advice(self, column: T.StructField) -> str:
+        is_in_doubt = not self.zone and any(
+            isinstance(inner, T.TimestampType) for inner in nested_types(column.dataType)
+        )
+        zone = "Without an offset, a time may be in UTC or in `time_zone`: say which with changes.timestamp_zone. "
+        return (zone * is_in_doubt + self.tool.advice(column)).strip()
+
     def _fault(self, order_columns: Sequence[str]) -> str:
         """The middle of a refusal: what is wrong with the record, and what to do."""
         is_foreign = "size(table_path) = 0 AND action IS DISTINCT FROM 'skip' OR is_ours AND action IS NULL"
@@ -136,7 +144,7 @@ class ImageReader:
             f"THEN format_string({sql.text(' has a record with two values for ' + repr('%s') + '.')}, {twice})"
         )
         misfits = (
-            strict.misfit(f.text, f.value, f.column.name, f.column.dataType, self.tool.advice(f.column).strip())
+            strict.misfit(f.text, f.value, f.column.name, f.column.dataType, self._advice(f.column))
             for f in self._fields
         )
         return f"CASE {cases} {repeated} ELSE coalesce({', '.join(misfits)}, NULL) END"

@@ -21,6 +21,7 @@ from zipper_spark.sources.changes.marks import as_marks, mark, marks_in
 from zipper_spark.sources.changes.record_checks import RecordFindings, digest_of
 from zipper_spark.sources.changes.records import parse, raw_records
 from zipper_spark.sources.delivery import Delivery, renamed
+from zipper_spark.spark import sql
 
 _NO_RECORDS = RecordFindings("", [], 0, {}, [])
 
@@ -43,16 +44,16 @@ def read_log(spark: SparkSession, deliveries: Sequence[Delivery], config: TableC
         notes = [note for delivery in deliveries for note in delivery.notes]
         return read_records(raw_records(spark, deliveries, changes), dates, config, notes)
     flat = [flat_events(renamed(delivery, config.renaming), config) for delivery in deliveries]
-    return _with_times(flat, _NO_RECORDS, config.time_zone) if changes.has_times else Log(flat)
+    return _with_times(flat, _NO_RECORDS, config) if changes.has_times else Log(flat)
 
 
 def read_records(records: DataFrame, dates: Sequence[dt.date], config: TableConfig, notes: Sequence[str] = ()) -> Log:
     events, findings = parse(records, dates, config)
-    return _with_times([replace(events, notes=[*notes, *events.notes])], findings, config.time_zone)
+    return _with_times([replace(events, notes=[*notes, *events.notes])], findings, config)
 
 
-def _with_times(flat: Sequence[Delivery], records: RecordFindings, zone: str) -> Log:
-    flat = [_with_days(delivery, zone) for delivery in flat]
+def _with_times(flat: Sequence[Delivery], records: RecordFindings, config: TableConfig) -> Log:
+    flat = [_with_days(delivery, config) for delivery in flat]
     days: dict[dt.date, dict[dt.date, Row]] = {date: {} for delivery in flat for date in delivery.dates}
     for landed, rows in _summary([delivery.rows for delivery in flat if delivery.rows is not None]).items():
         days[landed] = {dt.date.fromisoformat(row["day"]): row for row in rows}
@@ -61,10 +62,14 @@ def _with_times(flat: Sequence[Delivery], records: RecordFindings, zone: str) ->
     return Log(flat, records, batches, counts)
 
 
-def _with_days(delivery: Delivery, zone: str) -> Delivery:
+def _with_days(delivery: Delivery, config: TableConfig) -> Delivery:
     if delivery.rows is None:
         return delivery
-    rows = delivery.rows.selectExpr("*", *as_marks(day=times.day_of(mark("time"), zone)))
+    rows = delivery.rows.selectExpr("*", *as_marks(day=times.day_of(mark("time"), config.time_zone)))
+    day, fault, open_end = mark("day"), mark("fault"), config.validity.open_end
+    advice = sql.text(", which no table can hold. Give it its real time, or filter it out in source.query")
+    never = f"if({day} > '0001-01-01' AND {day} < '{open_end}', NULL, concat('an event dated ', {day}, {advice}))"
+    rows = rows.withColumn(fault, F.expr(f"coalesce({fault}, {never})"))
     return replace(delivery, rows=rows.localCheckpoint(eager=False))
 
 

@@ -18,7 +18,7 @@ from zipper_spark.sources.changes import selecting, tools
 from zipper_spark.sources.changes.envelopes import envelopes, row_images
 from zipper_spark.sources.changes.flat import Steering
 from zipper_spark.sources.changes.images import ImageReader
-from zipper_spark.sources.changes.marks import NO_TEXT, as_marks, mark, marks_in
+from zipper_spark.sources.changes.marks import NO_TEXT, as_marks, mark, marks_in, require_no_marks
 from zipper_spark.sources.changes.record_checks import RecordFindings, check_records
 from zipper_spark.sources.delivery import Delivery, declared_schema
 from zipper_spark.spark import sql
@@ -39,8 +39,9 @@ def parse(records: DataFrame, dates: Sequence[dt.date], config: TableConfig) -> 
     assert changes
     columns = config.renaming.of_fields(declared_schema(spark, changes.columns, "changes.columns"))
     require_distinct_names(columns.names)
+    require_no_marks([*columns.names, *changes.select])
     tool, keys = tools.BY_NAME[changes.format], selecting.key_inputs(config, columns.names)
-    zone = changes.timestamp_zone or (config.time_zone if tool.writes_local_times else "UTC")
+    zone = config.event_zone if tool.writes_local_times else config.stored_zone
     reader = ImageReader(tool, changes, columns, keys, selecting.plain_key(config, columns), zone, config.renaming)
     images = row_images(envelopes(records, tool, changes.table), keys, config.renaming)
     parsed = reader.events(images, _order_marks(changes))
