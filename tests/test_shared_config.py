@@ -78,3 +78,11 @@ def bomb(width, depth):
 def test_mistake_is_named(load, own, shared, variables, message):
     with pytest.raises(ConfigError, match=message):
         load(own, variables, shared=shared)
+
+
+def test_null_takes_an_inherited_log_back_and_is_refused_otherwise(tmp_path):
+    (tmp_path / "_log.yaml").write_text("changes: {op_column: kind}")
+    own = {"table": "t", "keys": ["id"], "changes": None}
+    assert load_config({**own, "extends": tmp_path / "_log.yaml"}).changes is None
+    with pytest.raises(ConfigError, match="has no value"):
+        load_config(own)

@@ -44,7 +44,7 @@ class RunResult:
     unchanged: int = 0
     duplicates: int = 0
     days: list[DayCounts] = field(default_factory=list)
-    changed_dates: list[DateRange] = field(default_factory=list)  # where as_of now gives another answer
+    changed_dates: list[DateRange] = field(default_factory=list)  # on which the table now reads differently
     missing_dates: list[DateRange] = field(default_factory=list)  # in a backfill's range, but not in its source
     partitions: dict[str, int] = field(default_factory=dict)  # the rewritten ones, with their rows
     added_columns: list[str] = field(default_factory=list)
@@ -58,6 +58,7 @@ class RunResult:
     late_events: int = 0  # that happened before their landing date
     waiting_events: int = 0  # that happened after the last loaded date
     skipped_records: int = 0  # tombstones, heartbeats, DDL, and the events of other tables
+    erased_rows: int = 0  # of the input, left out because `forget` has erased their keys
     expired_versions: int = 0
     widened_columns: dict[str, str] = field(default_factory=dict)  # each with its new type
 

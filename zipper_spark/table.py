@@ -126,19 +126,31 @@ class ZipperTable:
         return self._restartable(lambda table: rollback(table, day, dry_run))
 
     def adopt(
-        self, last_date: DateLike, dates: Iterable[DateLike] | None = None, *, dry_run: bool = False
+        self,
+        last_date: DateLike,
+        dates: Iterable[DateLike] | None = None,
+        *,
+        force: bool = False,
+        dry_run: bool = False,
     ) -> RunResult:
         """Take over an existing table in place. All days up to `last_date` count as loaded, or those listed."""
         last, listed = self._date(last_date), None if dates is None else sorted(map(self._date, dates))
-        return self._restartable(lambda table: adopt(table, last, listed, dry_run))
+        return self._restartable(lambda table: adopt(table, last, listed, force, dry_run))
 
-    def forget(self, keys: ChosenKeys | str | os.PathLike[str], *, dry_run: bool = False) -> RunResult:
-        """Erase keys from all history: a list such as [{"id": 7}], a DataFrame, or the path of a CSV file."""
+    def forget(
+        self, keys: ChosenKeys | str | os.PathLike[str], *, for_good: bool = False, dry_run: bool = False
+    ) -> RunResult:
+        """Erase keys from all history: a list such as [{"id": 7}], a DataFrame, or the path of a CSV file.
+
+        They stay out of the input of every date up to today or, `for_good`, of all dates.
+        """
         if isinstance(keys, (str, os.PathLike)):
             path = os.fspath(keys)
-            return self._restartable(lambda t: forget(t, sources.read_keys(self.spark, self.config, path), dry_run))
+            return self._restartable(
+                lambda t: forget(t, sources.read_keys(self.spark, self.config, path), for_good, dry_run)
+            )
         chosen = keys if isinstance(keys, DataFrame) else list(keys)  # a second attempt reads them again
-        return self._restartable(lambda table: forget(table, chosen, dry_run))
+        return self._restartable(lambda table: forget(table, chosen, for_good, dry_run))
 
     def alter(self, widen: Mapping[str, str], *, dry_run: bool = False) -> RunResult:
         """Give columns wider types, such as {"amount": "bigint"}. It opens no version."""

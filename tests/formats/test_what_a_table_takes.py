@@ -138,7 +138,7 @@ def test_row_that_breaks_a_delta_constraint_is_bad_input(new_table, spark):
 
 
 @pytest.mark.ci
-def test_adopt_warns_of_columns_that_would_go_stale(spark):
+def test_adopt_refuses_columns_that_would_go_stale(spark):
     spark.sql("CREATE DATABASE IF NOT EXISTS dw")
     spark.sql(
         "CREATE TABLE dw.flagged USING parquet PARTITIONED BY (edate) AS VALUES "
@@ -146,5 +146,6 @@ def test_adopt_warns_of_columns_that_would_go_stale(spark):
         "(2, 'a', 'ACTIVE', 1, 6, '20240101', '99991231') AS t(id, status, dp, n, tier, sdate, edate)"
     )
     table = ZipperTable.from_config(spark, {"table": "dw.flagged", "keys": ["id"], "publish": "repoint"})
-    warnings = [note.split(". ")[0] for note in table.adopt("2024-01-02").notes if note.startswith("Warning")]
-    assert warnings == ["Warning: 'dp' looks like a current flag", "Warning: 'n' looks like a version number"]
+    with pytest.raises(ConfigError, match=r"'dp' looks like a current flag.*--force"):
+        table.adopt("2024-01-02")
+    assert table.adopt("2024-01-02", force=True).forced

@@ -65,3 +65,15 @@ def test_nothing_is_lost_unasked(spark, new_hive_table):
         old.convert(new, "2024-01-01")
     old.convert(new, "2024-01-01", force=True)
     assert_rows(new.history(), [[1, "8", "20240101", "99991231"]], "id int, code string, sdate string, edate string")
+
+
+@pytest.mark.ci
+@pytest.mark.parametrize("types", [{}, {"id": "string"}], ids=str)
+def test_char_key_still_matches_input_without_padding(new_hive_table, spark, types):
+    old, new = new_hive_table(), new_hive_table()
+    spark.sql("CREATE DATABASE IF NOT EXISTS dw")
+    spark.sql(f"CREATE TABLE {old.config.table} (id char(5), v string, sdate string, edate string) STORED AS PARQUET")
+    spark.sql(f"INSERT INTO {old.config.table} VALUES ('ab', 'a', '20240101', '99991231')")
+    old.convert(new, "2024-01-01", types)
+    result = new.load(spark.sql("SELECT 'ab' AS id, 'b' AS v"), "2024-01-02")
+    assert (result.inserted, result.updated) == (0, 1)

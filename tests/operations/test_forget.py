@@ -35,7 +35,7 @@ def test_no_file_under_a_hive_table_holds_the_key(options, new_hive_table, spark
     result = table.forget([{"id": "gone"}, {"id": "never there"}])
 
     assert (result.erased_keys, result.erased_versions, result.partitions) == (1, 2, {"20240102": 0, "99991231": 1})
-    assert any("purged from the source" in note for note in result.notes)
+    assert list(map(str, result.changed_dates)) == ["2024-01-01 onwards"]
     assert_rows(table.history(), KEPT, f"{SCHEMA}, sdate string, edate string")
     assert live_files(table.history().where("edate = '20240101'")) == untouched
     files = [str(path) for path in data_files(table)]

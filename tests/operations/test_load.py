@@ -5,7 +5,7 @@ import pytest
 from tests.support.frames import assert_rows, frame
 from tests.support.marks import slow_on_delta
 from tests.support.storage import data_files, live_files
-from zipper_spark import ConfigError, SourceError, TableStateError, ZipperTable
+from zipper_spark import ConfigError, SchemaError, SourceError, TableStateError, ZipperTable
 from zipper_spark.spark.settings import RUN_SETTINGS, temporarily
 
 
@@ -151,3 +151,15 @@ def test_backfill_of_1200_days(new_table, spark):
         snapshots.where("dt = '2022-02-02'").drop("dt").collect()
     )
     assert table.verify(warnings=True) == []
+
+
+def test_column_with_the_prefix_of_our_own_is_refused(new_hive_table, spark):
+    table, rows = new_hive_table(), spark.sql("SELECT 1 AS id, 'web' AS __zipper_origin")
+    for load in (table.load, table.load_changes):
+        with pytest.raises(SchemaError, match="the job's own"):
+            load(rows, "2024-01-01")
+
+
+def test_new_table_refuses_an_open_end_in_another_spelling(new_hive_table, spark):
+    with pytest.raises(ConfigError, match="year first"):
+        new_hive_table(validity={"open_end": "31/12/9999"}).load(frame(spark, [[1, "a"]]), "2024-01-01")

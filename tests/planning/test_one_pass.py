@@ -97,3 +97,23 @@ def test_stop_at_each_step(new_hive_table, monkeypatch):
         chaos.recover_from(step)
     chaos.assert_settled()
     assert set(root_of(chaos.table).rglob("*=99991231/*.parquet")) == live_files(chaos.table.current())
+
+
+@pytest.mark.ci
+@pytest.mark.parametrize(
+    "shape",
+    [
+        {"validity": {"partition_format": "yyyyMM"}},
+        {"derived": {"current": "is_current"}, "partition_by": ["is_current"]},
+    ],
+    ids=["by month", "by flag"],
+)
+def test_closed_rows_do_not_hide_a_repeated_one(new_hive_table, spark, as_if_large, shape):
+    def snapshot(changed):
+        return spark.range(9).selectExpr("id", f"id < {changed} AS status")
+
+    table = new_hive_table(**shape)
+    for day in (0, 1):
+        table.load(snapshot(day), f"2024-01-1{day}")
+    result = table.load(snapshot(2).union(snapshot(2).where("id = 7")), "2024-01-12")
+    assert (result.duplicates, table.current().count()) == (1, 9)

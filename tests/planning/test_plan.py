@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from zipper_spark.planning import comparison
+from zipper_spark.planning import comparison, scale
 
 pytestmark = pytest.mark.usefixtures("as_if_large")
 KEYS = 1_000
@@ -40,3 +40,13 @@ def test_the_three_sets_share_one_scan_and_one_narrow_shuffle_of_each_side(new_h
     assert sorted(operators) == sorted(["FileScan"] * 2 + ["Exchange"] * 2 + ["ReusedExchange"] * 3), plan
     shuffled = re.findall(r"ReusedExchange \[(.*?)\]", plan)
     assert {re.sub(r"#\w+", "", columns) for columns in shuffled} == {"k0, n0, fingerprint"}
+
+
+@pytest.mark.parametrize("value", ["repeat('x', {})", "array(repeat('x', {}))"])
+def test_broadcasts_are_limited_by_their_bytes(spark, monkeypatch, value):
+    def is_broadcast(length):
+        keys = spark.range(100).selectExpr(f"{value.format(length)} AS k0")
+        return "broadcast" in scale.Scale().joinable(keys, 100)._jdf.queryExecution().analyzed().toString()
+
+    monkeypatch.setattr(scale, "broadcast_bytes", lambda spark: 100_000)
+    assert (is_broadcast(10), is_broadcast(1000)) == (True, False)

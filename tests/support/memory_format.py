@@ -2,6 +2,7 @@
 
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
+from functools import reduce
 
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
@@ -21,6 +22,7 @@ class Memory:
 
     rows: DataFrame = None
     entries: list = field(default_factory=list)  # in their stored form
+    side_rows: dict = field(default_factory=dict)
     patches: int = 0
     fingerprinted: tuple = ("", None)  # a recipe, and the open rows as a draft wrote them
 
@@ -36,6 +38,12 @@ class MemoryLedger(Ledger):
 
     def create(self):
         pass
+
+    def write_side_rows(self, name, rows):
+        self.memory.side_rows[name] = rows.localCheckpoint()
+
+    def side_rows(self, names, columns):
+        return reduce(DataFrame.union, (self.memory.side_rows[name] for name in names))
 
     def position(self):
         return Position(len(self.memory.entries), is_done=True)

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from zipper_spark.adoption import stale_columns
 from zipper_spark.core.carried import SURROGATE_TYPES
+from zipper_spark.core.guards import require_no_future
 from zipper_spark.core.layout import IS_SOUND, Layout, layout_of
 from zipper_spark.errors import ConfigError, TableStateError
 from zipper_spark.formats import refusals
@@ -15,6 +16,7 @@ from zipper_spark.ledger.entry import Entry
 from zipper_spark.ledger.state import State
 from zipper_spark.model.calendar import Day
 from zipper_spark.model.dates import ONE_DAY, days_between, to_date
+from zipper_spark.model.instants import today
 from zipper_spark.model.managed_column import NULL
 from zipper_spark.model.table_config import TableConfig
 from zipper_spark.model.time_column import TimeColumn
@@ -27,7 +29,9 @@ _REFUSED = ("multiple_open", "overlap", "wrong_partition")
 _WRONGLY_DERIVED = ("wrong_flag", "wrong_version", "wrong_surrogate_key")
 
 
-def adopt(table: StoredTable, last_date: dt.date, dates: Sequence[dt.date] | None, dry_run: bool) -> RunResult:
+def adopt(
+    table: StoredTable, last_date: dt.date, dates: Sequence[dt.date] | None, force: bool, dry_run: bool
+) -> RunResult:
     table.require_supported()
     table.require_writable()
     with table.begin(heal=not dry_run, strict=False, needs_ledger=False) as transaction:
@@ -38,16 +42,26 @@ def adopt(table: StoredTable, last_date: dt.date, dates: Sequence[dt.date] | Non
         horizon = table.horizon()
         findings = check_versions(table.fresh_rows(), layout, has_expired=horizon is not None)
         refuse_unsafe(table.config, findings)
+        if not (force or last_date in state.days):
+            require_no_future([last_date], today(table.config.time_zone) + ONE_DAY)
         new_dates = _dates_to_record(state, first_date(table, layout, last_date), last_date, dates)
         _refuse_wrongly_derived(table.config, findings)
+        notes = [] if force or state.seq else stale_columns.require_none(table.rows(), layout, table.config)
         loaded = dict.fromkeys(new_dates, Day(layout.columns.lower_names, partial=False))
-        entry = Entry(state.seq + 1, "adopt", loaded=loaded, dropped_from=last_date + ONE_DAY, expired_before=horizon)
-        rows, warnings = table.partition_rows(), stale_columns.warnings(table.rows(), layout)
+        entry = Entry(
+            state.seq + 1,
+            "adopt",
+            loaded=loaded,
+            dropped_from=last_date + ONE_DAY,
+            expired_before=horizon,
+            forced=force,
+        )
+        rows = table.partition_rows()
         if not dry_run:
             table.ledger.create()
             transaction.adopt(entry, rows)
     summary = f"{sum(rows.values()):,} versions in {len(rows):,} partitions, left where they are."
-    return result_of(transaction, entry, dry_run, notes=[summary, *map(str, findings), *warnings])
+    return result_of(transaction, entry, dry_run, notes=[summary, *map(str, findings), *notes])
 
 
 def _dates_to_record(

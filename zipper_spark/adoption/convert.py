@@ -10,13 +10,17 @@ from pyspark.sql import DataFrame
 
 from zipper_spark.adoption import adopt
 from zipper_spark.core import conversion
+from zipper_spark.core.erased_keys import ErasedKeys, keeps_hash
+from zipper_spark.core.guards import require_no_future
 from zipper_spark.core.layout import Layout, layout_of
 from zipper_spark.core.limits import require_within
 from zipper_spark.errors import ConfigError, GuardError, SchemaError, TableStateError
 from zipper_spark.formats.interface import StoredTable
 from zipper_spark.ledger.entry import Entry
 from zipper_spark.model.calendar import Day
-from zipper_spark.model.dates import days_between
+from zipper_spark.model.dates import ONE_DAY, days_between
+from zipper_spark.model.erasure import Erasure
+from zipper_spark.model.instants import today
 from zipper_spark.model.names import suggestion
 from zipper_spark.model.schema import Schema
 from zipper_spark.model.widening import with_type
@@ -37,7 +41,9 @@ def convert(
     adopt.refuse_unsafe(
         old.config, [f for f in check_versions(old.fresh_rows(), old_layout) if f.kind != "wrong_partition"]
     )
-    entry = _first_entry(old, old_layout, last_date, dry_run)
+    if last_date and not force:
+        require_no_future([last_date], today(old.config.time_zone) + ONE_DAY)
+    entry, erased = _first_entry(old, old_layout, last_date, dry_run)
     has_expired = entry.expired_before is not None
     new.take_after(old)
     new.config = replace(new.config, derived=conversion.derived_for(new.config, old.rows().schema, new.exists()))
@@ -47,6 +53,8 @@ def convert(
         if state.last and (state.last.operation != "convert" or dict(state.last.loaded) != entry.loaded):
             raise TableStateError(f"{new.config.table} has a history of its own. Choose another `table`, or drop it.")
         layout = layout_of(_columns(old_layout, new, types), new.config)
+        if erased:
+            _require_same_hashes(old_layout, layout)
         versions, notes = _versions(old, old_layout, layout, force, has_expired)
         if state.last:
             result = result_of(transaction, state.last, dry_run, ["The copy was made before."])
@@ -56,8 +64,8 @@ def convert(
                 require_within(versions.selectExpr("*", "left(since, 10) AS day"), limits, layout)
             if not dry_run:
                 new.create(layout.columns)
-            if entry.expired_before and not dry_run:
-                new.announce_expiry(entry.expired_before)
+            if entry.erasure and erased and not dry_run:
+                new.ledger.write_side_rows(entry.erasure.name, erased.hashes)
             stored = stored_versions.in_partitions(transaction, state, layout, labels=[])
             entry = replace(entry, forced=force)
             result = commit(transaction, entry, edits.by_copying(stored, versions), stored, dry_run)
@@ -76,17 +84,25 @@ def _require_compatible(old: StoredTable, new: StoredTable) -> None:
         raise ConfigError("The two configurations must have the same `time_zone`, or the loaded dates would shift.")
 
 
-def _first_entry(old: StoredTable, layout: Layout, last_date: dt.date | None, dry_run: bool) -> Entry:
-    """It has all that the old ledger knows of the loaded dates."""
+def _first_entry(
+    old: StoredTable, layout: Layout, last_date: dt.date | None, dry_run: bool
+) -> tuple[Entry, ErasedKeys | None]:
+    """It has all that the old ledger knows of the loaded dates, and of erased keys."""
     if (position := old.ledger.position()) and position.seq:
         with old.begin(heal=not dry_run) as transaction:
-            state = transaction.whole_state
+            state, erased = transaction.whole_state, transaction.erased_keys()
         if last_date not in (None, max(state.days, default=None)):
             raise ConfigError(f"The ledger of {old.config.table} does not end on {last_date}. Leave --last-date out.")
-        horizon = state.head.expired_before
+        horizon, erasure = state.head.expired_before, state.head.erasure
         return Entry(
-            1, "convert", loaded=state.days, batches=state.batches, adopted=state.adopted, expired_before=horizon
-        )
+            1,
+            "convert",
+            loaded=state.days,
+            batches=state.batches,
+            adopted=state.adopted,
+            expired_before=horizon,
+            erasure=erasure and Erasure.new(erasure.salt, erasure.until),
+        ), erased
     if last_date is None:
         raise TableStateError(
             f"{old.config.table} has no ledger of runs, so name the last date that was loaded into it: "
@@ -95,7 +111,7 @@ def _first_entry(old: StoredTable, layout: Layout, last_date: dt.date | None, dr
     dates = frozenset(days_between(adopt.first_date(old, layout, last_date) or last_date, last_date))
     return Entry(
         1, "convert", loaded=dict.fromkeys(sorted(dates), Day(layout.columns.lower_names, False)), adopted=dates
-    )
+    ), None
 
 
 def _columns(old: Layout, new: StoredTable, types: Mapping[str, str]) -> Schema:
@@ -114,8 +130,18 @@ def _columns(old: Layout, new: StoredTable, types: Mapping[str, str]) -> Schema:
     return new.data_columns()
 
 
+def _require_same_hashes(old: Layout, new: Layout) -> None:
+    for key in old.names_of(old.key_slots):
+        if not keeps_hash(old.columns[key].dataType, new.columns[key].dataType):
+            raise SchemaError(
+                f"With another kind of type for the key {key!r}, the copy could not tell the keys that `forget` has "
+                "erased. Nothing was changed. Keep its type."
+            )
+
+
 def _require_empty(new: StoredTable, layout: Layout) -> None:
     if not new.exists():
+        new.config.validity.require_plain_open_end()
         new.require_vacant()
         new.require_storable(layout.columns)
     elif not new.fresh_rows().isEmpty():
@@ -126,7 +152,7 @@ def _versions(
     old: StoredTable, before: Layout, after: Layout, force: bool, has_expired: bool
 ) -> tuple[DataFrame, list[str]]:
     """In the new table's working form, with the notes on those that are left out."""
-    rows = old.fresh_rows()
+    rows = conversion.without_padding(old.fresh_rows(), after)
     for name, type_, value in conversion.misfits(rows, after).take(1):
         raise SchemaError(f"{name} has the value {value!r}, which {type_} cannot hold exactly. Nothing was changed.")
     translated = Scale().checkpoint(conversion.translated(rows, before, after))

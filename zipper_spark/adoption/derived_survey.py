@@ -17,13 +17,12 @@ _KEY_NAME = re.compile(r"^(row_?|dim_?)?(uu)?id$|_?key$", re.IGNORECASE)
 _FLAG_HINT = re.compile(r"curr|latest|active|valid|flag|flg|expire|^dp$", re.IGNORECASE)
 _VERSION_HINT = re.compile(r"ver|rev|seq|版本", re.IGNORECASE)
 _OPPOSITES = {"true": "false", "True": "False", "1": "0", "Y": "N", "y": "n", "ACTIVE": "EXPIRED", "active": "expired"}
-_PROOF = 20  # with fewer closed versions, an ordinary column may follow the history by chance
 
 
 def roles(versions: DataFrame, layout: Layout, partitioned_by: Sequence[str], doubts: list[str]) -> dict[str, Any]:
     """The value of `derived`. It adds to `doubts`."""
     versions, partitions = versions.where(IS_SOUND), set(map(str.lower, partitioned_by))
-    is_long = versions.where(f"NOT {layout.is_open}").limit(_PROOF).count() == _PROOF
+    is_long = versions.where(f"NOT {layout.is_open}").limit(stale_columns.PROOF).count() == stale_columns.PROOF
 
     def likeliest(names: Sequence[str], hint: re.Pattern[str]) -> str:
         ranked = sorted(names, key=lambda name: (name.lower() not in partitions, not hint.search(name)))

@@ -8,26 +8,40 @@ from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
 from zipper_spark.core.layout import IS_SOUND, Layout
+from zipper_spark.errors import ConfigError
+from zipper_spark.model.table_config import TableConfig
 from zipper_spark.results import Finding
 
+PROOF = 20  # with fewer closed versions, an ordinary column may follow the history by chance
 # For a table whose history is too short to tell.
 _FLAG_NAME = re.compile(
-    r"(\w+_)?(is_?(current|latest)|(curr(ent)?|latest)_?(row_|rec(ord)?_)?(flag|flg|ind\w*))|current"
+    r"(\w+_)?(is_?(current|latest)|(curr(ent)?|latest)_?(row_|rec(ord)?_)?(flag|flg|ind\w*))|current|dp"
 )
 _VERSION_NAME = re.compile(r"((scd|row|record|dw)_)?(version|ver)(_?(no|nr|num|number))?")
 
 
-def warnings(stored: DataFrame, layout: Layout) -> list[str]:
-    """For those that `derived` does not name."""
+def require_none(stored: DataFrame, layout: Layout, config: TableConfig) -> list[str]:
+    """Of those that the configuration names nowhere. Returns notes on those that may follow by chance."""
     versions = layout.pack_versions(stored)
-    looks = {"current": (current_flags, "a current flag"), "version": (version_numbers, "a version number")}
-    return [
-        f"Warning: {name!r} looks like {kind}. As an ordinary column it will go stale as versions close and open. "
-        f"To keep it right, name it in `derived.{role}`, and adopt the table again."
-        for role, (find, kind) in looks.items()
-        if role not in layout.derived.by_role
-        for name in find(versions, layout)
-    ]
+    is_long = versions.where(f"{IS_SOUND} AND NOT {layout.is_open}").limit(PROOF).count() == PROOF
+    named = {name.lower() for name in (*(config.track or ()), *config.ignore, *config.overwrite, *config.retired)}
+    looks = {
+        "current": (current_flags, _FLAG_NAME, "a current flag"),
+        "version": (version_numbers, _VERSION_NAME, "a version number"),
+    }
+    causes, notes = [], []
+    for role, (find, usual_name, kind) in looks.items():
+        for name in [] if role in layout.derived.by_role else find(versions, layout):
+            if name.lower() not in named and (is_long or usual_name.fullmatch(name.lower())):
+                causes.append(f"{name!r} looks like {kind}: name it in `derived.{role}`.")
+            elif name.lower() not in named:
+                notes.append(f"{name!r} is taken for data of the source, and not for {kind} (`derived.{role}`).")
+    if causes:
+        raise ConfigError(
+            f"{config.table} has columns that would go stale as versions close and open. {' '.join(causes)} Nothing "
+            "was changed. If the source has such a column as data of its own, pass --force."
+        )
+    return notes
 
 
 def current_flags(versions: DataFrame, layout: Layout) -> list[str]:

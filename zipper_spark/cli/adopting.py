@@ -10,7 +10,7 @@ import click
 
 from zipper_spark.adoption.draft import draft_config
 from zipper_spark.cli import output
-from zipper_spark.cli.group import DATE, FORMAT, command, config_argument, dry_run_option, json_options
+from zipper_spark.cli.group import DATE, FORMAT, command, config_argument, dry_run_option, force_option, json_options
 from zipper_spark.cli.job import Job
 from zipper_spark.errors import ConfigError
 from zipper_spark.model.dates import to_date
@@ -41,9 +41,10 @@ def init(job: Job, table: str, keys: Sequence[str], table_format: str | None, ou
 @config_argument
 @click.option("--last-date", type=DATE, required=True, help="The last date that was loaded into the table.")
 @click.option("--dates", metavar="D,D,...", help="The loaded dates, if not every day up to the last.")
+@force_option
 @dry_run_option
 @json_options
-def adopt(job: Job, config: str, last_date: dt.date, dates: str | None, dry_run: bool) -> None:
+def adopt(job: Job, config: str, last_date: dt.date, dates: str | None, force: bool, dry_run: bool) -> None:
     """Accept a table as it stands, moving no data."""
     listed = None if dates is None else [to_date(day) for day in dates.replace(",", " ").split()]
-    job.present(job.table(config).adopt(last_date, listed, dry_run=dry_run), config)
+    job.present(job.table(config).adopt(last_date, listed, force=force, dry_run=dry_run), config)

@@ -94,6 +94,8 @@ def print_result(result: RunResult) -> None:
         lines.append(describe_counts(result))
     if result.events or result.skipped_records:
         lines.append(describe_events(result))
+    if result.erased_rows:
+        lines.append(f"{result.erased_rows:,} row(s) of erased keys left out")
     if result.added_columns:
         lines.append(f"New columns: {', '.join(result.added_columns)}")
     if result.widened_columns:

@@ -1,28 +1,24 @@
-"""The values that a new version takes from its key's history: its number, its surrogate key, and retired columns."""
+"""The values that a new version takes from its key's history: its number and its surrogate key."""
 
 from __future__ import annotations
 
 from pyspark.sql import DataFrame
+from pyspark.sql import types as T
 
 from zipper_spark.core.layout import IS_SOUND, Layout
+from zipper_spark.model.data_types import nested_types
 from zipper_spark.spark import sql
 
 SURROGATE_TYPES = ("string", "bigint")  # a narrower hash would clash
 
 
-def with_kept_values(added: DataFrame, removed: DataFrame, layout: Layout) -> DataFrame:
-    """A version that keeps its start keeps its surrogate key and, if it has not changed, its retired values."""
-    surrogate, state = layout.derived.surrogate_key, layout.fingerprint(layout.tracked)
-    kept = [*layout.retired, *([layout.slot_of(surrogate)] if surrogate else [])]
-    if not kept:
+def with_surrogate_keys(added: DataFrame, removed: DataFrame, layout: Layout) -> DataFrame:
+    """A version that keeps its start keeps its surrogate key."""
+    if not layout.derived.surrogate_key:
         return added
-    old = removed.selectExpr(*layout.key, "since", f"{state} AS old_state", *(f"{s} AS old_{s}" for s in kept))
-    values = {slot: f"if(old_state = {state}, coalesce({slot}, old_{slot}), {slot})" for slot in layout.retired}
-    if surrogate:
-        values[kept[-1]] = f"coalesce(old_{kept[-1]}, {new_surrogate_key(layout)})"
-    others = (name for name in added.columns if name not in values)
-    joined = added.join(old, on=[*layout.key, "since"], how="left")
-    return joined.selectExpr(*others, *(f"{value} AS {slot}" for slot, value in values.items()))
+    slot = layout.slot_of(layout.derived.surrogate_key)
+    joined = added.join(removed.selectExpr(*layout.key, "since", f"{slot} AS old"), [*layout.key, "since"], "left")
+    return joined.selectExpr(*added.columns, f"coalesce(old, {new_surrogate_key(layout)}) AS {slot}")
 
 
 def new_surrogate_key(layout: Layout) -> str:
@@ -30,7 +26,13 @@ def new_surrogate_key(layout: Layout) -> str:
     assert layout.derived.surrogate_key
     slots = sorted(layout.key_slots, key=lambda slot: layout.slots[slot].name.lower())
     fields = "".join(f"'k{position}', {slot}, " for position, slot in enumerate(slots))
-    text = sql.stable_json(f"named_struct({fields}'since', since)")
+    struct = f"named_struct({fields}'since', since)"
+    text = sql.stable_json(struct)
+    if any(
+        isinstance(inner, T.TimestampNTZType) for slot in slots for inner in nested_types(layout.slots[slot].dataType)
+    ):
+        exact, cut = (sql.stable_json(struct, form) for form in (sql.NTZ_MICROSECONDS, "yyyyMMddHHmmssSSS'000'"))
+        text = f"if({exact} = {cut}, {text}, {exact})"
     return f"md5({text})" if layout.derived.surrogate_key.type == "string" else f"xxhash64({text})"
 
 

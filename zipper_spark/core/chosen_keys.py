@@ -30,7 +30,7 @@ def key_frame(spark: SparkSession, keys: ChosenKeys, layout: Layout) -> DataFram
     require_distinct_names(frame.columns)
     if not all(map(Schema(frame.schema).has, names)):
         raise ConfigError(f"The keys need the columns {', '.join(names)}, and have {', '.join(frame.columns)}.")
-    return layout.pack(_typed(frame, columns)).selectExpr(*layout.key).distinct()
+    return layout.pack(_typed(frame, columns)).selectExpr(*layout.key, *layout.key_slots).distinct()
 
 
 def with_origin(frame: DataFrame, keys: Iterable[str], origin: str) -> DataFrame:

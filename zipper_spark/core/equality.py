@@ -23,7 +23,7 @@ def comparable(value: str, data_type: T.DataType, depth: int = 0) -> str:
     if isinstance(data_type, T.StructType):
         members = ", ".join(comparable(member, type_, depth) for member, type_ in _members(value, data_type))
         return f"if({value} IS NULL, NULL, struct({members}))"
-    return f"to_json({value})" if data_type.typeName() == "variant" else value
+    return f"to_json({value}, map('timeZone', 'UTC'))" if data_type.typeName() == "variant" else value
 
 
 def fingerprint(values: Iterable[Typed], depth: int = 0) -> str:
@@ -38,12 +38,13 @@ def fingerprint(values: Iterable[Typed], depth: int = 0) -> str:
 
 def _terms(value: str, data_type: T.DataType, depth: int) -> list[str]:
     item, is_null = f"item{depth}", f"isnull({value})"
+    size = f"if({is_null}, 0, size({value}))"  # that of NULL depends on the session
     if isinstance(data_type, T.MapType):
         entry = fingerprint([(f"{item}.key", data_type.keyType), (f"{item}.value", data_type.valueType)], depth + 1)
-        return [is_null, f"size({value})", f"sort_array(transform(map_entries({value}), {item} -> {entry}))"]
+        return [is_null, size, f"sort_array(transform(map_entries({value}), {item} -> {entry}))"]
     if isinstance(data_type, T.ArrayType):
         element = fingerprint([(item, data_type.elementType)], depth + 1)
-        return [is_null, f"size({value})", f"transform({value}, {item} -> {element})"]
+        return [is_null, size, f"transform({value}, {item} -> {element})"]
     if isinstance(data_type, T.StructType):
         return [is_null, *(term for member in _members(value, data_type) for term in _terms(*member, depth))]
     return [is_null, comparable(value, data_type)]

@@ -17,7 +17,7 @@ from zipper_spark.model.dates import COMPACT, ISO
 from zipper_spark.model.names import suggestion
 from zipper_spark.model.schema import Schema, require_distinct_names
 from zipper_spark.model.table_config import TableConfig
-from zipper_spark.model.time_column import TimeColumn
+from zipper_spark.model.time_column import InstantColumn, TimeColumn
 from zipper_spark.spark import sql
 
 JoinColumns = Union[str, Sequence[str], Mapping[str, str], None]
@@ -94,17 +94,19 @@ def _same_value(fact: T.StructField, key: T.StructField, stored: str) -> str:
 def _moment(field: T.StructField, config: TableConfig) -> str:
     """With times of day, a fact's time counts too. A bare date gets a `~`, which sorts after each time of its day."""
     start, value, day = config.validity.start, sql.name(field.name), _iso_date(field, config)
-    if not isinstance(start, TimeColumn):
+    if not config.time_zone:
         return day
+    # A table of dates takes the date of the instant in its own zone, as `as_of` does.
+    clock = start if isinstance(start, TimeColumn) else InstantColumn(start.name, "timestamp", config.time_zone)
     if isinstance(field.dataType, T.TimestampType):
-        return start.moment_of(value)
+        return clock.moment_of(value)
     time = f"regexp_extract(trim(CAST({value} AS string)), '[T ]([0-9]{{2}}:.*)', 1)"
-    zone = f"if({time} RLIKE '[^0-9:.]', '', {sql.text(' ' + start.zone)})"
+    zone = f"if({time} RLIKE '[^0-9:.]', '', {sql.text(' ' + clock.zone)})"
     message = sql.text(f"The facts' {field.name!r} holds a value that is no time. Cast the column to timestamp: ")
     failure = f"raise_error(concat({message}, CAST({value} AS string)))"
     seconds = f"regexp_replace({time}, '^([0-9]+:[0-9]+)(?![0-9:])', {sql.text('$1:00')})"
     instant = f"coalesce(try_cast(concat({day}, ' ', {seconds}, {zone}) AS timestamp), {failure})"
-    return f"if({time} != '', {start.moment_of(instant)}, concat({day}, '~'))"
+    return f"if({time} != '', {clock.moment_of(instant)}, concat({day}, '~'))"
 
 
 def _iso_date(field: T.StructField, config: TableConfig) -> str:

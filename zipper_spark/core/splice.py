@@ -7,12 +7,14 @@ window ends, and versions are read off what is left.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import datetime as dt
+from collections.abc import Collection, Sequence
 
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import Window as Over
 from pyspark.sql import functions as F
 
+from zipper_spark.core import stored_starts
 from zipper_spark.core.layout import IS_SOUND, Layout
 from zipper_spark.model.calendar import Window
 
@@ -51,14 +53,23 @@ def gather(versions: DataFrame, incoming: DataFrame | None, layout: Layout) -> D
     return old.unionByName(new, allowMissingColumns=True)
 
 
-def splice(gathered: DataFrame, windows: Sequence[Window], layout: Layout, whole_states: bool) -> DataFrame:
+def splice(
+    gathered: DataFrame,
+    windows: Sequence[Window],
+    layout: Layout,
+    whole_states: bool,
+    keeps_times: Collection[dt.date] = (),
+) -> DataFrame:
     """The keys' new versions. `is_update` says that a version directly follows another.
 
     With `whole_states` the input is all that holds in the windows. Otherwise it amends the state before them.
+    For the dates in `keeps_times`, see `stored_starts`.
     """
     timeline = Over.partitionBy(*layout.key).orderBy("at", "present")
     at, next_at = F.col("at"), F.lead("at").over(timeline)
-    marks, date = _marks(gathered, windows, layout, whole_states), layout.validity.date_of("at")
+    marks, date = _marks(gathered, windows, layout, whole_states, keeps_times), layout.validity.date_of("at")
+    if keeps_times:
+        marks = stored_starts.with_stored_times(marks, F.col("is_stored") & is_inside("at", windows), layout)
     if layout.validity.has_times:
         # A key that changes during the day after a window keeps its new state until then, and not just to midnight.
         changes_that_day = F.max("is_stored").over(Over.partitionBy(*layout.key, F.expr(date)))
@@ -80,7 +91,9 @@ def splice(gathered: DataFrame, windows: Sequence[Window], layout: Layout, whole
     )
 
 
-def _marks(gathered: DataFrame, windows: Sequence[Window], layout: Layout, whole_states: bool) -> DataFrame:
+def _marks(
+    gathered: DataFrame, windows: Sequence[Window], layout: Layout, whole_states: bool, keeps_times: Collection[dt.date]
+) -> DataFrame:
     """The key, the slots, `at`, `present`, and `state`: the tracked values' fingerprint, or NULL if absent.
 
     `is_stored` says that the mark is the start or the end of an old version.
@@ -95,10 +108,10 @@ def _marks(gathered: DataFrame, windows: Sequence[Window], layout: Layout, whole
         resumed = mark(resume, until > resume, touches_window)
         return F.array(resumed, mark(first, absent, touches_window)) if whole_states else F.array(resumed)
 
-    own = F.array(
-        mark(since, F.col("present"), ~(is_old & is_inside("since", windows)), is_old),
-        mark(until, absent, ~(is_old & is_inside("until", windows)), is_old),
-    )
+    def stays(end: str) -> Column:
+        return ~(is_old & is_inside(end, windows)) | stored_starts.is_on(end, keeps_times)
+
+    own = F.array(mark(since, F.col("present"), stays("since"), is_old), mark(until, absent, stays("until"), is_old))
     if len(windows) == 1:  # without a lambda, Spark can compile it
         edges = marks_at_edges(F.lit(windows[0].first.isoformat()), F.lit(windows[0].resume.isoformat()))
     else:

@@ -3,32 +3,38 @@
 from __future__ import annotations
 
 import datetime as dt
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
+from operator import xor
 
 from pyspark.sql import DataFrame, Row
 from pyspark.sql import functions as F
 
-from zipper_spark.core.layout import Layout
-from zipper_spark.model.dates import ONE_DAY, DateRange
+from zipper_spark.core.layout import IS_SOUND, Layout
+from zipper_spark.model.dates import ISO, ONE_DAY, DateRange
 from zipper_spark.results import DayCounts
 
 
 def edges(gathered: DataFrame, spliced: DataFrame, layout: Layout) -> DataFrame:
     """Two rows for each version, at the `date` of its start and of its end. `sign` is -1 for old ones, 1 for new."""
-    validity, values = layout.validity, f"{layout.fingerprint(layout.slots)} AS values"
+    validity, values = (
+        layout.validity,
+        f"xxhash64({', '.join([layout.fingerprint(layout.slots), *layout.carried])}) AS values",
+    )
     if validity.has_times:  # the counts compare the ends of two days, whatever happened between them
         last_end = f"max(if({layout.spans_a_midnight}, left(until, 10), NULL))"
         earlier = (
             f"PARTITION BY {', '.join(layout.key)} ORDER BY since ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING"
         )
         spliced = spliced.withColumn("is_update", F.expr(f"left(since, 10) <=> {last_end} OVER ({earlier})"))
-    details = ["since", *["until"] * validity.has_times, *layout.carried]
+    details = ["since", *["until"] * validity.has_times]
     common = values, "since", "until", f"xxhash64({', '.join(details)}) AS details"
     # Input rows count for nothing, but their dates appear.
     old = gathered.selectExpr(*common, "if(is_old, -1, 0) AS sign", "false AS is_update")
     new = spliced.selectExpr(*common, "1 AS sign", "is_update")
-    both_ends = f"stack(2, {validity.date_of('since')}, true, {validity.date_of('until')}, false) AS (date, is_start)"
+    start, end = f"{validity.date_of('since')}, since, true", f"{validity.date_of('until')}, until, false"
+    both_ends = f"stack(2, {start}, {end}) AS (date, moment, is_start)"
     is_counted = f"{layout.spans_a_midnight} AS is_counted"
     return old.unionByName(new).selectExpr("values", "details", "sign", "is_update", is_counted, both_ends)
 
@@ -36,11 +42,11 @@ def edges(gathered: DataFrame, spliced: DataFrame, layout: Layout) -> DataFrame:
 def by_date(edges: DataFrame) -> DataFrame:
     """One row for each date on which a version starts or ends.
 
-    A version that is both old and new cancels out of the two XOR sums, so they are non-zero only where something
+    A version that is both old and new cancels out of the XOR sums, so they are non-zero only where something
     really changed.
     """
     sign, is_start, is_end = F.col("sign"), F.col("is_start"), ~F.col("is_start")
-    is_counted = F.col("is_counted")
+    is_counted, is_within_day = F.col("is_counted"), F.col("moment") != F.col("date")
     is_new, is_old, is_version = sign == 1, sign == -1, sign != 0
     return edges.groupBy("date").agg(
         F.count_if(is_new & is_start & is_counted).alias("starts"),
@@ -50,6 +56,9 @@ def by_date(edges: DataFrame) -> DataFrame:
         F.count_if(F.col("is_update") & is_start & is_counted).alias("updates"),
         F.bit_xor(F.when(is_version & is_end, F.xxhash64("values", "details")).otherwise(0)).alias("ends_difference"),
         F.bit_xor(F.when(is_version, F.col("values")).otherwise(0)).alias("state_difference"),
+        F.bit_xor(F.when(is_version & is_within_day, F.xxhash64("values", "moment")).otherwise(0)).alias(
+            "time_difference"
+        ),
     )
 
 
@@ -99,14 +108,34 @@ class Tally:
             keys += starts - ends
         return counts
 
+    def has_changes_between(self, first: dt.date, last: dt.date) -> bool:
+        """Does a new version start or end after `first`, and before `last`?"""
+        return any(first < date < last and (row["starts"] or row["ends"]) for date, row in self.rows.items())
+
     def changed_dates(self, open_end: dt.date) -> list[DateRange]:
-        """The dates whose as-of answer differs."""
-        ranges, difference, first = [], 0, None
-        for date, row in self.rows.items():
-            difference ^= row["state_difference"]
-            if difference and first is None:
-                first = date
-            elif not difference and first is not None:
-                ranges.append(DateRange(first, None if date == open_end else date - ONE_DAY))
-                first = None
-        return ranges
+        """The dates on which some key, at some time of day, has other values, another number or surrogate key."""
+        differences = accumulate((row["state_difference"] for row in self.rows.values()), xor)
+        steps = zip(self.rows, differences, (row["time_difference"] for row in self.rows.values()))
+        return _ranges(steps, open_end)
+
+
+def dates_held(versions: DataFrame, layout: Layout) -> list[DateRange]:
+    """The dates on which any of them holds, at some time of day."""
+    ends = versions.where(IS_SOUND).selectExpr("stack(2, since, 1, until, -1) AS (moment, sign)")
+    per_date = ends.groupBy(F.expr("left(moment, 10)")).agg(F.sum("sign"), F.expr("count_if(length(moment) > 10)"))
+    open_end = layout.validity.open_end
+    rows = sorted((ISO.read(date) or dt.date.max, change, within) for date, change, within in per_date.collect())
+    holding = accumulate(change for _, change, _ in rows)
+    return _ranges(((min(date, open_end), n, within) for (date, _, within), n in zip(rows, holding)), open_end)
+
+
+def _ranges(steps: Iterable[tuple[dt.date, int, int]], open_end: dt.date) -> list[DateRange]:
+    """Each step has a date; whether the days count from its end on; and whether it counts itself, whatever follows."""
+    ranges: list[DateRange] = []
+    for date, goes_on, counts_itself in steps:
+        if date == open_end:
+            break
+        first = ranges.pop().first if ranges and ranges[-1].last in (None, date - ONE_DAY) else date
+        if goes_on or counts_itself or first < date:
+            ranges.append(DateRange(first, None if goes_on else date if counts_itself else date - ONE_DAY))
+    return ranges

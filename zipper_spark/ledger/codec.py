@@ -19,6 +19,7 @@ from zipper_spark.ledger.entry import Entry, Head, Partition, Settings
 from zipper_spark.model.batch import Batch
 from zipper_spark.model.calendar import Day, Receipt
 from zipper_spark.model.dates import DateRange, as_ranges, days_between, to_date
+from zipper_spark.model.erasure import Erasure
 from zipper_spark.model.managed_column import NULL
 from zipper_spark.model.table_config import TableConfig
 from zipper_spark.results import DayCounts
@@ -69,6 +70,8 @@ def encode(entry: Entry) -> str:
         **_unless_empty(
             widened_columns=[column.jsonValue() for column in entry.widened_columns],
             expired_before=_encode_date(entry.expired_before),
+            erasure=_encode_erasure(entry.erasure),
+            clustered_by=list(entry.clustered_by),
             dropped_partitions=list(entry.dropped_partitions),
             adopted=_encode_ranges(as_ranges(entry.adopted)),
         ),
@@ -102,6 +105,8 @@ def decode(written: str) -> Entry:
         forced=stored["forced"],
         erased_keys=stored.get("erased_keys", 0),
         erased_versions=stored.get("erased_versions", 0),
+        erasure=_decode_erasure(stored.get("erasure")),
+        clustered_by=tuple(stored.get("clustered_by", [])),
         undone_run=stored.get("undone_run", ""),
         batches=_decode_batches(stored.get("batches", [])),
         widened_columns=tuple(T.StructField.fromJson(column) for column in stored.get("widened_columns", [])),
@@ -168,10 +173,11 @@ def _encode_head(head: Head) -> Stored:
             "ignore": head.settings.ignore,
             "overwrite": head.settings.overwrite,
             "publish": head.settings.publish,
-            **_unless_empty(derived=head.settings.derived),
+            **_unless_empty(derived=head.settings.derived, grain=head.settings.grain),
         },
         "labels": head.labels,
         "app_id": head.app_id,
+        **_unless_empty(erasure=_encode_erasure(head.erasure)),
         **_unless_empty(batches=_encode_batches(head.batches), expired_before=_encode_date(head.expired_before)),
     }
 
@@ -189,12 +195,22 @@ def _decode_head(stored: Stored) -> Head:
             overwrite=settings["overwrite"],
             publish=settings["publish"],
             derived=settings.get("derived", ""),
+            grain=settings.get("grain", ""),
         ),
         labels=stored["labels"],
         app_id=stored["app_id"],
+        erasure=_decode_erasure(stored.get("erasure")),
         expired_before=_decode_date(stored.get("expired_before")),
         batches=_decode_batches(stored.get("batches", [])),
     )
+
+
+def _encode_erasure(erasure: Erasure | None) -> Stored | None:
+    return {"name": erasure.name, "salt": erasure.salt, "until": _encode_date(erasure.until)} if erasure else None
+
+
+def _decode_erasure(stored: Stored | None) -> Erasure | None:
+    return Erasure(stored["name"], stored["salt"], to_date(stored["until"])) if stored else None
 
 
 def _encode_counts(counts: Sequence[DayCounts]) -> Stored:

@@ -12,6 +12,7 @@ from pyspark.sql import types as T
 
 from zipper_spark.model.batch import Batch
 from zipper_spark.model.calendar import Day
+from zipper_spark.model.erasure import Erasure
 from zipper_spark.results import DayCounts
 
 
@@ -37,6 +38,7 @@ class Settings:
     overwrite: Sequence[str] = ()
     publish: str = ""
     derived: str = ""  # see `codec.derived_of`
+    grain: str = ""  # ledger format 1 lacks it
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,7 @@ class Head:
     app_id: str = "zipper-spark"  # Delta: the txnAppId
     batches: Mapping[dt.date, Batch] = field(default_factory=dict)  # of `days`, and those with events for the last on
     expired_before: dt.date | None = None
+    erasure: Erasure | None = None  # the one that reaches furthest
 
 
 @dataclass(frozen=True)
@@ -64,11 +67,13 @@ class Entry:
     forced: bool = False
     erased_keys: int = 0
     erased_versions: int = 0
+    erasure: Erasure | None = None
     undone_run: str = ""  # Hive: the name of the run before this entry, which could not be finished
     batches: Mapping[dt.date, Batch] = field(default_factory=dict)  # the landing dates that it accepted
     widened_columns: Sequence[T.StructField] = ()
     expired_before: dt.date | None = None
     dropped_partitions: Sequence[str] = ()  # Hive: those of `partitions` that are then dropped from the metastore
+    clustered_by: Sequence[str] = ()  # Delta: the clustering that the commit drops, and that is then set again
     adopted: frozenset[dt.date] = frozenset()  # for `convert`: those of `loaded` that someone else loaded
     head: Head = field(default_factory=Head)
     delta_version: int | None = None

@@ -5,6 +5,7 @@ Adding a partition fails if it exists, so of two runs that want one `seq` the me
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from pyspark.errors import AnalysisException
@@ -15,7 +16,7 @@ from zipper_spark.errors import TableStateError
 from zipper_spark.ledger import codec
 from zipper_spark.ledger.entry import Entry
 from zipper_spark.spark import catalog, sql
-from zipper_spark.spark.files import PRIVATE_DIRECTORY
+from zipper_spark.spark.files import PRIVATE_DIRECTORY, files_for, no_glob
 
 _STRICT = "zipper.strict_metastore"
 
@@ -105,6 +106,20 @@ class Ledger:
             if self.entry(entry.seq).run_id != entry.run_id:
                 return False
         return True
+
+    def write_side_rows(self, name: str, rows: DataFrame) -> None:
+        """They count only once an entry names them."""
+        rows.write.options(**PRIVATE_DIRECTORY).parquet(self.directory(name))
+
+    def side_rows(self, names: Sequence[str], columns: str) -> DataFrame:
+        directories = [self.directory(name) for name in names]
+        for directory in directories:
+            if not files_for(self.spark).below(directory):
+                raise TableStateError(
+                    f"The ledger {self.name} has lost the files in {directory}. Restore them or, failing that, drop "
+                    "the ledger, `adopt` the table, and `forget` the erased keys again."
+                )
+        return self.spark.read.schema(columns).parquet(*map(no_glob, directories))
 
     def mark_done(self, seq: int) -> None:
         """The markers share one empty directory, which spares making one for each run."""

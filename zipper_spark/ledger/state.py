@@ -26,6 +26,7 @@ class State:
     partitions: Mapping[str, Partition] = field(default_factory=dict)
     is_finished: bool = True  # False if the last run has committed, and was stopped before its end
     adopted: frozenset[dt.date] = frozenset()  # the days that someone else loaded; a head does not know them
+    taken_over: frozenset[dt.date] = frozenset()  # as `adopted`, even if we have loaded them again since
     batches: Mapping[dt.date, Batch] = field(default_factory=dict)  # with event times: the accepted landing dates
 
     @classmethod
@@ -56,25 +57,35 @@ class State:
 
     def after(self, entries: Iterable[Entry]) -> State:
         days, partitions, adopted = dict(self.days), dict(self.partitions), set(self.adopted)
-        batches = dict(self.batches)
+        batches, taken_over = dict(self.batches), set(self.taken_over)
         for entry in entries:
             if entry.dropped_from:
                 days = {date: day for date, day in days.items() if date < entry.dropped_from}
                 batches = {date: batch for date, batch in batches.items() if date < entry.dropped_from}
+                taken_over &= {*days, *entry.loaded}
             if entry.operation == "adopt":
                 partitions = {}
             if entry.operation != "adopt":
                 adopted.difference_update(entry.loaded)
             elif not entry.undone_run:
                 adopted.update(entry.loaded)
+                taken_over.update(entry.loaded)
             adopted.update(entry.adopted)
+            taken_over.update(entry.adopted)
             days.update(entry.loaded)
             partitions.update(entry.partitions)
             for label in entry.dropped_partitions:
                 del partitions[label]
             batches.update(entry.batches)
         adopted &= days.keys()
-        return replace(self, days=days, partitions=partitions, adopted=frozenset(adopted), batches=batches)
+        return replace(
+            self,
+            days=days,
+            partitions=partitions,
+            adopted=frozenset(adopted),
+            taken_over=frozenset(taken_over),
+            batches=batches,
+        )
 
     def with_head(self, entry: Entry, config: TableConfig, **changes: Any) -> Entry:
         """The entry, with the head that follows from it."""
@@ -91,6 +102,7 @@ class State:
             settings=settings_of(config),
             batches={date: b for date, b in after.batches.items() if date in dates or b.reaches(dates[-1])},
             expired_before=entry.expired_before or self.head.expired_before,
+            erasure=max(filter(None, [entry.erasure, self.head.erasure]), key=lambda e: e.until, default=None),
             **changes,
         )
         return replace(entry, head=head)
@@ -130,4 +142,5 @@ def settings_of(config: TableConfig) -> Settings:
         overwrite=names(config.overwrite),
         publish=config.format_options.get("publish", "repoint"),
         derived=codec.derived_of(config),
+        grain=config.validity.grain if config.validity.has_times else "",
     )

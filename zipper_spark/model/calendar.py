@@ -52,6 +52,11 @@ class Calendar:
         position = bisect_right(self.staying, day)
         return self.staying[position] if position < len(self.staying) else None
 
+    def previous(self, day: dt.date) -> dt.date:
+        """The loaded date before `day` or, if that is later, the last day that cannot change."""
+        earlier = [dates[i - 1] for dates in (self.staying, self.dates) if (i := bisect_left(dates, day))]
+        return max([*earlier, self.first - ONE_DAY])
+
     def windows(self, open_end: dt.date) -> list[Window]:
         firsts: dict[dt.date, dt.date] = {}
         for day in self.dates:

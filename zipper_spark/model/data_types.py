@@ -10,7 +10,6 @@ from pyspark.sql import types as T
 from zipper_spark.errors import ConfigError
 from zipper_spark.spark import sql
 
-DECLARED_TYPE = "__CHAR_VARCHAR_TYPE_STRING"  # where Spark keeps the length of a string column
 _WIDENINGS = (["tinyint", "smallint", "int", "bigint"], ["float", "double"])
 _SIMPLE = {
     data_type.simpleString(): data_type
@@ -67,9 +66,9 @@ def holding_both(stored: T.DataType, given: T.DataType) -> T.DataType | None:
 
 def declared_length(column: T.StructField) -> tuple[str, int] | None:
     """Such as ("varchar", 20)."""
-    found = re.fullmatch(r"(char|varchar)\((\d+)\)", column.metadata.get(DECLARED_TYPE, ""))
+    found = re.fullmatch(r"(char|varchar)\((\d+)\)", column.metadata.get(sql.DECLARED_TYPE, ""))
     return (found[1], int(found[2])) if found else None
 
 
 def declared_type(column: T.StructField) -> str:
-    return str(column.metadata.get(DECLARED_TYPE, sql.type_name(column.dataType)))
+    return str(column.metadata.get(sql.DECLARED_TYPE, sql.type_name(column.dataType)))

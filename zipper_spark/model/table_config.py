@@ -9,6 +9,7 @@ from typing import Any
 from zipper_spark.model.date_column import DateColumn
 from zipper_spark.model.dates import COMPACT, DatePattern
 from zipper_spark.model.derived import Derived, Flag
+from zipper_spark.model.instants import is_utc
 from zipper_spark.model.managed_column import ManagedColumn
 from zipper_spark.model.partitioning import Partitioning
 from zipper_spark.model.renaming import Renaming
@@ -123,6 +124,17 @@ class TableConfig:
     def is_partial(self) -> bool:
         """Each input builds on the day before."""
         return self.changes is not None or self.missing_keys == "keep"
+
+    @property
+    def stored_zone(self) -> str:
+        """Of a stored timestamp whose text has no offset. Empty if it could be either UTC or `time_zone`."""
+        named = self.changes.timestamp_zone if self.changes else ""
+        return named or ("" if self.time_zone and not is_utc(self.time_zone) else "UTC")
+
+    @property
+    def event_zone(self) -> str:
+        """Of an event's time whose text has no offset."""
+        return (self.changes.timestamp_zone if self.changes else "") or self.time_zone
 
     @property
     def ledger(self) -> str:

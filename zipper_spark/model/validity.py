@@ -7,6 +7,7 @@ text, and an open version has `open_end` for its `until`. With times of day they
 from __future__ import annotations
 
 import datetime as dt
+import re
 from dataclasses import dataclass
 from typing import Union
 
@@ -54,6 +55,15 @@ class Validity:
         if not dt.date.min < day < self.open_end:
             raise ConfigError(f"The date {day} must lie after {dt.date.min} and before open_end, {self.open_end}.")
         return day
+
+    def require_plain_open_end(self) -> None:
+        """For a new table. One that exists may have any text that sorts last."""
+        for end in (self.end, *self.copies):
+            if re.fullmatch(r"\d\d?\W\w+\W\d{4}.*|[0-3]\d[0-3]\d9999|[A-Za-z]{3,9}\W+\d\d?\W+\d{4}", end.open_as):
+                raise ConfigError(
+                    f"The open end {end.open_as!r} is a date in another spelling than those of {end.name}. "
+                    "Write it with the year first, as in 9999-12-31."
+                )
 
     def date_of(self, moment: str) -> str:
         """SQL for the date of a `since` or an `until`, as ISO text."""

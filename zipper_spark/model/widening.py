@@ -7,7 +7,8 @@ import re
 from pyspark.sql import types as T
 
 from zipper_spark.errors import SchemaError
-from zipper_spark.model.data_types import DECLARED_TYPE, declared_length, declared_type, fits, simple_type
+from zipper_spark.model.data_types import declared_length, declared_type, fits, simple_type
+from zipper_spark.spark.sql import DECLARED_TYPE
 
 _LONGEST_VARCHAR = 65_535  # Hive's
 

@@ -30,8 +30,6 @@ def expire(table: StoredTable, day: dt.date, dry_run: bool) -> RunResult:
         layout = layout_of(state.columns, table.config)
         labels = layout.partitioning.to_expire(day, state.filled_labels)
         stored = stored_versions.in_partitions(transaction, state, layout, labels)
-        if not dry_run:
-            table.announce_expiry(day)
         entry = Entry(state.seq + 1, "expire", expired_before=day)
         result = commit(transaction, entry, edits.by_expiring(stored, day), stored, dry_run)
     expired = sum(state.rows(label) - rows for label, rows in result.partitions.items())

@@ -41,6 +41,7 @@ def loading(
 ) -> Iterator[Load]:
     with table.begin(heal=not dry_run) as transaction:
         if not transaction.state.columns:
+            table.config.validity.require_plain_open_end()
             table.require_vacant()
         yield Load(transaction, operation, changes, force, dry_run)
 
@@ -172,15 +173,20 @@ class Load:
             date: day._replace(receipt=self._receipts.get(date, Receipt())) for date, day in planned.given.days.items()
         }
         entry = replace(entry, loaded=loaded, forced=self.force)
-        return replace(commit(self.transaction, entry, changes, stored, self.dry_run), events=planned.given.events)
+        erased_rows = planned.given.count_erased_rows()
+        result = commit(self.transaction, entry, changes, stored, self.dry_run)
+        return replace(result, events=planned.given.events, erased_rows=erased_rows)
 
     def _plan(
         self, deliveries: Sequence[Delivery], state: State, calendar: Calendar, draft: Draft | None = None
     ) -> tuple[Planned, StoredVersions]:
         require_kept(calendar.first, state.head.expired_before, self.config.table, needs_day_before=self.is_partial)
-        given = take_in(self.spark, deliveries, state.columns, calendar, self.config)
+        erased = self.transaction.erased_keys(min([calendar.first, *(each.dates[0] for each in deliveries)]))
+        given = take_in(self.spark, deliveries, state.columns, calendar, self.config, erased)
         layout = given.layout
         self.table.require_storable(layout.columns.without(state.columns.names))
+        if self.last_date and calendar.first <= self.last_date:
+            state = replace(state, taken_over=self.transaction.whole_state.taken_over)
         stored = stored_versions.from_date(self.transaction, state, layout, calendar.first, self._input_bytes)
         planned = plan(given, stored, calendar, self.config, draft)
         require_plausible(planned, stored, self.config, self.force, is_backfill=self.operation == "backfill")

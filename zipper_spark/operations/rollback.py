@@ -6,6 +6,7 @@ import datetime as dt
 from dataclasses import replace
 
 from zipper_spark.core.layout import layout_of
+from zipper_spark.errors import ExpiredError
 from zipper_spark.formats.interface import StoredTable
 from zipper_spark.ledger.entry import Entry
 from zipper_spark.model.dates import as_ranges
@@ -26,6 +27,11 @@ def rollback(table: StoredTable, day: dt.date, dry_run: bool) -> RunResult:
             return RunResult(table.config.table, "rollback", notes=notes, dry_run=dry_run)
         state = transaction.whole_state
         require_kept(day, state.head.expired_before, table.config.table, needs_day_before=True)
+        if (horizon := state.head.expired_before) and day <= min(state.readable_days):
+            raise ExpiredError(
+                f"The history of {table.config.table} before {horizon} has expired, so dropping the dates from {day} "
+                f"on would leave none. Nothing was changed. To correct {min(state.readable_days)}, load it again."
+            )
         if state.batches:  # the late events of the dropped batches go too
             load = Load(transaction, "rollback", table.config.changes or ChangesConfig(), False, dry_run)
             result = load.replay(Request(Log(), dropped_from=day))

@@ -72,12 +72,13 @@ def check_source(table: StoredTable, delivery: Delivery, day: dt.date) -> list[F
     config, days = table.config, [day]
     require_kept(day, table.horizon(), config.table, needs_day_before=config.changes is not None)
     try:
-        if config.changes:
-            with table.begin(heal=False, strict=False, needs_ledger=False) as transaction:
+        with table.begin(heal=False, strict=False, needs_ledger=False) as transaction:
+            if config.changes:
                 given, days = _states_by_the_log(transaction, delivery, day)
-        else:
-            given = take_in(table.spark, [delivery], table.data_columns(), Calendar({}, [day]), config)
-            given = deduplicated(given, config, Scale())
+            else:
+                erased = transaction.erased_keys(day)
+                given = take_in(table.spark, [delivery], table.data_columns(), Calendar({}, [day]), config, erased)
+                given = deduplicated(given, config, Scale())
     except DateRefusedError as refused:
         raise refused.refusal from None
     for conflict in given.conflicts.values():
@@ -102,7 +103,7 @@ def _states_by_the_log(transaction: Transaction, delivery: Delivery, day: dt.dat
         require_kept(replay.first, transaction.state.head.expired_before, config.table, needs_day_before=True)
         due = (each for each in log.counts[day] if any(first <= each < end for first, end in replay.reach.spans()))
         deliveries, calendar, days = gathering.deliveries, replay, sorted({day, *due})
-    given = take_in(table.spark, deliveries, table.data_columns(), calendar, config)
+    given = take_in(table.spark, deliveries, table.data_columns(), calendar, config, transaction.erased_keys())
     versions = given.layout.pack_versions(table.rows())  # as readers see them, with or without a ledger
     stored = StoredVersions(transaction, given.layout, Scale(), {}, versions, calendar.first, is_append=False)
     return batches.states_of(given, stored, calendar, config), days

@@ -39,7 +39,7 @@ class ChangeSet:
     added_columns: Sequence[T.StructField] = ()
     widened_columns: Sequence[T.StructField] = ()
     counts: Sequence[DayCounts] = ()
-    changed_dates: Sequence[DateRange] = ()  # where as_of now gives another answer
+    changed_dates: Sequence[DateRange] = ()  # on which the table now reads differently
     erased_keys: int = 0
     erased_versions: int = 0
 

@@ -13,9 +13,9 @@ from zipper_spark.results import describe_keys
 def with_carried_values(added: DataFrame, removed: DataFrame, stored: StoredVersions) -> DataFrame:
     """`added` is checkpointed, and so is the result. They replace all of their keys' versions that the run reads."""
     layout, scale = stored.layout, stored.scale
-    if not (layout.carried or layout.retired):
+    if not layout.carried:
         return added
-    rows = carried.with_kept_values(added, scale.joinable(removed), layout)
+    rows = carried.with_surrogate_keys(added, scale.joinable(removed), layout)
     if layout.derived.version:
         rows = carried.numbered(scale.fit(rows), _next_numbers(added, removed, stored), layout)
     rows = scale.checkpoint(rows)

@@ -8,7 +8,9 @@ from collections.abc import Mapping, Sequence
 from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
-from zipper_spark.core import new_day, splice, tally
+from zipper_spark.core import new_day, splice, states, tally
+from zipper_spark.core.layout import Layout
+from zipper_spark.core.stored_starts import Standing, with_stored_starts
 from zipper_spark.core.tally import Tally, Turnover
 from zipper_spark.model.calendar import Window
 from zipper_spark.model.dates import DateRange
@@ -78,12 +80,21 @@ def by_splice(
     windows: Sequence[Window],
     keys: DataFrame | None,
     duplicates: Duplicates,
+    standing: Standing,
+    gaps: Mapping[dt.date, dt.date] | None = None,
 ) -> ChangeSet:
-    """New versions for these keys. Without `keys`, for all: `incoming` is then all that holds in the windows."""
+    """New versions for these keys. Without `keys`, for all: `incoming` is then all that holds in the windows.
+
+    `gaps` has the loaded date before each date that is loaded, where events may fall between the two.
+    """
     layout, scale = stored.layout, stored.scale
     old = stored.rows if keys is None else stored.in_key_range().join(keys, on=layout.key, how="left_semi")
     gathered = scale.checkpoint(splice.gather(old, incoming, layout))
-    spliced = scale.checkpoint(splice.splice(gathered, windows, layout, whole_states=keys is None))
+    spliced = scale.checkpoint(splice.splice(gathered, windows, layout, keys is None, standing.with_times))
+    if (layout.retired or standing.taken_over) and not stored.is_append:
+        spliced = scale.checkpoint(
+            with_stored_starts(spliced, scale.joinable(gathered.where("is_old")), standing, layout)
+        )
     spliced = deriving.with_carried_values(spliced, gathered.where("is_old"), stored)
     counted = Tally.of(tally.by_date(scale.fit(tally.edges(gathered, spliced, layout))).collect())
     counts = []
@@ -92,6 +103,9 @@ def by_splice(
         counts = counted.day_counts(duplicates, keys_before)
     elif duplicates:
         counts = counted.day_counts(duplicates, stored.count_previous_keys())
+    for position, day in enumerate(counts):
+        if gaps and counted.has_changes_between(gaps[day.date], day.date):
+            counts[position] = _counted_from(gaps[day.date], day, spliced, layout)
     return ChangeSet(
         layout,
         removed=gathered.where("is_old"),
@@ -106,23 +120,30 @@ def by_splice(
     )
 
 
+def _counted_from(previous: dt.date, day: DayCounts, versions: DataFrame, layout: Layout) -> DayCounts:
+    before, after = (states.at_end_of(versions, date, layout) for date in (previous, day.date))
+    inserted, updated, deleted = states.difference(before, after, layout).collect()[0]
+    return DayCounts(day.date, inserted, updated, deleted, day.keys_after - inserted - updated, day.duplicates)
+
+
 def by_dropping_dates(stored: StoredVersions) -> ChangeSet:
     """From `stored.first` on: a splice with no input."""
     windows = [Window(stored.first, stored.layout.validity.open_end)]
     keys = stored.scale.checkpoint(splice.keys_changing_in(stored.rows, windows, stored.layout))
-    return by_splice(stored, None, windows, stored.scale.joinable(keys, keys.count()), duplicates={})
+    return by_splice(stored, None, windows, stored.scale.joinable(keys, keys.count()), {}, Standing(stored.first))
 
 
 def by_erasing(stored: StoredVersions, keys: DataFrame) -> ChangeSet:
     """Every version of the keys goes, sound or not."""
     layout = stored.layout
     found = stored.rows.join(keys, on=layout.key, how="left_semi")
-    removed = stored.scale.checkpoint(found.select(*layout.key, *layout.managed_slots))
+    removed = stored.scale.checkpoint(found.select(*layout.key, *layout.managed_slots, "since", "until"))
     return ChangeSet(
         layout,
         removed=removed,
         keys=keys,
         turnover=None,
+        changed_dates=tally.dates_held(removed, layout),
         erased_keys=removed.select(*layout.key).distinct().count(),
         erased_versions=removed.count(),
     )

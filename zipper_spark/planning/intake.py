@@ -12,6 +12,7 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from zipper_spark.core import duplicates
+from zipper_spark.core.erased_keys import ErasedKeys
 from zipper_spark.core.layout import Layout, layout_of
 from zipper_spark.core.ordering import OrderColumn, Ordering
 from zipper_spark.errors import DuplicateKeyError, GuardError, OutOfOrderError, SchemaError, SourceError, ZipperError
@@ -21,7 +22,7 @@ from zipper_spark.model.schema import Schema, require_distinct_names
 from zipper_spark.model.table_config import FILE_POSITION, TableConfig
 from zipper_spark.planning.scale import Scale
 from zipper_spark.results import describe_keys
-from zipper_spark.sources.changes.marks import NO_TEXT, mark, marks_in
+from zipper_spark.sources.changes.marks import NO_TEXT, mark, marks_in, require_no_marks
 from zipper_spark.sources.delivery import Delivery, renamed
 from zipper_spark.sources.folders import as_table_types
 from zipper_spark.sources.json_values import NOTHING
@@ -49,6 +50,7 @@ class Input:
     events: int = 0
     has_all_keys: bool = True  # False if a replay has only the keys whose history may change
     notes: Sequence[str] = ()
+    erased_rows: DataFrame | None = None  # those that were left out
 
     @property
     def is_partial(self) -> bool:
@@ -58,6 +60,13 @@ class Input:
     def duplicates_by_date(self) -> dict[dt.date, int]:
         """For each of its dates, in order."""
         return {day: self.duplicates.get(day, 0) for day in self.days}
+
+    def count_erased_rows(self) -> int:
+        """In the input of its own dates. A replay reads others too."""
+        if self.erased_rows is None:
+            return 0
+        is_own = F.col("landed" if self.is_events else "day").isin(list(map(str, self.days)))
+        return self.erased_rows.where(is_own).count()
 
     def checkpointed(self, scale: Scale) -> Input:
         return self if self.is_checkpointed else replace(self, rows=scale.checkpoint(self.rows), is_checkpointed=True)
@@ -71,7 +80,12 @@ class DateRefusedError(Exception):
 
 
 def take_in(
-    spark: SparkSession, deliveries: Sequence[Delivery], columns: Schema, calendar: Calendar, config: TableConfig
+    spark: SparkSession,
+    deliveries: Sequence[Delivery],
+    columns: Schema,
+    calendar: Calendar,
+    config: TableConfig,
+    erased: ErasedKeys | None,
 ) -> Input:
     """With `config.changes`, the deliveries are flat events. A replay has some for dates that it does not load."""
     deliveries = [_with_typed_folders(renamed(delivery, config.renaming), columns) for delivery in deliveries]
@@ -106,10 +120,11 @@ def take_in(
         marks = _NO_EVENT if config.changes else _NO_EVENT[:2]
         packed = [layout.pack(spark.range(0), *marks, only=[])]
     rows = reduce(lambda a, b: a.unionByName(b, allowMissingColumns=True), packed)
+    rows, left_out = erased.split(rows, layout, config.changes is not None) if erased else (rows, None)
     if config.changes:
-        return Input(rows, layout, days, True, [order_by[place] for place in sorted(order_by)])
+        return Input(rows, layout, days, True, [order_by[place] for place in sorted(order_by)], erased_rows=left_out)
     latest_by = [_order_column(slot, layout.slots[slot]) for slot in layout.slots_of(config.latest_by)]
-    return Input(rows, layout, days, False, latest_by)
+    return Input(rows, layout, days, False, latest_by, erased_rows=left_out)
 
 
 def deduplicated(given: Input, config: TableConfig, scale: Scale) -> Input:
@@ -130,7 +145,13 @@ def deduplicated(given: Input, config: TableConfig, scale: Scale) -> Input:
 
 
 def unsortable_days(ordering: Ordering, rows: DataFrame, layout: Layout) -> dict[str, ZipperError]:
-    return {day: _unsortable(day, *found) for day, found in ordering.undecidable(rows, layout.key).items()}
+    """An event's time comes before its ordering columns, and a partial update builds on the events before it."""
+    group, only_last = [*layout.key, *["time"] * ("time" in rows.columns)], "landed" not in rows.columns
+    faults = {day: _ambiguous(day, *found) for day, found in ordering.ambiguous(rows, group, only_last).items()}
+    return {
+        **faults,
+        **{day: _unsortable(day, *found) for day, found in ordering.undecidable(rows, layout.key).items()},
+    }
 
 
 def with_winners(given: Input, winners: DataFrame, faults: Mapping[str, ZipperError], config: TableConfig) -> Input:
@@ -146,6 +167,14 @@ def with_winners(given: Input, winners: DataFrame, faults: Mapping[str, ZipperEr
         is_unique=True,
         duplicates={dt.date.fromisoformat(day): copies for day, copies, _ in per_day},
         conflicts={dt.date.fromisoformat(day): conflicts[day] for day in sorted(conflicts)},
+    )
+
+
+def _ambiguous(day: str, column: str, values: Sequence[str]) -> SourceError:
+    return SourceError(
+        f"In the input for {day}, {column!r} orders a key's rows, and is text of which either {values[0]!r} or "
+        f"{values[1]!r} could be the later. Nothing was changed. Give it a type in source.schema or source.query, "
+        "such as a decimal, or an array of numbers for versions."
     )
 
 
@@ -193,6 +222,8 @@ def _stored_columns(delivery: Delivery, config: TableConfig) -> Schema | None:
     if delivery.rows is None:
         return None
     require_distinct_names(delivery.rows.columns)
+    if config.changes is None:
+        require_no_marks(delivery.rows.columns)
     not_stored = [delivery.date_column, *map(mark, marks_in(delivery.rows)), *filter(config.is_derived, config.ignore)]
     return Schema(delivery.rows.schema).without(not_stored)
 

@@ -11,8 +11,10 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from zipper_spark.core import backfill, sets, splice
+from zipper_spark.core.stored_starts import Standing
 from zipper_spark.errors import SourceError
 from zipper_spark.model.calendar import Calendar, Window
+from zipper_spark.model.dates import ONE_DAY
 from zipper_spark.model.table_config import TableConfig
 from zipper_spark.planning import batches, comparison, edits, new_batch, one_pass, two_reads
 from zipper_spark.planning.change_set import ChangeSet
@@ -86,7 +88,9 @@ def _one_snapshot(given: Input, stored: StoredVersions, calendar: Calendar) -> t
     if found.size("deleted"):
         deletes = found.of_kind("deleted").selectExpr(*layout.key, *layout.null_values, *span, "false AS present")
         incoming = incoming.unionByName(deletes)
-    return edits.by_splice(stored, incoming, [window], keys, given.duplicates_by_date), changed
+    return edits.by_splice(
+        stored, incoming, [window], keys, given.duplicates_by_date, _standing(given, stored, calendar)
+    ), changed
 
 
 def _many_snapshots(given: Input, stored: StoredVersions, calendar: Calendar) -> tuple[ChangeSet, DataFrame] | None:
@@ -109,7 +113,9 @@ def _many_snapshots(given: Input, stored: StoredVersions, calendar: Calendar) ->
     incoming = firsts.join(scale.joinable(stretches, count), on, "inner")
     if given.is_partial:
         return _amendments(given, scale.checkpoint(incoming.drop("until")), stored, calendar), stretches
-    return edits.by_splice(stored, incoming, calendar.windows(open_end), None, given.duplicates_by_date), stretches
+    return edits.by_splice(
+        stored, incoming, calendar.windows(open_end), None, given.duplicates_by_date, _standing(given, stored, calendar)
+    ), stretches
 
 
 def _amendments(given: Input, rows: DataFrame, stored: StoredVersions, calendar: Calendar) -> ChangeSet:
@@ -124,7 +130,19 @@ def _amendments(given: Input, rows: DataFrame, stored: StoredVersions, calendar:
     found = comparison.compute(key_sets, stored)
     keys, stored = _all_keys(found, stored), replace(stored, key_range=found.key_range)
     incoming = rows.selectExpr("*", f"{splice.end_of_window('day', windows)} AS until")
-    return edits.by_splice(stored, incoming, windows, keys, given.duplicates_by_date)
+    gaps = {day: calendar.previous(day) for day in given.days} if given.is_events else None
+    return edits.by_splice(
+        stored, incoming, windows, keys, given.duplicates_by_date, _standing(given, stored, calendar), gaps
+    )
+
+
+def _standing(given: Input, stored: StoredVersions, calendar: Calendar) -> Standing:
+    validity, taken_over = stored.layout.validity, stored.taken_over & calendar.loaded.keys()
+    with_times = taken_over if validity.has_times else set()
+    if validity.grain == "event":  # events bring times of their own
+        with_times = {day for day in with_times if not (given.is_events or calendar.loaded[day].zone)}
+    last = max([*calendar.loaded, *calendar.dates], default=dt.date.min)
+    return Standing(last + ONE_DAY, taken_over, with_times)
 
 
 def _all_keys(found: KeySets, stored: StoredVersions) -> DataFrame:

@@ -44,7 +44,7 @@ def suits(given: Input, stored: StoredVersions) -> bool:
         and len(given.days) == 1
         and not (given.is_partial or given.is_checkpointed or layout.columns.has(FINGERPRINT))
         and len(layout.key_slots) + len(layout.tracked) == len(layout.slots)
-        and stored.count > 0
+        and stored.open_count > 0
         and _fits_in_a_broadcast(stored)
     )
 
@@ -60,7 +60,7 @@ def new_day_of(given: Input, stored: StoredVersions, draft: Draft) -> ChangeSet 
     start = layout.validity.start
     is_changed = start.equals(layout.slot_of(start), start.write(day))
     rows, changed = new.selectExpr("count(*)", f"count_if({is_changed})").collect()[0]
-    if rows - changed > stored.count:
+    if rows - changed > stored.open_count:
         draft.discard()
         return None
 
@@ -71,7 +71,7 @@ def new_day_of(given: Input, stored: StoredVersions, draft: Draft) -> ChangeSet 
     closing = stored.scale.checkpoint(ended.selectExpr(*layout.key, *layout.slots, "since", until))
     changed_keys = new.where(is_changed).select(*layout.key)
     closed, deleted, repeated = _counts(new, changed_keys, closing, stored, changed)
-    if repeated or rows - changed != stored.count - closed:  # or some version was found twice
+    if repeated or rows - changed != stored.open_count - closed:  # or some version was found twice
         draft.discard()
         return None
     if not (changed or closed):
@@ -95,7 +95,7 @@ def _with_starts(snapshot: DataFrame, old: DataFrame, stored: StoredVersions) ->
         *(f"new.{slot} AS {sql.name(column.name)}" for slot, column in layout.slots.items()),
         *(f"{values[slot]} AS {column.quoted}" for slot, column in layout.managed_slots.items()),
         f"new.fingerprint AS {FINGERPRINT}",
-    ).coalesce(scale.tasks_for(stored.count, layout))
+    ).coalesce(scale.tasks_for(stored.open_count, layout))
 
 
 def _counts(
@@ -136,7 +136,7 @@ def _recipe(layout: Layout, spark_version: str) -> str:
 
 def _fits_in_a_broadcast(stored: StoredVersions) -> bool:
     layout, room = stored.layout, scale.broadcast_bytes(stored.reader.spark)
-    room -= stored.count * (_LOOKUP_BYTES + 16 * (len(layout.key_slots) - 1))
+    room -= stored.open_count * (_LOOKUP_BYTES + 16 * (len(layout.key_slots) - 1))
     kinds = {slot: layout.slots[slot].dataType.typeName() for slot in layout.key_slots}
     if room < 0 or {"array", "struct"} & set(kinds.values()):
         return False

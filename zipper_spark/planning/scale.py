@@ -7,13 +7,16 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import types as T
 
 from zipper_spark.core.layout import Layout
-from zipper_spark.spark import jvm
+from zipper_spark.spark import jvm, sql
 
 SMALL_INPUT_BYTES = 4_000_000
 _MAX_BROADCAST_ROWS = 500_000
 _MAX_BROADCAST_BYTES = 512 * 2**20  # one core builds it, so beyond this a cluster is faster with a shuffle
+_UNKNOWN_HEAP_BYTES = 64 * 2**20  # as for a heap of 1 GB
+_SHORT_TEXTS = ("day", "since", "until", "kind")  # of the working form
 _LARGEST_ESTIMATE = 2**50  # beyond this, Spark is saying that it does not know
 _INPUT_BYTES_PER_TASK = 128 * 2**20
 _VALUES_PER_TASK = 4_000_000  # about 20 MB of Parquet
@@ -61,13 +64,35 @@ class Scale:
         return self.fit(self.fit(frame).localCheckpoint(eager=False))
 
     def joinable(self, frame: DataFrame, rows: int | None = None) -> DataFrame:
-        """Broadcast only what is known to be small. A sort-merge join spills, so it suits any size."""
+        """Hold in a hash table only what is known to be small. A sort-merge join spills, so it suits any size."""
         if self.is_small:
-            return frame.hint("shuffle_hash")
-        return frame.hint("broadcast" if self.broadcasts(rows) else "merge")
+            return frame.hint("merge" if _unbounded_sizes(frame) else "shuffle_hash")
+        return frame.hint("broadcast" if self.broadcasts(rows) and _fits_in_a_broadcast(frame, rows or 0) else "merge")
 
     def broadcasts(self, rows: int | None) -> bool:
+        """Are they few enough, if they are narrow?"""
         return not self.is_small and rows is not None and rows <= _MAX_BROADCAST_ROWS
+
+
+def _fits_in_a_broadcast(frame: DataFrame, rows: int) -> bool:
+    """It runs a job if the frame has values of any length. A run holds several of these broadcasts."""
+    room = (broadcast_bytes(frame.sparkSession) or _UNKNOWN_HEAP_BYTES) / 2 - rows * (64 + 8 * len(frame.columns))
+    sizes = _unbounded_sizes(frame)
+    if room < 0 or not (sizes and rows):
+        return room >= 0
+    return sum(filter(None, frame.selectExpr(*(f"sum({size})" for size in sizes)).collect()[0])) <= room
+
+
+def _unbounded_sizes(frame: DataFrame) -> list[str]:
+    """SQL for the bytes of each value whose type sets no limit."""
+    sizes = []
+    for field in frame.schema:
+        value = sql.name(field.name)
+        if isinstance(field.dataType, (T.StringType, T.BinaryType)):
+            sizes += [f"octet_length({value})"] * (field.name not in _SHORT_TEXTS)
+        elif field.dataType.typeName() in ("array", "map", "struct", "variant"):
+            sizes.append(f"octet_length(to_json({value}))")
+    return sizes
 
 
 def rebalanced(rows: DataFrame, slots: Iterable[str]) -> DataFrame:

@@ -39,6 +39,7 @@ class StoredVersions:
     is_append: bool  # it is after the last loaded date, so `rows` are the open versions, and all are older
     has_history: bool = True  # False if the table is new
     key_range: KeyRange | None = None  # of the keys that the run changes, once that is known
+    taken_over: frozenset[dt.date] = frozenset()  # the dates that another job has loaded, if the run reaches any
 
     @property
     def count(self) -> int:
@@ -104,7 +105,8 @@ def from_date(reader: Reader, state: State, layout: Layout, first: dt.date, inpu
     else:
         labels, condition = set(sizes), "" if partitioning.is_by_end_date else partitioning.lasts_until(first)
     rows = _read(reader, labels, layout, scale, condition)
-    return StoredVersions(reader, layout, scale, sizes, rows, first, is_append, has_history=state.seq > 0)
+    taken_over = frozenset(date for date in state.taken_over if date >= first)
+    return StoredVersions(reader, layout, scale, sizes, rows, first, is_append, state.seq > 0, taken_over=taken_over)
 
 
 def in_partitions(reader: Reader, state: State, layout: Layout, labels: Collection[str]) -> StoredVersions:

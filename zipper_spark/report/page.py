@@ -16,7 +16,7 @@ from zipper_spark.report.templates import fill
 def render(transaction: Transaction, layout: Layout, keys: ChosenKeys | None) -> str:
     stored, loaded = transaction.table.fresh_rows(), transaction.whole_state.readable_days
     versions = layout.pack_versions(stored)
-    chosen = None if keys is None else key_frame(transaction.spark, keys, layout)
+    chosen = None if keys is None else key_frame(transaction.spark, keys, layout).select(*layout.key)
     timelines = [] if chosen is None else figures.timelines(versions, chosen, layout)
     activity, space = figures.activity(versions, loaded, layout), figures.space(stored, layout)
     horizon = transaction.state.head.expired_before  # that day's own counts would need the day before

@@ -20,6 +20,8 @@ RUN_SETTINGS = {
     "spark.sql.parser.escapedStringLiterals": "false",
     "spark.sql.parser.quotedRegexColumnNames": "false",
     "spark.sql.caseSensitive": "false",
+    # Our SQL uses words such as `left` and `time` without quotes.
+    "spark.sql.ansi.enforceReservedKeywords": "false",
     # The word `timestamp` must name one type, in our SQL and in the metastore.
     "spark.sql.timestampType": "TIMESTAMP_LTZ",
     # The changed set and the deleted set must come from one read of the input.

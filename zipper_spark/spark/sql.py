@@ -12,6 +12,9 @@ from pyspark.sql import types as T
 
 from zipper_spark.errors import SchemaError
 
+DECLARED_TYPE = "__CHAR_VARCHAR_TYPE_STRING"  # where Spark keeps the length of a string column
+NTZ_MICROSECONDS = "yyyyMMddHHmmssSSSSSS"
+
 
 def name(identifier: str) -> str:
     if "${" in identifier:  # Spark expands ${...} even between backquotes, and has no escape for it
@@ -34,9 +37,13 @@ def one_of(expression: str, values: Iterable[str]) -> str:
     return f"{expression} IN ({listed})" if listed else "false"
 
 
-def stable_json(struct: str) -> str:
-    """JSON that does not depend on the session's settings, and leaves NULLs out."""
+def stable_json(struct: str, ntz_format: str = "") -> str:
+    """JSON that does not depend on the session's settings, and leaves NULLs out.
+
+    Without `ntz_format`, a timestamp_ntz is cut to milliseconds.
+    """
     options = "'timestampFormat', 'yyyyMMddHHmmssSSSSSS', 'timeZone', 'UTC', 'ignoreNullFields', 'true'"
+    options += f", 'timestampNTZFormat', {text(ntz_format)}" if ntz_format else ""
     return f"to_json({struct}, map({options}))"
 
 
@@ -63,13 +70,17 @@ def column_list(fields: Iterable[T.StructField]) -> str:
 
 
 def column_definitions(fields: Iterable[T.StructField], longest_comment: int | None = None) -> str:
-    """As `column_list`, with the columns' comments."""
+    """As `column_list`, with the columns' comments and lengths."""
 
     def comment(field: T.StructField) -> str:
         written = field.metadata.get("comment")
         return f" COMMENT {text(str(written)[:longest_comment])}" if written else ""
 
-    return ", ".join(column_list([field]) + comment(field) for field in fields)
+    def declared(field: T.StructField) -> str:
+        length = field.metadata.get(DECLARED_TYPE, "")
+        return str(length) if re.fullmatch(r"(var)?char\(\d+\)", length) else type_name(field.dataType)
+
+    return ", ".join(f"{name(field.name)} {declared(field)}{comment(field)}" for field in fields)
 
 
 def partitioned_by(names: Sequence[str]) -> str:
