@@ -16,7 +16,6 @@ UNUSUAL = {
     "spark.sql.parser.escapedStringLiterals": "true",
     "spark.sql.parser.quotedRegexColumnNames": "true",
     "spark.sql.parquet.outputTimestampType": "TIMESTAMP_MILLIS",
-    "spark.sql.parquet.binaryAsString": "true",
     "spark.sql.datetime.java8API.enabled": "true",
     "spark.sql.legacy.timeParserPolicy": "LEGACY",
     "spark.sql.legacy.createEmptyCollectionUsingStringType": "true",

@@ -71,17 +71,6 @@ def test_line_ends_are_told_from_values(read, content, rows):
     assert_delivers(read(content), rows, "id string")
 
 
-@pytest.mark.parametrize("content", ["id, name\n1, Ann\n", "Export\nid; name\n1; Ann\n"])
-def test_space_after_each_separator_is_kept_with_a_note_until_an_option_decides(read, content):
-    delivery = read(content)
-    assert_delivers(delivery, [("1", " Ann")], "id string, name string")
-    assert "ignoreLeadingWhiteSpace" in delivery.notes[0]
-    for choice, name in [(True, "Ann"), (False, " Ann")]:
-        delivery = read(content, options={"ignoreLeadingWhiteSpace": choice})
-        assert_delivers(delivery, [("1", name)], "id string, name string")
-        assert "ignoreLeadingWhiteSpace" not in str(delivery.notes)
-
-
 def test_schema_types_columns_by_name(read):
     delivery = read("name,ID,until\nAnn,02,9999-12-31\n", schema="id int, until date, fax int")
     assert_delivers(delivery, [("Ann", 2, "9999-12-31")], "name string, id int, until date")
@@ -131,6 +120,7 @@ def test_what_is_in_doubt_loads_once_it_is_clear(read, content, options, name):
         guessed_comma=("id;n\n1;1,234\n", {"schema": "n decimal(9,3)"}, SourceError, "locale.*1,234"),
         comma=("id;n\n1;1,234\n", {"schema": "n decimal(9,3)", "options": {"sep": ";"}}, SourceError, "locale.*1,234"),
         spaces=("id, name\n1, a\n", {}, SourceError, "ignoreLeadingWhiteSpace"),
+        spaces_below_a_title=("Export\nid; name\n1; Ann\n", {}, SourceError, "ignoreLeadingWhiteSpace"),
         declared_utf8=(CLEAN.encode("gbk"), {"options": {"encoding": "UTF-8"}}, SourceError, "not UTF-8"),
         twice=("id,ID\n1,2\n", {}, SchemaError, "2 columns named"),
         ddl=(CLEAN, {"schema": "id intt"}, ConfigError, "DDL"),

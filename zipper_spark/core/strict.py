@@ -17,6 +17,7 @@ _YEAR_FIRST = r"\A\s*(?=\d{4}(?:/\d+/|\.\d+\.|年\d+月))(\d{4})\D(\d\d?)\D(\d\d
 _ZONE = r"\s*([A-Za-z+-][\w/:+-]*)?"  # Spark checks that it is one
 _DATE = _DAY + r"([ T]00?:00(:00(\.0*)?)?\s*(Z|UTC|[+-][\d:]+)?)?"
 _TIMESTAMP = _DAY + rf"([ T]\d\d?(:\d\d?(:\d\d?(\.\d*)?{_ZONE})?)?)?"
+_WITH_ZONE = r":\d\d?(\.\d*)?\s*[A-Za-z+-]"
 _BELOW_MICROSECONDS = r":\d\d?[.,]\d{6}0*[1-9]"
 _TIME_OPTIONS = ("dateformat", "timestampformat", "timestampntzformat", "timezone", "locale")
 _FLOAT_WORDS = {"nanvalue": "NaN", "positiveinf": "Infinity", "negativeinf": "-Infinity"}
@@ -147,20 +148,30 @@ def _timestamp(text: str, data_type: T.DataType, spelling: Spelling) -> str:
     has_zone = isinstance(data_type, T.TimestampType)
     has_pattern = ("timestampformat" if has_zone else "timestampntzformat") in spelling.options
     text = text if has_pattern else _with_dashes(text)
-    value = _by_reader(text, "timestamp_ltz" if has_zone else "timestamp_ntz", spelling.options)
+    read = _by_reader if has_pattern else _by_cast
+    value = read(text, "timestamp_ltz" if has_zone else "timestamp_ntz", spelling.options)
     zone = spelling.options.get("timezone", "UTC")
     if has_zone and zone != "UTC":
         # Spark moves a time that the clocks skipped by an hour. A text with its own offset reads alike in each zone.
-        in_utc = _by_reader(text, "timestamp_ltz", {**spelling.options, "timezone": "UTC"})
+        in_utc = read(text, "timestamp_ltz", {**spelling.options, "timezone": "UTC"})
         exists = f"{in_utc} IN (instant, from_utc_timestamp(instant, {sql.text(zone)}))"
         value = let("instant", value, f"if({exists}, instant, NULL)")
     tests = [f"NOT {text} RLIKE {sql.text(_BELOW_MICROSECONDS)}"]
     if has_zone and spelling.needs_offset:
-        elsewhere = _by_reader(text, "timestamp_ltz", {**spelling.options, "timezone": "+01:00"})
+        elsewhere = read(text, "timestamp_ltz", {**spelling.options, "timezone": "+01:00"})
         tests.append(f"{value} = {elsewhere}")
     if not has_pattern:
         tests.append(matches(text, _TIMESTAMP))
     return f"if({' AND '.join(tests)}, {value}, NULL)"
+
+
+def _by_cast(text: str, type_name: str, options: Mapping[str, str]) -> str:
+    """For ISO text. Unlike Spark's readers, a cast does not depend on the session's timeParserPolicy."""
+    has_zone, clock = f"{text} RLIKE {sql.text(_WITH_ZONE)}", f"try_cast({text} AS timestamp_ntz)"
+    if type_name == "timestamp_ntz":
+        return f"if({has_zone}, NULL, {clock})"
+    zone = sql.text(f" {options.get('timezone', '')}")
+    return f"try_cast(if({has_zone}, {text}, concat(string({clock}), {zone})) AS timestamp_ltz)"
 
 
 def _by_reader(text: str, type_name: str, options: Mapping[str, str]) -> str:

@@ -1,4 +1,4 @@
-"""MySQL 5.7, with a binlog of rows."""
+"""MySQL, with a binlog of rows."""
 
 import contextlib
 import getpass
@@ -19,12 +19,12 @@ class Database:
 
 
 @contextlib.contextmanager
-def mysql(folder):
-    home, port = program("mysql=5.7"), free_port()
+def mysql(folder, version="5.7"):
+    home, port = program(f"mysql={version}"), free_port()
     mysqld = [home / "bin" / "mysqld", "--no-defaults", f"--user={getpass.getuser()}", f"--basedir={home}"]
     mysqld += [f"--datadir={folder}/data", "--character-set-server=utf8mb4"]
     call(*mysqld, "--initialize-insecure")
-    address = ["--bind-address=127.0.0.1", f"--port={port}", "--socket=socket"]
+    address = ["--bind-address=127.0.0.1", f"--port={port}", "--socket=socket", "--loose-mysqlx=OFF"]
     binlog = ["--server-id=1", "--log-bin=binlog", "--binlog-format=ROW"]
     with server(*mysqld, *address, *binlog, port=port, log=folder / "log"):
         yield Database(home / "bin", port)
