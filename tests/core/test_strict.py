@@ -91,4 +91,4 @@ def test_value_is_exact_or_none(spark, kind, options, loaded, refused, ansi):
         spelling = spelling_of(spark, options, "text")
         texts = frame(spark, [[text] for text, _ in expected], "text string")
         values = texts.selectExpr("text", f"string({strict.from_text('text', TYPES[kind], spelling)}) AS value")
-        assert_rows(parsed_once(values, spelling), expected, "text string, value string")
+        assert_rows(parsed_once(values), expected, "text string, value string")

@@ -60,7 +60,7 @@ def test_number_that_spark_would_round_is_refused(database, driver, configured):
     config = configured("rate", table="rate")
     driver.run("run", config, "--date", "20240101")
     database.run("INSERT INTO rate VALUES (2, 0.1234567890123456789012)")
-    assert "would round them" in driver.run("run", config, "--date", "20240102", expect=3)
+    assert "would round it" in driver.run("run", config, "--date", "20240102", expect=3)
 
 
 @pytest.mark.parametrize(
@@ -68,6 +68,7 @@ def test_number_that_spark_would_round_is_refused(database, driver, configured):
     [
         ({"table": "absent"}, 3, "does not exist"),
         ({"query": "SELECT 1 AS id", "password_env": "WRONG"}, 3, "password authentication failed"),
+        ({"query": "SELECT 1 AS id, pg_terminate_backend(pg_backend_pid()) AS done"}, 4, "Retry"),
         ({"query": "SELECT 1 AS id", "password_env": "UNSET"}, 2, "is not set"),
         ({"query": "SELECT 1 AS id", "options": {"driver": "no.Such"}}, 2, "--jars"),
         ({"query": "SELECT id, 1 / (3 - id) AS n FROM generate_series(1, 3) id"}, 3, "division by zero"),

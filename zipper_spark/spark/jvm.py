@@ -105,6 +105,15 @@ def coded_causes(error: Exception) -> Iterator[tuple[str, str]]:
         java = java.getCause()
 
 
+def database_states(error: Exception) -> Iterator[str]:
+    """The SQLSTATE of each JDBC exception behind an error."""
+    java = getattr(error, "java_exception", None) or getattr(error, "_origin", None)
+    while java is not None:
+        if is_instance_of(SparkContext._gateway, java, "java.sql.SQLException"):
+            yield java.getSQLState() or ""
+        java = java.getCause()
+
+
 def active_clone(spark: SparkSession) -> SparkSession:
     """Spark takes some settings from the thread's active session, whichever session a frame belongs to."""
     java: Any = spark._jvm
