@@ -39,7 +39,13 @@ def projection(jdbc: JdbcConfig, relation: str, schema: T.StructType, fault_colu
     for position, column in enumerate(schema):
         name = sql.name(column.name)
         is_time = "logical_time_type" in column.metadata or column.metadata.get("jdbcClientType") == "TIME"
-        values.append(f"CAST({name} AS char) AS {name}" if is_time else name)  # it may be negative, or days long
+        if is_time:  # it may be negative, or days long
+            values.append(f"CAST({name} AS char) AS {name}")
+        elif "binarylong" in column.metadata and isinstance(column.dataType, T.BinaryType):
+            # Spark would spell out the bits of a BIT(n), and drop each byte's leading zeros.
+            values.append(f"CAST({name} AS binary) AS {name}")
+        else:
+            values.append(name)
         if isinstance(column.dataType, T.BooleanType):
             faults.append(f"WHEN {name} NOT IN (0, 1) THEN {position}")
         elif column.dataType.typeName().startswith(("date", "timestamp")) and not is_time:
