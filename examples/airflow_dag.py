@@ -1,6 +1,6 @@
 """Each night, load the day that has just ended: one task for each configuration. Clearing a task corrects its day.
 
-Needs apache-airflow-providers-apache-spark, and a Spark connection named spark_default.
+Needs Airflow 3.2 or later, apache-airflow-providers-apache-spark, and a Spark connection named spark_default.
 """
 
 import os
@@ -17,7 +17,9 @@ HOME = os.environ.get("ZIPPER_HOME", "/opt/zipper-spark")
 CONFIGS = Path(os.environ.get("ZIPPER_CONFIG", f"{HOME}/conf"))  # a directory, or one file
 TIME_ZONE = os.environ.get("ZIPPER_TIME_ZONE", "UTC")  # in which a business day ends
 # Never the clock, so that a rerun loads the same day. And not `ds`, which is in UTC.
-DAY = "{{ data_interval_start.in_timezone(dag.timezone) | ds }}"
+# A run that is triggered without a date has no interval, and loads the day before it.
+START = "data_interval_start | default(dag_run.run_after - macros.timedelta(days=1), true)"
+DAY = "{{ (" + START + ").astimezone(dag.timezone) | ds }}"
 NO_RETRY = {2: "the configuration is wrong", 3: "the input was refused", 5: "the table has faults"}
 
 
@@ -54,6 +56,6 @@ with DAG(
             py_files=f"{HOME}/dist/zipper_spark.zip",
             deploy_mode="client",  # cluster mode would lose the exit code
             application_args=["run", str(config), "--date", DAY, "--catch-up"],
-            retries=2,
-            retry_delay=timedelta(minutes=5),
+            retries=18,  # exit code 7 says that the input has not arrived, so wait three hours for it
+            retry_delay=timedelta(minutes=10),
         )

@@ -69,13 +69,16 @@ def test_scheduler_loads_the_day_that_has_ended(bare, dist_zip, cluster_defaults
     airflow = Airflow(tmp_path / "airflow", **environment, SPARK_CONF_DIR=cluster_defaults, PATH=on_path(bare))
 
     with refusing_port() as port:
-        places = {"good": tmp_path / "drops", "refused": tmp_path, "outage": f"hdfs://127.0.0.1:{port}"}
+        places = {"good": tmp_path / "drops", "refused": tmp_path / "empty", "late": tmp_path}
+        places["outage"] = f"hdfs://127.0.0.1:{port}"
+        put(tmp_path, {f"empty/{day}.csv": "id,status\n"})
         for name, place in places.items():
             own = {"extends": "_defaults.yaml", "table": f"airflow.{name}", "source": {"path": f"{place}/{{date}}.csv"}}
             put(tmp_path / "tables", {f"{name}.yaml": json.dumps(own), "_defaults.yaml": "keys: [id]"})
         with airflow.scheduling():
             tasks = airflow.settled_tasks()
-            assert tasks == {"good": ("success", 1), "refused": ("failed", 1), "outage": ("up_for_retry", 1)}
+            waiting = ("up_for_retry", 1)
+            assert tasks == {"good": ("success", 1), "refused": ("failed", 1), "late": waiting, "outage": waiting}
             put(tmp_path, {f"drops/{day}.csv": "id,status\n1,a\n"})
             airflow.call("tasks", "clear", "zipper_daily", "--task-regex", "good", "--yes")
             assert airflow.settled_tasks()["good"] == ("success", 2)
