@@ -19,7 +19,7 @@ test-ci: java $(READY) ## What CI runs beyond `make test`
 test-all: java $(READY) ## Every test on local disks, with kills, clusters, Spark 3.5 and Airflow (hours)
 	$(BIN)/pytest -q -m "not hadoop"
 
-test-hadoop: java $(READY) ## On real HDFS, YARN, S3, Hive, Trino and PostgreSQL, which it fetches and starts
+test-hadoop: java $(READY) ## On real HDFS, YARN, S3, Hive, Trino, PostgreSQL and MySQL, which it fetches and starts
 	$(BIN)/pytest -q -m hadoop
 
 lint: $(READY) ## ruff on all code; mypy and the direction of imports on the source
