@@ -284,9 +284,9 @@ class ZipperTable:
         return self.config.validity.business_date(date)
 
     def _delivery(self, df: DataFrame, date: DateLike) -> Delivery:
-        return Delivery(
-            without_column(df, self.config.source.date_column if self.config.source else ""), [self._date(date)]
-        )
+        with run_settings(self.spark):
+            rows = without_column(df, self.config.source.date_column if self.config.source else "")
+        return Delivery(rows, [self._date(date)])
 
     def _load(
         self, name: str, changes: ChangesConfig | None, force: bool, dry_run: bool, steps: Callable[[Load], RunResult]

@@ -55,3 +55,12 @@ def test_time_in_a_record_needs_timestamp_zone(new_hive_table, spark):
     table = new_hive_table(time_zone="Asia/Shanghai", changes={**changes, "timestamp_zone": "Asia/Shanghai"})
     table.load_changes(batch, "2024-01-01")
     assert_rows(table.current(), [[1, "2024-01-01 12:00:00Z"]], SCHEMA)
+
+
+def test_time_in_a_folders_name_follows_the_same_rule(new_hive_table, tmp_path):
+    put(tmp_path, {"at=2024-01-01 20%3A00%3A00/a.csv": "id\n1"})
+    source = {"path": str(tmp_path), "format": "csv", "schema": SCHEMA}
+    with pytest.raises(SourceError, match=r"options\.timeZone"):
+        delivered(new_hive_table(time_zone="Asia/Shanghai", source=source))
+    table = new_hive_table(source={**source, "options": {"timeZone": "Asia/Shanghai"}})
+    assert_delivers(delivered(table), [[1, "2024-01-01 12:00:00Z"]], SCHEMA)

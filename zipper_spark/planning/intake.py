@@ -26,6 +26,7 @@ from zipper_spark.sources.changes.marks import NO_TEXT, mark, marks_in, require_
 from zipper_spark.sources.delivery import Delivery, renamed
 from zipper_spark.sources.folders import as_table_types
 from zipper_spark.sources.json_values import NOTHING
+from zipper_spark.sources.spelling import Zones
 from zipper_spark.spark import sql
 
 _NO_EVENT = [
@@ -88,7 +89,7 @@ def take_in(
     erased: ErasedKeys | None,
 ) -> Input:
     """With `config.changes`, the deliveries are flat events. A replay has some for dates that it does not load."""
-    deliveries = [_with_typed_folders(renamed(delivery, config.renaming), columns) for delivery in deliveries]
+    deliveries = [_with_typed_folders(renamed(delivery, config.renaming), columns, config) for delivery in deliveries]
     partial = config.is_partial
     zone = config.time_zone if config.changes and config.changes.has_times else ""
     given_on = {
@@ -204,10 +205,12 @@ def _conflict(winners: DataFrame, tied: list[tuple[str, int]], given: Input, con
     )
 
 
-def _with_typed_folders(delivery: Delivery, columns: Schema) -> Delivery:
+def _with_typed_folders(delivery: Delivery, columns: Schema, config: TableConfig) -> Delivery:
     if delivery.rows is None or not delivery.folder_columns:
         return delivery
-    return replace(delivery, rows=as_table_types(delivery.rows, delivery.folder_columns, columns))
+    return replace(
+        delivery, rows=as_table_types(delivery.rows, delivery.folder_columns, columns, Zones.of(config).stored)
+    )
 
 
 def _require_keys(absent: frozenset[str], expected: frozenset[str], config: TableConfig, day: dt.date) -> None:

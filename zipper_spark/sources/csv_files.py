@@ -24,7 +24,7 @@ class CsvReader:
     def __init__(
         self, spark: SparkSession, source: SourceConfig, keys: Sequence[str], declared: T.StructType, zones: Zones
     ) -> None:
-        self.spark, self.source, self.declared = spark, source, declared
+        self.spark, self.source, self.declared, self.zones = spark, source, declared, zones
         self.keys = frozenset(key.lower() for key in keys)
         self.records = Records(spark, source)
         self.rows = CsvRows(self.records, source, declared, zones)
@@ -67,7 +67,7 @@ class CsvReader:
     def _delivery(self, files: list[DataFile], headers: dict[str, Header], readings: dict[str, str]) -> Delivery:
         columns = headers[files[0].path].column_set
         names = [name for name in folder_names(files) if name.lower() not in columns]
-        folders = folder_fields(self.spark, names, files, self.declared)
+        folders = folder_fields(self.spark, names, files, self.declared, self.zones)
         day, file_column = (sql.unused_name(name, [*columns, *names]) for name in ("day", "file"))
         by_header, by_reading = defaultdict(list), defaultdict(list)
         for file in files:

@@ -17,10 +17,11 @@ from zipper_spark.core import strict
 from zipper_spark.errors import SourceError
 from zipper_spark.model.table_config import SourceConfig
 from zipper_spark.sources.listing import Listed, absolute, parent
+from zipper_spark.sources.spelling import Zones
 from zipper_spark.spark import sql
 from zipper_spark.spark.files import from_uri
 
-_SPELLING = strict.Spelling({"timezone": "UTC"})
+_ZONE = "zone"  # in the metadata of a folder's column
 _NULL = "__HIVE_DEFAULT_PARTITION__"
 FolderValues = dict[str, Optional[str]]
 
@@ -71,18 +72,19 @@ def labelled(
     kept = [sql.name(name) for name in rows.columns if name.lower() not in replaced]
     parts = [f"from_json({label}, 'array<string>')[{position}]" for position in range(len(folders) + 1)]
     values = (
-        f"{strict.from_text(part, field.dataType, _SPELLING)} AS {sql.name(field.name)}"
+        f"{strict.from_text(part, field.dataType, _spelling(field.metadata[_ZONE]))} AS {sql.name(field.name)}"
         for part, field in zip(parts[1:], folders)
     )
     return tagged.selectExpr(*kept, *values, f"{parts[0] if folders else f'substr({label}, 3, 10)'} AS {day}")
 
 
 def folder_fields(
-    spark: SparkSession, names: Sequence[str], files: Sequence[DataFile], declared: T.StructType
+    spark: SparkSession, names: Sequence[str], files: Sequence[DataFile], declared: T.StructType, zones: Zones
 ) -> T.StructType:
     """The columns with their types. It refuses a folder whose value is not of its declared type."""
     known = {field.name.lower(): field for field in declared}
     fields = [known.get(name.lower(), T.StructField(name, T.StringType())) for name in names]
+    fields = [T.StructField(f.name, f.dataType, metadata={_ZONE: zones.of_column(f.name)}) for f in fields]
     for field in fields:
         if not isinstance(field.dataType, T.StringType):
             places = {value: parent(file.path) for file in files if (value := _values(file, [field.name])[0])}
@@ -90,7 +92,9 @@ def folder_fields(
     return T.StructType(fields)
 
 
-def as_table_types(rows: DataFrame, folder_columns: Iterable[str], table_schema: Iterable[T.StructField]) -> DataFrame:
+def as_table_types(
+    rows: DataFrame, folder_columns: Iterable[str], table_schema: Iterable[T.StructField], zone: str = "UTC"
+) -> DataFrame:
     """Folder columns in the types that an existing table has for them. Text that would be altered is refused."""
     stored, texts = {field.name.lower(): field.dataType for field in table_schema}, set(map(str.lower, folder_columns))
     values, faults = [], []
@@ -98,7 +102,7 @@ def as_table_types(rows: DataFrame, folder_columns: Iterable[str], table_schema:
         value = text = sql.name(name)
         data_type = stored.get(name.lower(), T.StringType())
         if name.lower() in texts and not isinstance(data_type, T.StringType):
-            value = strict.from_text(text, data_type, _SPELLING)
+            value = strict.from_text(text, data_type, _spelling(zone))
             if isinstance(data_type, T.NumericType):  # 007 is not 7
                 value = f"if({text} RLIKE '^[+-]?0[0-9]', NULL, {value})"
             advice = (
@@ -114,14 +118,21 @@ def as_table_types(rows: DataFrame, folder_columns: Iterable[str], table_schema:
     return rows.selectExpr(*values)
 
 
+def _spelling(zone: str) -> strict.Spelling:
+    return strict.Spelling({"timezone": zone or "UTC"}, needs_offset=not zone)
+
+
 def _values(file: DataFile, names: Sequence[str]) -> list[str | None]:
     lowered = {name.lower(): value for name, value in file.folders.items()}
     return [lowered.get(name.lower()) for name in names]
 
 
 def _require_type(spark: SparkSession, places: Mapping[str, str], field: T.StructField) -> None:
-    value = strict.from_text("text", field.dataType, _SPELLING)
-    fault = strict.misfit("text", value, field.name, field.dataType, "Rename it, or change the type in source.schema.")
+    value = strict.from_text("text", field.dataType, _spelling(field.metadata[_ZONE]))
+    fix = "Rename it, or change the type in source.schema."
+    if isinstance(field.dataType, T.TimestampType) and not field.metadata[_ZONE]:
+        fix = "Without an offset, a time may be in UTC or in `time_zone`: say which with source.options.timeZone."
+    fault = strict.misfit("text", value, field.name, field.dataType, fix)
     faults = sql.lookup(spark, places, "text", "folder").selectExpr(f"concat(folder, {fault}) AS fault")
     for (message,) in faults.dropna().take(1):
         raise SourceError(f"The folder {message}")

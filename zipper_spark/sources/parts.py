@@ -26,7 +26,7 @@ from zipper_spark.spark import catalog, sql
 from zipper_spark.spark.files import is_below, name_of
 
 Parts = dict[dt.date, frozenset[str]]
-_TABLE_IN_PLAN = re.compile(r"SubqueryAlias ((?:\w+|`[^`]+`)\.\w+\.\w+)$", re.MULTILINE)
+_TABLE_IN_PLAN = re.compile(r"SubqueryAlias ([^.\s]+\.[^.\s]+\.[^.\s]+)$", re.MULTILINE)
 _MARKER = "/_SUCCESS"
 
 

@@ -105,7 +105,7 @@ def _data_files(
             )
         files += of_day
     if waiting and not (skips_unfinished and files):
-        raise NotArrivedError(f"{waiting[0]} Nothing was changed.")
+        raise NotArrivedError(f"{waiting[0]} Nothing was changed. Wait for it, or go past that date with --skip.")
     return files, waiting + notes
 
 

@@ -19,7 +19,7 @@ _PATTERNS = {"date": "dateFormat", "timestamp": "timestampFormat", "timestamp_nt
 
 
 class Zones(NamedTuple):
-    """Of timestamps whose text has no offset, unless source.options.timeZone names one."""
+    """Of the timestamps in files whose text has no offset."""
 
     stored: str = "UTC"  # empty if it is in doubt
     time_column: str = ""  # of a log
@@ -27,12 +27,15 @@ class Zones(NamedTuple):
 
     @classmethod
     def of(cls, config: TableConfig) -> Zones:
+        if named := config.source and config.source.options.get("timezone"):
+            return cls(named)
         return cls(config.stored_zone, config.changes.time_column if config.changes else "", config.event_zone)
 
+    def of_column(self, name: str) -> str:
+        return self.of_events if name.lower() == self.time_column.lower() != "" else self.stored
+
     def applied(self, spelling: Spelling, column: str) -> Spelling:
-        if "timezone" in spelling.options:
-            return spelling
-        zone = self.of_events if column.lower() == self.time_column.lower() != "" else self.stored
+        zone = self.of_column(column)
         return replace(spelling, options={**spelling.options, "timezone": zone or "UTC"}, needs_offset=not zone)
 
 

@@ -21,7 +21,7 @@ from zipper_spark.spark.files import no_glob
 
 class TypedReader:
     def __init__(self, spark: SparkSession, source: SourceConfig, declared: T.StructType, zones: Zones) -> None:
-        self.spark, self.source, self.declared = spark, source, declared
+        self.spark, self.source, self.declared, self.zones = spark, source, declared, zones
         self.json = JsonReader(spark, source, zones) if source.format == "json" else None
 
     def read(self, files: Sequence[DataFile], schema_from: Sequence[str] = ()) -> list[Delivery]:
@@ -54,7 +54,7 @@ class TypedReader:
         return T.StructType(fields)
 
     def _delivery(self, files: list[DataFile], schema: T.StructType) -> Delivery:
-        folders = folder_fields(self.spark, folder_names(files), files, self.declared)
+        folders = folder_fields(self.spark, folder_names(files), files, self.declared, self.zones)
         from_folders = set(map(str.lower, folders.names))
         own = T.StructType([field for field in schema if field.name.lower() not in from_folders])
         if self.json:
