@@ -51,17 +51,17 @@ def state_on(days, date, untracked):
     }
 
 
-def assert_result_matches(result, before, after, untracked):
+def assert_result_matches(result, before, after, untracked, has_carried_values):
     for counts in result.days:
         old, new = (state_on(after, str(counts.date - dt.timedelta(days=back)), untracked) for back in (1, 0))
         both = old.keys() & new.keys()
         updated = sum(old[key] != new[key] for key in both)
         expected = len(new) - len(both), updated, len(old) - len(both), len(both) - updated
         assert (counts.inserted, counts.updated, counts.deleted, counts.unchanged) == expected
-    for date in DATES if result.operation != "forget" else []:
+    for date in DATES:
         is_listed = any(str(first) <= date <= str(last or "9999") for first, last in result.changed_dates)
         has_changed = state_on(before, date, untracked) != state_on(after, date, untracked)
-        assert is_listed == has_changed or (is_listed and untracked), date
+        assert is_listed == has_changed or (is_listed and (untracked or has_carried_values)), date
 
 
 def assert_partitions_have_their_files(table):
@@ -99,7 +99,8 @@ def test_table_equals_model_after_every_step(seed, storage, new_hive_table, monk
             with pytest.raises(getattr(zipper_spark, type(refusal).__name__)):
                 apply_to_table(table, step, schema)
         else:
-            assert_result_matches(apply_to_table(table, step, schema), before, reference.days, untracked)
+            carried = table.config.derived.version or table.config.derived.surrogate_key
+            assert_result_matches(apply_to_table(table, step, schema), before, reference.days, untracked, carried)
             has_only_appended &= sorted(reference.days.items())[: len(before)] == sorted(before.items())
         # Once a date has been replaced, the promise no longer covers the untracked columns.
         assert_equals_model(table, reference, shape, untracked=() if has_only_appended else untracked)

@@ -84,5 +84,8 @@ def test_null_takes_an_inherited_log_back_and_is_refused_otherwise(tmp_path):
     (tmp_path / "_log.yaml").write_text("changes: {op_column: kind}")
     own = {"table": "t", "keys": ["id"], "changes": None}
     assert load_config({**own, "extends": tmp_path / "_log.yaml"}).changes is None
-    with pytest.raises(ConfigError, match="has no value"):
+    with pytest.raises(ConfigError, match="is null"):
         load_config(own)
+    (tmp_path / "bare.yaml").write_text("extends: _log.yaml\ntable: t\nkeys: [id]\nchanges:")
+    with pytest.raises(ConfigError, match="is inherited, and has no value"):
+        load_config(tmp_path / "bare.yaml")

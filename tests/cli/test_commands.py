@@ -46,9 +46,9 @@ def test_one_failure_does_not_stop_the_rest(zipper, tmp_path):
     write_config(tmp_path, "late", "absent.csv")
     write_config(tmp_path, "fine")
     (tmp_path / "20240101.csv").write_text("id\n1\n")
-    reports = json.loads(zipper("run late.yaml fine.yaml --date 20240101 --json", expect=3).out)
+    reports = json.loads(zipper("run late.yaml fine.yaml --date 20240101 --json", expect=7).out)
     assert [(r["table"], r["exit_code"], r.get("inserted")) for r in reports] == [
-        ("cli.late", 3, None),
+        ("cli.late", 7, None),
         ("cli.fine", 0, 1),
     ]
 

@@ -107,8 +107,8 @@ def test_a_night_of_two_tables(zipper, conf, spark):
     assert codes("backfill conf conf/a.yaml --from 20240101 --to 20240101 --dry-run", 0) == [0, 0, 0]
     assert codes("status conf --expect 20240101", 6) == [6, 6]
     assert codes("run conf --date 20240101", 0) == [0, 0]
-    summary = " ".join(zipper("run conf --date 20240103 --var dw=fleet", expect=3).out.split())
-    assert "conf/a.yaml fleet.a 0 1 inserted, 0 updated, 1 deleted, 0 unchanged conf/b.YML fleet.b 3 Source" in summary
+    summary = " ".join(zipper("run conf --date 20240103 --var dw=fleet", expect=7).out.split())
+    assert "conf/a.yaml fleet.a 0 1 inserted, 0 updated, 1 deleted, 0 unchanged conf/b.YML fleet.b 7 NotArr" in summary
     assert codes("status conf --expect 20240103", 6) == [0, 6]
     assert codes("status conf --expect 20240102", 6) == [6, 6]
     spark.sql("INSERT INTO fleet.b PARTITION (edate = '99991231') VALUES ('1', '20240101')")

@@ -12,8 +12,9 @@ from zipper_spark.ledger import codec
 from zipper_spark.ledger.entry import Entry
 from zipper_spark.ledger.state import State
 from zipper_spark.model.batch import Batch
-from zipper_spark.model.calendar import Day
+from zipper_spark.model.calendar import Day, Receipt
 from zipper_spark.model.dates import ONE_DAY, DateRange
+from zipper_spark.model.erasure import Erasure
 
 RELEASED = [
     entry
@@ -36,9 +37,9 @@ def with_unknown_fields(value, name=""):
 
 
 @released_entries
-def test_entry_is_stored_as_the_release_stored_it(stored):
+def test_entry_is_stored_as_the_release_stored_it_but_for_its_version(stored):
     written = json.dumps(stored, separators=(",", ":"))
-    assert codec.encode(codec.decode(written)) == written
+    assert codec.encode(codec.decode(written)) == written.replace('_version":1', '_version":2', 1)
     assert codec.is_entry(written)
 
 
@@ -82,3 +83,13 @@ def test_later_format_is_refused():
 )
 def test_spelling_of_the_date_conventions(validity, stored):
     assert codec.conventions_of(load_config({"table": "t", "keys": ["id"], "validity": validity})) == stored
+
+
+def test_fields_of_format_2_come_back():
+    day, erasure = dt.date(2024, 1, 1), Erasure("erased-1", "salt", dt.date.max)
+    loaded = {day: Day(frozenset({"id"}), True, receipt=Receipt("0a1b", frozenset({"/a/", "ods.t"}), is_absent=True))}
+    config = load_config({"table": "t", "keys": ["id"], "time_zone": "UTC", "validity": {"type": "timestamp"}})
+    entry = State().with_head(Entry(1, "convert", loaded, erasure=erasure, clustered_by=("id",)), config)
+    decoded = codec.decode(codec.encode(entry))
+    assert (decoded.loaded, decoded.erasure, decoded.clustered_by) == (loaded, erasure, ("id",))
+    assert (decoded.head.erasure, decoded.head.settings.grain, decoded.format_version) == (erasure, "day", 2)

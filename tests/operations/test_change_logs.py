@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.frames import assert_rows, assert_same, frame
 from tests.support.marks import slow_on_delta
-from zipper_spark import DuplicateKeyError, OutOfOrderError, SchemaError, SourceError, ZipperTable
+from zipper_spark import DuplicateKeyError, NotArrivedError, OutOfOrderError, SchemaError, SourceError, ZipperTable
 
 EVENTS = "id int, status string, op string, seq int"
 CURRENT = "id int, status string"
@@ -92,16 +92,17 @@ def test_deletion_vectors_keep_a_row_whose_event_changes_nothing(new_table, spar
     assert_rows(table.history(), [[*row, "20240101", "99991231"] for row in rows] + added)
 
 
-def test_run_takes_in_missed_nights_and_notes_those_that_the_log_lacks(log_table):
+def test_run_takes_in_missed_nights_and_waits_for_those_that_the_log_lacks(log_table):
     table = log_table([[1, "a", 1], [2, "b", 2], [1, "c", 5]])
     table.run("2024-01-01")
 
-    result = table.run("2024-01-05")
+    with pytest.raises(NotArrivedError, match="lacks the batch of 2024-01-03 to 2024-01-04"):
+        table.run("2024-01-05")
+    result = table.run("2024-01-05", skip=["2024-01-03", "2024-01-04"])
 
     expected = [[1, "a", "20240101", "20240104"], [2, "b", "20240102", "99991231"], [1, "c", "20240105", "99991231"]]
     assert_rows(table.history(), expected)
     assert [str(dates) for dates in result.dates] == ["2024-01-02", "2024-01-05"]
-    assert "no batch for 2024-01-03 to 2024-01-04" in result.notes[1]
 
 
 @pytest.mark.ci
@@ -109,7 +110,7 @@ def test_backfill_takes_in_missed_nights_too(log_table):
     rows = [[1, "a", 1], [2, "b", 2], [3, "skipped", 3], [1, "c", 20]]
     table = log_table(rows)
     table.run("2024-01-01")
-    table.run_backfill("2024-01-20", "2024-01-20", skip=["2024-01-03"])
+    table.run_backfill("2024-01-20", "2024-01-20", skip=range(20240103, 20240120))
     assert_rows(table.current(), [[1, "c"], [2, "b"]], CURRENT)
 
 

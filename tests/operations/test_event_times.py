@@ -93,7 +93,8 @@ def test_event_that_is_too_late_is_taken_in_by_the_command_that_the_refusal_give
     log[2], log[4], log[12] = [event(1, "a", 2)], [], [event(2, "old", 1), event(1, "b", 12, 1), event(1, "c", 12)]
     zipper(f"run t.yaml --date {day(2)}")
 
-    refusal = zipper(f"run t.yaml --date {day(12)}", expect=3).err
+    quiet = " ".join(f"--skip {day(n)}" for n in (3, *range(5, 12)))
+    refusal = zipper(f"run t.yaml --date {day(12)} {quiet}", expect=3).err
     printed = zipper(re.search("`zipper-spark (.*)`", refusal)[1]).out
 
     assert "11 days late" in refusal and "4 event(s), 1 late" in printed and "duplicates" not in printed
@@ -362,7 +363,9 @@ def test_quiet_day_and_late_day(new_hive_table, spark):
         table.run(day(2))
     query = {"query": f"SELECT value FROM {landing} WHERE dt = '{{date}}'"}
     by_query = new_hive_table(source=query, time_zone="UTC", changes=changes)
-    assert "cannot tell a quiet day from a late one" in by_query.run(day(2)).notes[0]
+    assert by_query.run(day(1)).notes == []
+    with pytest.raises(SourceError, match="Has the day arrived"):
+        by_query.run(day(2))
 
 
 @pytest.mark.parametrize(

@@ -48,5 +48,6 @@ def test_broadcasts_are_limited_by_their_bytes(spark, monkeypatch, value):
         keys = spark.range(100).selectExpr(f"{value.format(length)} AS k0")
         return "broadcast" in scale.Scale().joinable(keys, 100)._jdf.queryExecution().analyzed().toString()
 
+    monkeypatch.setattr(scale, "_MAX_BROADCAST_ROWS", 100)
     monkeypatch.setattr(scale, "broadcast_bytes", lambda spark: 100_000)
     assert (is_broadcast(10), is_broadcast(1000)) == (True, False)

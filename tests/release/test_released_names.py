@@ -64,7 +64,7 @@ def test_json_fields(zipper, tmp_path):
         "run": run,
         "run.days": run["days"][0],
         "run.dates": run["dates"][0],
-        "refusal": printed("run t.yaml --date 20240102", expect=3),
+        "refusal": printed("run t.yaml --date 20240102", expect=7),
         "verify.faults": verify["faults"][0],
     }
     assert {name: set(fields) - found[name].keys() for name, fields in RELEASED["json"].items()} == {

@@ -90,7 +90,9 @@ def test_source_without_dates_on_an_older_date(new_hive_table):
     assert live.run("2024-01-02").notes == live.run("2024-01-02").notes == []
     with pytest.raises(SourceError, match="`live`"):
         live.run("2024-01-01")
-    assert "source.live" in table.run("2024-01-01").notes[0]
+    with pytest.raises(SourceError, match="`live`"):
+        live.run("2024-01-01", force=True)
+    assert table.run("2024-01-01", force=True).inserted == 1
 
 
 @pytest.mark.ci

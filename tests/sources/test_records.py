@@ -144,7 +144,7 @@ def test_maxwell_values(read):
     rows = [{**row, "ok": 1, "at": "2024-01-01 04:00:00.25"}, {"id": 2, "at": "0000-00-00 00:00:00"}]
     columns = "id bigint, n decimal(22,2), b binary, j string, s array<string>, ok boolean, at timestamp"
 
-    log = read("maxwell", columns, map(maxwell, rows), null_values=["0000-00-00 00:00:00"])
+    log = read("maxwell", columns, map(maxwell, rows), null_values=["0000-00-00 00:00:00"], timestamp_zone="UTC")
 
     first = [row["id"], row["n"], b"\x00\xff", json.dumps(row["j"]), ["a", "b"], True, "2024-01-01 04:00:00.25Z"]
     assert_values(log, [first, [2, *[None] * 6]], columns)

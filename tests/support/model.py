@@ -86,6 +86,7 @@ class Table:
     max_deleted_min_keys: int = 100
     columns: Columns = field(default_factory=dict)
     days: dict[str, Day] = field(default_factory=dict)  # by ISO date
+    erased: frozenset[Hashable] = frozenset()
 
     def load(self, date: str, schema: Schema, rows: Rows, force: bool = False) -> None:
         self._load(date, schema, rows, force, self.days.get(date))
@@ -100,15 +101,17 @@ class Table:
             latest = [row.get(c.lower()) for c in self.latest_by]
             rank = [(v is not None, v) for v in latest]  # NULL ranks lowest
             groups.setdefault(pick(row, self.keys), []).append((rank, row))
-        state = {key: winner(group) for key, group in groups.items()}
+        state = {key: winner(group) for key, group in groups.items() if key not in self.erased}
         previous = self._before(date).state
         if partial:
             state = {**previous, **state}
         deleted = len(previous.keys() - state.keys())
         guarded = len(previous) >= self.max_deleted_min_keys
-        suspect = not rows or (guarded and deleted > self.max_deleted * len(previous))
+        suspect = not state or (guarded and deleted > self.max_deleted * len(previous))
         if suspect and not (force or partial):
             raise GuardError(date)
+        if not force:
+            self._check_emptied(date, schema, state)
         self.columns, self.days[date] = columns, Day(state, self._names(schema), partial)
 
     def backfill(self, days: Mapping[str, Rows], schema: Schema, force: bool = False) -> None:
@@ -121,7 +124,7 @@ class Table:
             self.columns, self.days = saved
             raise
 
-    def load_changes(self, date: str, schema: Schema, events: Rows) -> None:
+    def load_changes(self, date: str, schema: Schema, events: Rows, force: bool = False) -> None:
         """Each event is the data columns, then op and sequence."""
         self._check_order(date, partial=True)
         columns = self._columns_after(date, schema, self.days.get(date))
@@ -129,9 +132,18 @@ class Table:
         for *values, op, sequence in events:
             row = self._row(schema, values)
             groups.setdefault(pick(row, self.keys), []).append((sequence, None if op == "D" else row))
-        outcome = {**self._before(date).state, **{key: winner(group) for key, group in groups.items()}}
+        last = {key: winner(group) for key, group in groups.items() if key not in self.erased}
+        outcome = {**self._before(date).state, **last}
         state = {key: row for key, row in outcome.items() if row is not None}
+        if not force:
+            self._check_emptied(date, schema, state)
         self.columns, self.days[date] = columns, Day(state, self._names(schema), partial=True)
+
+    def forget(self, key: Hashable) -> None:
+        self.erased |= {key}
+        for date, day in self.days.items():
+            state = {other: row for other, row in day.state.items() if other != key}
+            self.days[date] = Day(state, day.delivered, day.partial)
 
     def rollback(self, date: str) -> None:
         """Columns that the dropped dates added stay."""
@@ -163,6 +175,13 @@ class Table:
     def _before(self, date: str) -> Day:
         earlier = [d for d in self.days if d < date]
         return self.days[max(earlier)] if earlier else Day()
+
+    def _check_emptied(self, date: str, schema: Schema, state: State) -> None:
+        previous, untracked = self._before(date).state, {c.lower() for c in (*self.ignore, *self.overwrite)}
+        for column in self._names(schema if self.track is None else [(c, "") for c in self.track]) - untracked:
+            now = [state[k].get(column) for k in previous.keys() & state.keys() if previous[k].get(column) is not None]
+            if len(now) >= self.max_deleted_min_keys and now.count(None) >= 0.9 * len(now):
+                raise GuardError(date)
 
     def _check_order(self, date: str, partial: bool) -> None:
         later = [d for d in self.days if d > date]

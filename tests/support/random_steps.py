@@ -56,32 +56,30 @@ class History:
     def apply(self, step, schema):
         reference, before = self.model, dict(self.model.days)
         if step["op"] == "forget":
-            key = model.canon([step["key"]])
-            for date, day in before.items():
-                reference.days[date] = replace(day, state={k: row for k, row in day.state.items() if k != key})
+            reference.forget(model.canon([step["key"]]))
             return
         if step["op"] == "lose_ledger":
             reference.days = {date: model.Day(day.state, frozenset(reference.columns)) for date, day in before.items()}
-            self.adopted = set(before)
+            self.adopted, reference.erased = set(before), frozenset()
             return
         if step["op"] == "replay":
-            self._replay(step["days"], schema, may_end_at_a_snapshot=False)
+            self._replay(step["days"], schema, step["force"], may_end_at_a_snapshot=False)
         elif step["op"] in ("run_log", "replay_log"):
             snapshots = {date for date, day in before.items() if not day.partial} - self.adopted
             batches = {date: rows for date, rows in step["days"].items() if step["force"] or date not in snapshots}
-            self._replay(batches, schema, may_end_at_a_snapshot=True)
+            self._replay(batches, schema, step["force"], may_end_at_a_snapshot=True)
         else:
             scenario.apply_to_model(reference, step, schema)
         self.adopted = {date for date in self.adopted if reference.days.get(date) is before[date]}
 
-    def _replay(self, batches, schema, may_end_at_a_snapshot):
+    def _replay(self, batches, schema, force, may_end_at_a_snapshot):
         trial = replace(self.model, days=dict(self.model.days))
         for date in sorted(batches):
             later = {other: trial.days.pop(other) for other in sorted(trial.days) if other > date}
             following = next((day for other, day in later.items() if other not in batches), None)
             if following and (following.partial or not may_end_at_a_snapshot):
                 raise model.OutOfOrderError(date)
-            trial.load_changes(date, schema, batches[date])
+            trial.load_changes(date, schema, batches[date], force)
             trial.days.update(later)
         self.model.columns, self.model.days = trial.columns, trial.days
 
@@ -117,7 +115,7 @@ def apply_to_table(table, step, schema):
     source = SourceConfig(table="drawn_log", date_column="dt", date_format=ISO)
     fed = ZipperTable(spark, replace(table.config, source=source, changes=ChangesConfig()))
     first, last = min(step["days"]), max(step["days"])
+    quiet = [day for day in days_between(to_date(DATES[0]), to_date(last)) if str(day) not in step["days"]]
     if step["op"] == "run_log":
-        return fed.run(last)
-    quiet = [day for day in days_between(to_date(first), to_date(last)) if str(day) not in step["days"]]
+        return fed.run(last, skip=quiet)
     return fed.run_backfill(first, last, skip=quiet, force=step["force"])

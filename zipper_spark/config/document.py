@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from zipper_spark.config.section import Section
+from zipper_spark.config.section import NullWord, Section
 from zipper_spark.config.yaml_file import read_yaml
 from zipper_spark.errors import ConfigError
 
@@ -54,6 +54,11 @@ def read_document(config: Mapping[str, Any] | str | os.PathLike[str], locate: Lo
     values: dict[str, Any] = {}
     for layer in reversed(layers):
         takes_log_back = "changes" in values and "changes" in layer.values and not layer.has("changes")
+        if takes_log_back and layer.values["changes"] == NullWord(""):
+            with blaming(_origin(files)):
+                raise ConfigError(
+                    "`changes` is inherited, and has no value. Write `changes: null` for snapshots, or remove it."
+                )
         values = _merged(values, layer.values)
         if takes_log_back:
             del values["changes"]

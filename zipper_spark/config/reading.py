@@ -8,14 +8,14 @@ from typing import Any, Union
 
 from zipper_spark.config.changes import read_changes, read_zone
 from zipper_spark.config.document import Document, blaming, read_document
-from zipper_spark.config.section import Section
+from zipper_spark.config.section import NullWord, Section
 from zipper_spark.config.shape import read_derived, read_validity, require_consistent_shape
 from zipper_spark.config.source import read_source
 from zipper_spark.config.variables import declared, require_declared, substituted
 from zipper_spark.errors import ConfigError
 from zipper_spark.formats import registry
 from zipper_spark.model.names import require_table_name
-from zipper_spark.model.table_config import TableConfig
+from zipper_spark.model.table_config import ChangesConfig, TableConfig
 
 _TABLE_KEYS = [
     *("table", "keys", "format", "source", "validity", "derived", "partition_by", "changes", "time_zone"),
@@ -53,12 +53,7 @@ def _table(values: Any) -> TableConfig:
     for required in ("table", "keys"):
         if not section.names(required):
             raise ConfigError(f"`{required}` is required.")
-    if "changes" in section.values and not section.has("changes"):
-        raise ConfigError(
-            "`changes` has no value. For a log with the default columns write `changes: {}`. For snapshots remove it."
-        )
-    has_quiet_days = Section(section.values.get("source"), "source", None).has("quiet_days")
-    changes = read_changes(section.values["changes"], has_quiet_days) if section.has("changes") else None
+    changes = _changes(section)
     zone = read_zone(section, "time_zone")
     partition_by = section.names("partition_by") if section.has("partition_by") else None
     validity = read_validity(section.values.get("validity"), zone, partition_by)
@@ -89,6 +84,19 @@ def _table(values: Any) -> TableConfig:
     )
     _require_consistent(config)
     return config
+
+
+def _changes(section: Section) -> ChangesConfig | None:
+    """A bare `changes:` opens a section that has only defaults."""
+    if "changes" not in section.values:
+        return None
+    if not section.has("changes") and section.values["changes"] != NullWord(""):
+        raise ConfigError(
+            "`changes` is null. For a log with the default columns write `changes: {}`. For snapshots remove it."
+        )
+    return read_changes(
+        section.values["changes"], Section(section.values.get("source"), "source", None).has("quiet_days")
+    )
 
 
 def _format_options(section: Section, table_format: str) -> dict[str, Any]:
