@@ -1,5 +1,6 @@
 """Delta tables with features of their own, and with other writers."""
 
+import json
 import re
 
 import pytest
@@ -8,6 +9,7 @@ from pyspark.sql.types import LongType
 
 from tests.support.chaos import Killed, stop
 from tests.support.frames import assert_rows, frame
+from tests.support.storage import root_of
 from zipper_spark import ConcurrentRunError, ExpiredError, SchemaError, TableStateError
 from zipper_spark.formats.delta import transaction, writing
 from zipper_spark.operations import expire
@@ -71,6 +73,14 @@ def test_adopt_finds_out_whether_it_can_write(existing):
         existing(generatedAlwaysAs=IdentityGenerator()).adopt("2024-01-01")
     with pytest.raises(TableStateError, match="only new rows"):
         existing("TBLPROPERTIES ('delta.appendOnly' = 'true')").adopt("2024-01-01")
+
+
+def test_adopt_refuses_a_writer_feature_that_this_delta_lacks(existing):
+    table = existing()
+    protocol = {"minReaderVersion": 1, "minWriterVersion": 7, "writerFeatures": ["fromTheFuture"]}
+    (root_of(table) / "_delta_log" / f"{2:020}.json").write_text(json.dumps({"protocol": protocol}))
+    with pytest.raises(TableStateError, match=r"cannot write.*fromTheFuture"):
+        table.adopt("2024-01-01")
 
 
 def test_new_columns_whose_types_need_a_feature(loaded, spark):

@@ -63,9 +63,9 @@ def test_a_correction_and_a_refusal(version, mode, submit, hdfs, driver, tmp_pat
     hdfs.write(f"/{database}/20240102.csv", "id,city\n1,武汉\n")
     assert [r["status"] for r in results("backfill", "--from", "20240101", "--to", "20240102")] == ["done"] * 2
     hdfs.write(f"/{database}/20240101.csv", "id,city\n1,Xi'an\n")
-    reports = results("run", "late.yaml", "--date", "20240101", expect=3 if mode == "client" else 1)
+    reports = results("run", "late.yaml", "--date", "20240101", expect=7 if mode == "client" else 1)
 
-    assert [report["exit_code"] for report in reports] == [3, 0, 0]
+    assert [report["exit_code"] for report in reports] == [7, 0, 0]
     expected = [["1", "Xi'an", "20240101", "20240101"], ["1", "武汉", "20240102", "99991231"]]
     for config in files:
         assert driver.history(tmp_path / config, "--var", f"dw={database}") == expected

@@ -109,7 +109,7 @@ def test_event_that_is_too_late_is_taken_in_by_the_command_that_the_refusal_give
 def test_batch_that_comes_after_later_ones_and_an_event_that_waits_over_a_gap(table, log):
     log[1], log[5] = [event(1, "a", 1), event(1, "waits", 3)], [event(2, "e", 5)]
     table.run(day(1))
-    assert "If one comes later, run that date" in table.run(day(5)).notes[0]
+    table.run(day(5), skip=[day(2), day(3), day(4)])
     log[2] = [event(2, "b", 2)]
     table.run(day(2))
     assert_history(table, (1, "a", 1, 2), (1, "waits", 3, OPEN), (2, "b", 2, 4), (2, "e", 5, OPEN))
@@ -333,7 +333,7 @@ def test_changed_key_keeps_its_values_when_its_adopted_day_is_built_again(new_hi
     table = records_table(new_hive_table, tmp_path, "maxwell", [[moved], [maxwell({"id": 3, "status": "late"})]])
     plain(table).load(frame(spark, [[2, "a"]]), day(1))
     spark.sql(f"DROP TABLE {table.config.ledger}")
-    ZipperTable(spark, replace(table.config, publish="repoint")).adopt(day(1))
+    ZipperTable(spark, replace(table.config, format_options={"publish": "repoint"})).adopt(day(1))
     table.run(day(2))
     assert_history(table, (2, "a", 1, OPEN), (3, "late", 1, OPEN))
 

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
+from functools import partial
 
 from pyspark.sql import DataFrame
 from pyspark.sql import types as T
@@ -15,7 +17,7 @@ from zipper_spark.results import Finding
 PROOF = 20  # with fewer closed versions, an ordinary column may follow the history by chance
 # For a table whose history is too short to tell.
 _FLAG_NAME = re.compile(
-    r"(\w+_)?(is_?(current|latest)|(curr(ent)?|latest)_?(row_|rec(ord)?_)?(flag|flg|ind\w*))|current|dp"
+    r"(\w+_)?(is_?(current|latest)|(curr(ent)?|latest)_?(row_|rec(ord)?_)?(flag|flg|ind\w*))|current"
 )
 _VERSION_NAME = re.compile(r"((scd|row|record|dw)_)?(version|ver)(_?(no|nr|num|number))?")
 
@@ -23,16 +25,17 @@ _VERSION_NAME = re.compile(r"((scd|row|record|dw)_)?(version|ver)(_?(no|nr|num|n
 def require_none(stored: DataFrame, layout: Layout, config: TableConfig) -> list[str]:
     """Of those that the configuration names nowhere. Returns notes on those that may follow by chance."""
     versions = layout.pack_versions(stored)
-    is_long = versions.where(f"{IS_SOUND} AND NOT {layout.is_open}").limit(PROOF).count() == PROOF
+    closed = versions.where(f"{IS_SOUND} AND NOT {layout.is_open}").limit(PROOF).count()
     named = {name.lower() for name in (*(config.track or ()), *config.ignore, *config.overwrite, *config.retired)}
-    looks = {
-        "current": (current_flags, _FLAG_NAME, "a current flag"),
-        "version": (version_numbers, _VERSION_NAME, "a version number"),
+    # Sources have columns named `version` too, so only a flag goes by its name alone.
+    looks: dict[str, tuple[Callable[[DataFrame, Layout], list[str]], re.Pattern[str], str]] = {
+        "current": (current_flags, re.compile(f"{_FLAG_NAME.pattern}|dp"), "a current flag"),
+        "version": (partial(version_numbers, or_by_name=False), _VERSION_NAME, "a version number"),
     }
     causes, notes = [], []
     for role, (find, usual_name, kind) in looks.items():
         for name in [] if role in layout.derived.by_role else find(versions, layout):
-            if name.lower() not in named and (is_long or usual_name.fullmatch(name.lower())):
+            if name.lower() not in named and (closed == PROOF or usual_name.fullmatch(name.lower())):
                 causes.append(f"{name!r} looks like {kind}: name it in `derived.{role}`.")
             elif name.lower() not in named:
                 notes.append(f"{name!r} is taken for data of the source, and not for {kind} (`derived.{role}`).")
@@ -61,7 +64,7 @@ def current_flags(versions: DataFrame, layout: Layout) -> list[str]:
     ]
 
 
-def version_numbers(versions: DataFrame, layout: Layout) -> list[str]:
+def version_numbers(versions: DataFrame, layout: Layout, or_by_name: bool = True) -> list[str]:
     """The columns that count each key's versions, from 0 or from 1."""
     slots = _candidates(layout, (T.IntegralType, T.DecimalType))
     if not slots:
@@ -72,7 +75,9 @@ def version_numbers(versions: DataFrame, layout: Layout) -> list[str]:
     tests = (f"max(number) > 1 AND (every({slot} <=> number) OR every({slot} <=> number - 1))" for slot in slots)
     found = numbered.selectExpr(*tests).collect()[0]
     return [
-        name for name, counts in zip(layout.names_of(slots), found) if counts or _VERSION_NAME.fullmatch(name.lower())
+        name
+        for name, counts in zip(layout.names_of(slots), found)
+        if counts or (or_by_name and _VERSION_NAME.fullmatch(name.lower()))
     ]
 
 
