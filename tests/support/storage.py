@@ -19,7 +19,7 @@ def root_of(table):
 
 def data_files(table):
     """Every Parquet or ORC file below the root, live or not, with its time."""
-    found = (path for path in root_of(table).rglob("part-*") if "_delta_log" not in path.parts)
+    found = (path for path in root_of(table).rglob("part-*") if path.suffix in (".parquet", ".orc"))
     return {path: path.stat().st_mtime_ns for path in found}
 
 
