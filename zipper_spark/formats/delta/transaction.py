@@ -13,10 +13,9 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 
-from pyspark.errors import AnalysisException, UnsupportedOperationException
 from pyspark.sql import DataFrame
 
-from zipper_spark.errors import ConcurrentRunError, SchemaError, ZipperError
+from zipper_spark.errors import ConcurrentRunError, ZipperError
 from zipper_spark.formats import refusals
 from zipper_spark.formats.catalog_table import CatalogTable, announce_expiry, retried
 from zipper_spark.formats.delta import features, locality, writing
@@ -28,11 +27,10 @@ from zipper_spark.ledger.entry import Entry, Partition
 from zipper_spark.ledger.log import Ledger
 from zipper_spark.ledger.state import State
 from zipper_spark.planning.write import Write
-from zipper_spark.spark import catalog, sql
+from zipper_spark.spark import sql
 from zipper_spark.spark.locks import lock_file
 
 log = logging.getLogger(__name__)
-_REFUSALS = (AnalysisException, UnsupportedOperationException)
 
 
 class DeltaTransaction(Transaction):
@@ -63,11 +61,6 @@ class DeltaTransaction(Transaction):
                     if re.search(r"Concurrent\w+Exception|(Metadata|Protocol)ChangedException", str(error)):
                         raise refusals.lost_race(self.config) from error
                     features.require_writable(self.table)
-                    if isinstance(error, _REFUSALS) and str(error).startswith("[DELTA_"):
-                        cause = catalog.cause_of(error)
-                        raise SchemaError(
-                            f"Delta refuses to write {self.config.table}: {cause}. Nothing was changed."
-                        ) from error
                     raise
             version = self._own_version(entry)
         self.is_committed = True
