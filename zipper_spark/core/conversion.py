@@ -10,7 +10,7 @@ from pyspark.sql import types as T
 
 from zipper_spark.core import carried
 from zipper_spark.core.layout import IS_SOUND, Layout
-from zipper_spark.model.data_types import declared_type
+from zipper_spark.model.data_types import is_char
 from zipper_spark.model.derived import Derived
 from zipper_spark.model.schema import Schema
 from zipper_spark.model.table_config import TableConfig
@@ -29,10 +29,6 @@ def derived_for(config: TableConfig, old_columns: T.StructType, exists: bool) ->
 
 def without_padding(stored: DataFrame, new: Layout) -> DataFrame:
     """The spaces that fill a char column are no part of its values, and in any other type they would be."""
-
-    def is_char(column: T.StructField | None) -> bool:
-        return column is not None and declared_type(column).startswith("char(")
-
     unpadded = [field.name for field in stored.schema if is_char(field) and not is_char(new.columns.get(field.name))]
     return stored.withColumns({name: F.rtrim(F.col(sql.name(name))) for name in unpadded}) if unpadded else stored
 

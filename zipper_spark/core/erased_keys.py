@@ -10,7 +10,7 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from zipper_spark.core.layout import Layout
-from zipper_spark.model.data_types import declared_length
+from zipper_spark.model.data_types import is_char
 from zipper_spark.spark import sql
 
 COLUMNS = "hash string, erased_until string"
@@ -58,4 +58,4 @@ def _as_text(value: str, column: T.StructField) -> str:
         return f"hex({value})"
     if isinstance(kind, (T.TimestampType, T.StructType, T.ArrayType)):
         return sql.stable_json(f"named_struct('value', {value})", sql.NTZ_MICROSECONDS)
-    return f"rtrim({value})" if (declared_length(column) or ("",))[0] == "char" else f"string({value})"
+    return f"rtrim({value})" if is_char(column) else f"string({value})"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from pyspark.sql import types as T
 
@@ -32,6 +32,10 @@ class Spelling:
     binary: str = "hex"  # or base64, or text
     may_round_floats: bool = False  # whoever declares a float asks for the nearest one
     needs_offset: bool = False  # a timestamp without one could be in either of two zones
+
+    def in_zone(self, zone: str) -> Spelling:
+        """For the timestamps that have no offset. An empty zone is one in doubt, so they are refused."""
+        return replace(self, options={**self.options, "timezone": zone or "UTC"}, needs_offset=not zone)
 
 
 def from_text(text: str, data_type: T.DataType, spelling: Spelling) -> str:

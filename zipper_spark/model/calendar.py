@@ -54,8 +54,11 @@ class Calendar:
 
     def previous(self, day: dt.date) -> dt.date:
         """The loaded date before `day` or, if that is later, the last day that cannot change."""
-        earlier = [dates[i - 1] for dates in (self.staying, self.dates) if (i := bisect_left(dates, day))]
-        return max([*earlier, self.first - ONE_DAY])
+        return max(self._loaded_before(day) or dt.date.min, self.first - ONE_DAY)
+
+    def _loaded_before(self, day: dt.date) -> dt.date | None:
+        earlier = (dates[i - 1] for dates in (self.staying, self.dates) if (i := bisect_left(dates, day)))
+        return max(earlier, default=None)
 
     def windows(self, open_end: dt.date) -> list[Window]:
         firsts: dict[dt.date, dt.date] = {}
@@ -65,10 +68,9 @@ class Calendar:
 
     def expected_columns(self, day: dt.date, incoming: Mapping[dt.date, Day]) -> frozenset[str]:
         """The previous loaded date's columns, less those that this date was already accepted without."""
-        earlier = [dates[i - 1] for dates in (self.staying, self.dates) if (i := bisect_left(dates, day))]
-        if not earlier:
+        previous = self._loaded_before(day)
+        if previous is None:
             return frozenset()
-        previous = max(earlier)
         expected = (incoming.get(previous) or self.loaded[previous]).columns
         return expected & self.loaded[day].columns if day in self.loaded else expected
 

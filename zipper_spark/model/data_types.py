@@ -72,3 +72,8 @@ def declared_length(column: T.StructField) -> tuple[str, int] | None:
 
 def declared_type(column: T.StructField) -> str:
     return str(column.metadata.get(sql.DECLARED_TYPE, sql.type_name(column.dataType)))
+
+
+def is_char(column: T.StructField | None) -> bool:
+    """Spark fills such a column's values with spaces."""
+    return column is not None and declared_type(column).startswith("char(")

@@ -69,9 +69,13 @@ class Load:
         return max(self.transaction.state.days, default=None)
 
     def loaded_days(self, first: dt.date) -> Mapping[dt.date, Day]:
-        """At least those from `first` on, and the one before. A new day does not read the whole ledger for them."""
+        """At least those from `first` on, and the one before."""
+        return self._state_from(first).days
+
+    def _state_from(self, first: dt.date) -> State:
+        """A new day does not read the whole ledger."""
         is_behind = self.last_date is not None and first < self.last_date
-        return (self.transaction.whole_state if is_behind else self.transaction.state).days
+        return self.transaction.whole_state if is_behind else self.transaction.state
 
     def require_likely_dates(self, dates: Sequence[dt.date]) -> None:
         """A date in the future would keep its rows current, whatever the nights after it bring."""
@@ -144,8 +148,7 @@ class Load:
         )
 
     def _load_in_order(self, deliveries: Sequence[Delivery], dates: list[dt.date], keeps_snapshots: bool) -> RunResult:
-        is_behind = self.last_date is not None and min(dates) < self.last_date
-        state = self.transaction.whole_state if is_behind else self.transaction.state
+        state = self._state_from(min(dates))
         calendar = Calendar(state.days, dates, keeps_snapshots)
         return self._load(Entry(state.seq + 1, self.operation), deliveries, state, calendar)
 

@@ -119,7 +119,7 @@ def as_table_types(
 
 
 def _spelling(zone: str) -> strict.Spelling:
-    return strict.Spelling({"timezone": zone or "UTC"}, needs_offset=not zone)
+    return strict.Spelling().in_zone(zone)
 
 
 def _values(file: DataFile, names: Sequence[str]) -> list[str | None]:

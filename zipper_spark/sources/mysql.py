@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from pyspark.sql import types as T
 
-from zipper_spark.model.data_types import declared_type
+from zipper_spark.model.data_types import is_char
 from zipper_spark.model.table_config import JdbcConfig
 from zipper_spark.spark import sql
 
@@ -64,7 +64,7 @@ def cause_of_fault(column: T.StructField) -> str:
 def unpadded(column: T.StructField) -> str:
     """SQL. Spark fills CHAR, ENUM and SET with spaces, which the database does not keep."""
     value = sql.name(column.name)
-    return f"rtrim({value})" if declared_type(column).startswith("char(") else value
+    return f"rtrim({value})" if is_char(column) else value
 
 
 def _is_set(jdbc: JdbcConfig, option: str) -> bool:

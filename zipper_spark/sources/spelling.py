@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import NamedTuple
 
 from pyspark.sql import DataFrame, SparkSession
@@ -35,8 +34,7 @@ class Zones(NamedTuple):
         return self.of_events if name.lower() == self.time_column.lower() != "" else self.stored
 
     def applied(self, spelling: Spelling, column: str) -> Spelling:
-        zone = self.of_column(column)
-        return replace(spelling, options={**spelling.options, "timezone": zone or "UTC"}, needs_offset=not zone)
+        return spelling.in_zone(self.of_column(column))
 
 
 def spelling_of(spark: SparkSession, options: Mapping[str, str], binary: str, is_declared: bool = True) -> Spelling:

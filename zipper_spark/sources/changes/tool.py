@@ -98,9 +98,7 @@ class Tool(ABC):
 
     def value(self, field: Field) -> str:
         """The typed value, or NULL if it does not fit."""
-        spelling = Spelling(
-            {"timezone": field.zone or "UTC"}, binary="base64", may_round_floats=True, needs_offset=not field.zone
-        )
+        spelling = Spelling(binary="base64", may_round_floats=True).in_zone(field.zone)
         values, data_type = json_values.Values(spelling, keeps_spacing=True), field.column.dataType
         if not json_values.is_nested(data_type):
             return values.scalar(field.raw, field.decoded, data_type)
