@@ -1,0 +1,234 @@
+"""From a capture tool's record to its events, with typed values."""
+
+from __future__ import annotations
+
+import json
+import zlib
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from pyspark.sql import types as T
+
+from zipper_spark.records import debezium, json_text
+from zipper_spark.records.message import Message, Place, Settings, Tool, microseconds
+from zipper_spark.records.order import ABSENT, PRESENT
+from zipper_spark.records.rows import BadRecordError, Columns, Shape, Typing, is_nested
+from zipper_spark.records.scalars import Read, as_text
+from zipper_spark.records.statements import Statements
+from zipper_spark.records.table_names import TableNames
+
+_SHOWN = 600  # characters of a record in a message
+_BEFORE = {"insert": ABSENT, "read": None, "update": PRESENT}
+_ADVICE = "Correct its type in changes.columns or, if the text stands for NULL, list it in changes.null_values."
+_ZONE_ADVICE = "Without an offset, a time may be in UTC or in `time_zone`: say which with changes.timestamp_zone. "
+
+
+class Marks(NamedTuple):
+    """What an event has beside its values. A record that brings none gives one row too, so that it is counted."""
+
+    # An event: insert, read, update, delete or truncate. Otherwise: skip; other, for another table's event;
+    # start, of a snapshot; statement or rename, as statements.py has them; or fault.
+    action: str
+    shard: str | None = None  # the table's full name
+    time: int | None = None  # microseconds since 1970
+    text: str | None = None  # what is wrong, or what a statement does
+    part: int = 0  # its place among the rows of its record
+    is_move: bool = False  # one half of an update that changes the key
+    kept: Sequence[str] | None = None
+    fields: str | None = None  # see `Shape`
+    snapshot: str = ""  # see `Message`
+    before: int | None = None  # see order.py
+    after: int | None = None
+
+
+_NUMBERS = {"time": "long", "part": "integer", "is_move": "boolean", "before": "long", "after": "long", "sent": "long"}
+MARKS = T.StructType()
+for _name in (*Marks._fields, *Place._fields):
+    MARKS.add(_name, T.ArrayType(T.StringType()) if _name == "kept" else _NUMBERS.get(_name, "string"))
+Row = tuple[Any, ...]  # the values, the Marks and the Place
+
+
+@dataclass(frozen=True)
+class Subject:
+    """The table whose events are wanted. The columns' names are in lower case."""
+
+    columns: T.StructType
+    key_inputs: Collection[str]
+    tables: Sequence[str] = ()
+    renaming: dict[str, str] = field(default_factory=dict)
+    retired: Collection[str] = ()
+    null_values: Collection[str] = ()
+
+
+class EventReader:
+    def __init__(self, tool: Tool, subject: Subject, settings: Settings) -> None:
+        self._tool, self._subject, self._settings = tool, subject, settings
+        self._columns, self._tables = Columns(subject.columns.names, subject.renaming), TableNames(subject.tables)
+        self._keys = [n for n, name in enumerate(self._columns.names) if name in subject.key_inputs]
+        scales = {column.name.lower(): getattr(column.dataType, "scale", None) for column in subject.columns}
+        self._statements = Statements(self._tables, scales, self._columns.in_table, subject.retired)
+        self._typing = Typing({"": _ADVICE, "timestamp": _ZONE_ADVICE * (not settings.rules.zone) + _ADVICE})
+        self._decoder, self._spelling_decoder = json_text.decoder(), json_text.spelling_decoder()
+        self._nothing = [None] * len(subject.columns)
+        self._placeholder_sizes = set(map(len, tool.placeholders))
+        self._shard: str | None = None  # of the record that is being read
+        self._declared: Any = None
+        self._readers = self._new_readers(None)
+
+    def __call__(self, record: bytes | None) -> list[Row]:
+        try:
+            text = (record or b"").decode("utf-8-sig" if record and record[0] == 0xEF else "utf-8")
+        except UnicodeError:
+            return [self._no_event(Marks("fault", text="a record that is not UTF-8. Repair it."))]
+        try:
+            try:
+                return self._of_record(text, self._decoder)
+            except json_text.NeedsSpellingError:
+                return self._of_record(text, self._spelling_decoder)
+        except BadRecordError as error:
+            return [self._no_event(Marks("fault", self._shard, text=f"{error}\0{text.strip()[:_SHOWN]}"))]
+
+    def _of_record(self, text: str, decoder: json.JSONDecoder) -> list[Row]:
+        self._shard = None
+        message = self._message(text, decoder)
+        action, time, place = message.action, microseconds(message.time), message.place
+        if action == "skip":
+            return [self._no_event(Marks("skip"))]
+        if action == "statement":
+            effects = self._statements.effects(str(message.statement), message.table)
+            if effects and time is None:
+                raise BadRecordError("a statement without a time that can be read.")
+            shown = f": {message.statement[:200]!r}"
+            marks = [
+                Marks(kind, table, time, text + shown * (kind == "statement"), part, after=ABSENT)
+                for part, (kind, table, text) in enumerate(effects)
+            ]
+            return [self._no_event(each, place) for each in marks or [Marks("skip")]]
+        shard, is_ours = self._tables.look_up(message.table)
+        if not is_ours or (action == "start" and time is None):
+            return [self._no_event(Marks("skip" if action == "start" else "other", shard))]
+        self._shard = shard
+        if place.kind == "unchecked":
+            raise debezium.unchecked(place.log)
+        if time is None:
+            raise BadRecordError("an event without a time that can be read.")
+        if action in ("truncate", "start"):
+            return [self._no_event(Marks(action, shard, time, after=ABSENT), place)]
+        if message.declared != self._declared:
+            self._readers, self._declared = self._new_readers(message.declared), message.declared
+        events: list[Row] = []
+        for row, old in message.rows:
+            events += self._of_row(message, time, row, old, len(events))
+        return events
+
+    def _message(self, text: str, decoder: json.JSONDecoder) -> Message:
+        try:
+            record = decoder.decode(text) if text and not text.isspace() else None
+        except (ValueError, RecursionError):
+            record = ""
+        if record is None:  # a tombstone
+            return Message("skip")
+        if not isinstance(record, dict):
+            raise BadRecordError(
+                "text that is not one JSON record. In a file, each record needs a line of its own. Repair it: it may "
+                "have been a delete."
+            )
+        try:
+            message = self._tool.message(record)
+            if message and (message.action in ("skip", "statement") or self._tables.look_up(message.table)[0]):
+                return message
+        except (AttributeError, TypeError):  # a field of another kind than the tool writes
+            pass
+        path = record.get("database"), record.get("table")
+        if all(isinstance(part, str) for part in path) and not self._tables.look_up(path)[1]:
+            return Message("skip")
+        raise BadRecordError(f"a record that is not one of {self._tool.name.capitalize()}'s. Is changes.format right?")
+
+    def _of_row(self, message: Message, time: int, row: Any, old: Any, part: int) -> list[Row]:
+        """An update that changes the key gives two events: a delete of the old row, and an insert."""
+        action, place, shard = message.action, message.place, self._shard
+        values, shape = self._columns.find(row if isinstance(row, dict) else {})
+        if action == "delete":
+            # PostgreSQL fills the other columns of a deleted row with NULLs and zeros.
+            last = PRESENT if shape.lacking or place.kind == "commits" else _image(values)
+            return [(*self._key(values), action, shard, time, None, part, False, None, None, "", last, ABSENT, *place)]
+        former, kept = None, self._unavailable(values) if self._tool.placeholders else []
+        if action == "update":
+            former, omitted = self._former(values, shape, old)
+            kept += omitted
+        is_whole = not kept and (self._tool.has_whole_rows or not shape.lacking)
+        after = _image(values) if is_whole else PRESENT
+        before = _image(former) if former and is_whole else _BEFORE[action]
+        typed, events = self._typed(values), []
+        if former and any(former[n] is not None and former[n] != values[n] for n in self._keys):
+            key = self._key([values[n] if value is None else value for n, value in enumerate(former)])
+            events.append((*key, *Marks("delete", shard, time, None, part, True, before=before, after=ABSENT), *place))
+            part, before = part + 1, ABSENT
+        marks = action, shard, time, None, part, bool(events), kept or None, shape.fields, message.snapshot
+        return [*events, (*typed, *marks, before, after, *place)]
+
+    def _former(self, values: list[Any], shape: Shape, old: Any) -> tuple[list[Any] | None, Sequence[str]]:
+        """The row before an update, if the record tells it, and the columns that the update leaves out."""
+        if not isinstance(old, dict):
+            return None, () if self._tool.has_whole_rows else shape.lacking
+        former, old_shape = self._columns.find(old)
+        if self._tool.has_whole_rows:
+            return former, ()
+        former = [value if name is None else was for value, was, name in zip(values, former, old_shape.spellings)]
+        # A field that only `old` has became NULL.
+        return former, [name for name in shape.lacking if name in old_shape.lacking]
+
+    def _unavailable(self, values: list[Any]) -> list[str]:
+        """Takes the placeholders out of the values, and names their columns."""
+        placeholders = self._tool.placeholders
+        found = [
+            n
+            for n, value in enumerate(values)
+            if isinstance(value, (str, list, dict)) and len(value) in self._placeholder_sizes and value in placeholders
+        ]
+        for n in found:
+            values[n] = None
+        return [self._columns.names[n] for n in found]
+
+    def _key(self, values: list[Any]) -> list[Any]:
+        return self._typed([value if n in self._keys else None for n, value in enumerate(values)])
+
+    def _typed(self, values: list[Any]) -> list[Any]:
+        typed = self._typing.row(values, self._readers, self._subject.columns)
+        for n in self._keys:
+            if typed[n] is None:
+                raise BadRecordError(
+                    f"an event without its key {self._subject.columns.names[n]!r}. Have the database log whole rows "
+                    "(binlog_row_image = FULL, or REPLICA IDENTITY FULL)."
+                )
+        return typed
+
+    def _new_readers(self, declared: Any) -> list[Read]:
+        try:
+            declarations = {self._columns.in_table(n): each for n, each in self._tool.declarations(declared).items()}
+            return [self._reader(column, declarations.get(column.name.lower())) for column in self._subject.columns]
+        except (AttributeError, LookupError, TypeError, ValueError):
+            raise BadRecordError("a record whose schema cannot be read.") from None
+
+    def _reader(self, column: T.StructField, declared: Any) -> Read:
+        def leaf(data_type: T.DataType) -> Read:
+            return self._tool.reader(data_type, column.name, declared, self._settings)
+
+        read, nulls = self._typing.reader(column.dataType, column.name, leaf), self._subject.null_values
+        if is_nested(column.dataType):
+            read = self._from_json_text(read)
+        if not nulls:
+            return read
+        return lambda value: None if not isinstance(value, (dict, list)) and as_text(value) in nulls else read(value)
+
+    def _from_json_text(self, read: Read) -> Read:
+        """A JSON column may come as a string that holds the JSON."""
+        return lambda value: read(self._spelling_decoder.decode(value) if type(value) is str else value)
+
+    def _no_event(self, marks: Marks, place: Place = Place()) -> Row:  # noqa: B008
+        return (*self._nothing, *marks, *place)
+
+
+def _image(values: list[Any]) -> int:
+    return PRESENT + 1 + zlib.crc32(repr(values).encode())

@@ -1,0 +1,153 @@
+"""A JSON object as a row of declared columns. Names match in any letter case."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from pyspark.sql import types as T
+
+from zipper_spark.records import scalars
+from zipper_spark.records.json_text import compact
+from zipper_spark.records.scalars import Read, Rules
+
+SHOWN = 200  # characters of a value in a message
+_MOST_SHAPES = 1000  # JSON that leaves NULLs out may have a new set of names in each record
+
+
+class BadRecordError(Exception):
+    """Its message completes "The input has ...", and ends with what to do."""
+
+
+class Shape(NamedTuple):
+    """What follows from an object's names alone."""
+
+    spellings: Sequence[str | None]  # each column's name in the object
+    twins: Sequence[tuple[str, str]]  # two names for one column
+    lacking: Sequence[str]  # the columns that it does not have, in lower case
+    fields: str  # all its names, as the table has them and in lower case, with NUL between them
+
+
+class Columns:
+    """Finds the declared columns in objects."""
+
+    def __init__(self, names: Sequence[str], renaming: Mapping[str, str] | None = None, path: str = "") -> None:
+        self.names, self._path = [name.lower() for name in names], path
+        self._renaming = {old: new.lower() for old, new in (renaming or {}).items()}
+        self._shapes: dict[tuple[str, ...], Shape] = {}
+
+    def in_table(self, name: str) -> str:
+        return self._renaming.get(name.lower(), name.lower())
+
+    def find(self, members: Mapping[str, Any]) -> tuple[list[Any], Shape]:
+        """Each column's value as it was parsed, or None."""
+        names = tuple(members)
+        shape = self._shapes.get(names) or self._new_shape(names)
+        if shape.twins or type(members) is not dict:
+            repeated = [one for one, other in shape.twins if members[one] != members[other]]
+            for name in filter(shape.spellings.__contains__, [*repeated, *getattr(members, "repeated", ())]):
+                raise BadRecordError(f"a record with two values for '{self._path}{self.in_table(name)}'. Remove one.")
+        return list(map(members.get, shape.spellings)), shape  # type: ignore[arg-type]
+
+    def _new_shape(self, names: tuple[str, ...]) -> Shape:
+        found: dict[str, str] = {}
+        twins = [(first, name) for name in names if (first := found.setdefault(self.in_table(name), name)) != name]
+        lacking = [name for name in self.names if name not in found]
+        if len(self._shapes) == _MOST_SHAPES:
+            self._shapes.clear()
+        self._shapes[names] = shape = Shape(list(map(found.get, self.names)), twins, lacking, "\0".join(found))
+        return shape
+
+
+class Typing:
+    """Makes the readers of values of any type. They collect the nested fields that are `unlisted`."""
+
+    def __init__(self, advice: Mapping[str, str]) -> None:
+        """`advice` says what to do about a value that does not fit, by its type's name, or under ""."""
+        self._advice = advice
+        self.unlisted: set[str] = set()
+
+    def reader(self, data_type: T.DataType, path: str, leaf: Callable[[T.DataType], Read]) -> Read:
+        """`leaf` gives the reader of a scalar type. The result raises ValueError only for the value as a whole."""
+        if isinstance(data_type, T.StructType):
+            return self._struct(data_type, path, leaf)
+        if isinstance(data_type, T.ArrayType):
+            item = self._checked(data_type.elementType, f"{path}[]", leaf)
+            return lambda value: list(map(item, _of_kind(value, list)))
+        if isinstance(data_type, T.MapType):
+            return self._map(data_type, path, leaf)
+        return leaf(data_type)
+
+    def row(self, values: Sequence[Any], readers: Sequence[Read], columns: T.StructType) -> list[Any]:
+        try:
+            return [None if value is None else read(value) for value, read in zip(values, readers)]
+        except (ValueError, ArithmeticError):  # again, to learn which
+            return [self._guarded(r, c.dataType, c.name)(value) for value, r, c in zip(values, readers, columns)]
+
+    def _checked(self, data_type: T.DataType, path: str, leaf: Callable[[T.DataType], Read]) -> Read:
+        return self._guarded(self.reader(data_type, path, leaf), data_type, path)
+
+    def _guarded(self, read: Read, data_type: T.DataType, path: str) -> Read:
+        def checked(value: Any) -> Any:
+            try:
+                return None if value is None else read(value)
+            except (ValueError, ArithmeticError) as error:
+                text, kind = value if isinstance(value, str) else compact(value), data_type.simpleString()[:SHOWN]
+                usual = self._advice.get(data_type.typeName(), self._advice[""])
+                advice = error if isinstance(error, AmbiguousError) else usual
+                raise BadRecordError(f"a value for {path!r} that is no {kind}: '{text[:SHOWN]}'. {advice}") from None
+
+        return checked
+
+    def _struct(self, struct: T.StructType, path: str, leaf: Callable[[T.DataType], Read]) -> Read:
+        columns = Columns(struct.names, path=f"{path}.")
+        readers = [self._checked(field.dataType, f"{path}.{field.name}", leaf) for field in struct]
+
+        def read(value: Any) -> tuple[Any, ...]:
+            values, _ = columns.find(_of_kind(value, dict))
+            self.unlisted.update(f"{path}.{name.lower()}" for name in value if name.lower() not in columns.names)
+            return tuple(read_field(inner) for read_field, inner in zip(readers, values))
+
+        return read
+
+    def _map(self, map_type: T.MapType, path: str, leaf: Callable[[T.DataType], Read]) -> Read:
+        key, item = self._checked(map_type.keyType, path, leaf), self._checked(map_type.valueType, f"{path}[]", leaf)
+
+        def read(value: Any) -> dict[Any, Any]:
+            for name in getattr(value, "repeated", ()):
+                raise BadRecordError(f"a record with two values for '{path}.{name}'. Remove one.")
+            entries = {key(name): item(inner) for name, inner in _of_kind(value, dict).items()}
+            if len(entries) < len(value):
+                raise ValueError
+            return entries
+
+        return read
+
+
+class AmbiguousError(ValueError):
+    """A value has two readings. The message names the setting that chooses."""
+
+
+def is_nested(data_type: T.DataType) -> bool:
+    return isinstance(data_type, (T.StructType, T.ArrayType, T.MapType))
+
+
+def carrier(data_type: T.DataType) -> T.DataType:
+    """The type in which a value that was read travels to Spark."""
+    if isinstance(data_type, T.StructType):
+        return T.StructType([T.StructField(field.name, carrier(field.dataType)) for field in data_type])
+    if isinstance(data_type, T.ArrayType):
+        return T.ArrayType(carrier(data_type.elementType))
+    if isinstance(data_type, T.MapType):
+        return T.MapType(carrier(data_type.keyType), carrier(data_type.valueType))
+    return scalars.carrier(data_type)
+
+
+def plain_leaves(rules: Rules) -> Callable[[T.DataType], Read]:
+    return lambda data_type: scalars.reader(data_type, rules)
+
+
+def _of_kind(value: Any, kind: type) -> Any:
+    if not isinstance(value, kind):
+        raise ValueError
+    return value
