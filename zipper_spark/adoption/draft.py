@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pyspark.sql import SparkSession
 
 from zipper_spark.adoption import log_draft
-from zipper_spark.adoption.dated_columns import dated_columns
+from zipper_spark.adoption.dated_columns import dated_columns, session_zone
 from zipper_spark.adoption.history_survey import HistorySurvey, has_validity_names, survey_history
 from zipper_spark.adoption.survey import SourceSurvey, survey_source
 from zipper_spark.adoption.yaml_lines import line, with_doubts
@@ -60,10 +60,10 @@ def draft_config(spark: SparkSession, table: str, keys: Sequence[str] = (), tabl
             return with_doubts(history.doubts, _history(table, stored_as, history))
         found = survey_source(rows, dated, partitioned_by, keys)
     doubts = [_NOT_A_HISTORY] if has_validity_names(rows) else []
-    return with_doubts([*doubts, *found.doubts], _source(table, table_format or stored_as, found))
+    return with_doubts([*doubts, *found.doubts], _source(table, table_format or stored_as, found, session_zone(rows)))
 
 
-def _source(table: str, table_format: str, found: SourceSurvey) -> list[str]:
+def _source(table: str, table_format: str, found: SourceSurvey, zone: str) -> list[str]:
     lines = [
         line("table", f"{table}_history", "the first load creates it"),
         line("format", table_format, " or ".join(registry.names())),
@@ -76,6 +76,15 @@ def _source(table: str, table_format: str, found: SourceSurvey) -> list[str]:
         lines.append(line("  date_format", found.day.pattern.pattern))
     else:
         lines.append(line("  live", True, "it shows only the present, so a run for an older date is refused"))
+    if increment := found.increment:
+        lines += [
+            "# CHECK: Each day seems to hold only the rows that were updated on it, so this is drafted as a log.",
+            line("time_zone", zone, "where a day ends; this is the Spark session's"),
+            "changes:",
+            line("  time_column", increment.time_column),
+            line("  op_column", increment.flag),
+            line("  delete_values", [increment.deleted]),
+        ]
     return [*lines, "# ignore: [etl_time]  # columns whose changes should open no version"]
 
 

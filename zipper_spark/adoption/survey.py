@@ -11,6 +11,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
 from zipper_spark.adoption.dated_columns import Dated, day_columns
+from zipper_spark.adoption.increment_survey import Increment, survey_increment
 from zipper_spark.model.date_column import DateColumn
 from zipper_spark.spark import sql
 
@@ -21,6 +22,7 @@ _KEY_NAME = re.compile(r"(^|_)(id|key|no|code)$|代码|编号", re.IGNORECASE)
 class SourceSurvey:
     keys: list[str] = field(default_factory=list)
     day: DateColumn | None = None  # if it holds many days
+    increment: Increment | None = None
     doubts: list[str] = field(default_factory=list)
 
 
@@ -31,6 +33,7 @@ def survey_source(
     found.day = day = next((column for column in days if any(map(column.is_named, partitioned_by))), None)
     if day:
         rows = rows.where(day.equals(day.quoted, day.write(days[day]))).drop(day.name)
+        found.increment = survey_increment(rows, days[day])
     elif days:
         names = ", ".join(repr(column.name) for column in days)
         found.doubts.append(
@@ -38,6 +41,10 @@ def survey_source(
         )
     if not keys:
         found.keys = next(iter(likely_keys(rows)), [])
+        if found.increment and not found.keys:  # it may have several rows for a key
+            found.keys = list(filter(_KEY_NAME.search, rows.columns))[:1]
+            found.doubts.append("`keys` is a guess from the columns' names.")
+            return found
         found.doubts.append(doubt_about(found.keys))
     return found
 
