@@ -98,12 +98,19 @@ class ZipperTable:
         catch_up: bool = False,
         skip: Iterable[DateLike] = (),
         *,
+        snapshot: bool = False,
         dry_run: bool = False,
     ) -> RunResult:
-        """Load one date from the configured source. `catch_up` adds the missed dates since the last loaded one."""
-        day, changes, skipped = self._date(date), self.config.changes, set(map(to_date, skip))
+        """Load one date from the configured source or, with `snapshot`, from the second one.
+
+        `catch_up` adds the missed dates since the last loaded one.
+        """
+        day, skipped = self._date(date), set(map(to_date, skip))
+        changes = (self.config.for_snapshots if snapshot else self.config).changes
         operation = "load_changes" if changes else "load"
-        return self._load(operation, changes, force, dry_run, lambda load: run_date(load, day, catch_up, skipped))
+        return self._load(
+            operation, changes, force, dry_run, lambda load: run_date(load, day, catch_up, skipped), snapshot
+        )
 
     def run_backfill(
         self,
@@ -289,10 +296,16 @@ class ZipperTable:
         return Delivery(rows, [self._date(date)])
 
     def _load(
-        self, name: str, changes: ChangesConfig | None, force: bool, dry_run: bool, steps: Callable[[Load], RunResult]
+        self,
+        name: str,
+        changes: ChangesConfig | None,
+        force: bool,
+        dry_run: bool,
+        steps: Callable[[Load], RunResult],
+        of_snapshots: bool = False,
     ) -> RunResult:
         def operation(table: StoredTable) -> RunResult:
-            with loading(table, name, changes, force, dry_run) as load:
+            with loading(table, name, changes, force, dry_run, of_snapshots) as load:
                 return steps(load)
 
         return self._restartable(operation)

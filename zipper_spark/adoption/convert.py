@@ -100,6 +100,7 @@ def _first_entry(
             loaded=state.days,
             batches=state.batches,
             adopted=state.adopted,
+            taken_over=state.taken_over - state.adopted,
             expired_before=horizon,
             erasure=erasure and Erasure.new(erasure.salt, erasure.until),
         ), erased

@@ -14,7 +14,7 @@ from zipper_spark.adoption.yaml_lines import line, with_doubts
 from zipper_spark.errors import ConfigError
 from zipper_spark.formats import registry
 from zipper_spark.model.dates import COMPACT, ISO
-from zipper_spark.sources.changes import tools
+from zipper_spark.records import tools
 from zipper_spark.sources.listing import absolute
 from zipper_spark.spark import catalog
 from zipper_spark.spark.files import no_glob
@@ -61,6 +61,7 @@ def _landing_date(rows: DataFrame, partitioned_by: Sequence[str], log: LogSurvey
 
 def _change_log(spark: SparkSession, table_format: str, source: Sequence[str], log: LogSurvey) -> str:
     name = re.sub(r"\W", "_", log.table.rpartition(".")[2], flags=re.ASCII).strip("_") or "log"
+    optional = {"decimals": log.decimals, "time_unit": log.time_units, "order_by": log.order_by}
     lines = [
         line("table", f"{name}_history", "the first load creates it"),
         line("format", table_format, " or ".join(registry.names())),
@@ -73,6 +74,6 @@ def _change_log(spark: SparkSession, table_format: str, source: Sequence[str], l
         line("  record_column", log.record_column),
         line("  table", log.table),
         line("  columns", log.columns),
-        *([line("  order_by", log.order_by)] if log.order_by else []),
+        *(line(f"  {key}", value) for key, value in optional.items() if value),
     ]
     return with_doubts([*log.doubts, "time_zone is this Spark session's. Set the zone of your business day."], lines)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any
@@ -16,14 +16,28 @@ from pyspark.sql import types as T
 from zipper_spark.errors import ConfigError
 from zipper_spark.model.names import suggestion
 from zipper_spark.model.table_config import FILE_POSITION
-from zipper_spark.sources.changes import tools
-from zipper_spark.sources.changes.tool import Sample
+from zipper_spark.records import tools
+from zipper_spark.records.debezium_values import BASE64
+from zipper_spark.records.message import Tool
+from zipper_spark.records.table_names import TableNames, pattern_for
 from zipper_spark.spark import sql
 
 _SAMPLE_ROWS = 1_000
 _LONGEST_RECORD = 100_000
 _PLAIN = re.compile(r"[A-Za-z_]\w*", re.ASCII)
+_LIKELY_TIME = re.compile(r"(^|_)(at|on|ts|born|seen)$|time|date|gmt_|created|updated|modified", re.IGNORECASE)
+_LIKELY_AMOUNT = re.compile(r"amount|amt|price|balance|total|cost|fee|rate|salary|money", re.IGNORECASE)
+_UNITS_BY_SIZE = [(10**17, "nanos"), (4 * 10**14, "micros"), (10**11, "millis")]
 _LIKELY_KEY = re.compile(r"(^|_)(id|key|no|code)$", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Sample:
+    table: str
+    row: Mapping[str, Any]
+    types: Mapping[str, str]
+    keys: Sequence[str]
+    has_position: bool
 
 
 @dataclass
@@ -34,6 +48,8 @@ class LogSurvey:
     columns: str = ""  # DDL
     keys: Sequence[str] = ()
     order_by: Sequence[str] = ()
+    decimals: str = ""
+    time_units: dict[str, str] = field(default_factory=dict)
     doubts: list[str] = field(default_factory=list)
 
 
@@ -46,16 +62,32 @@ def survey_log(rows: DataFrame, keys: Sequence[str], is_file: bool) -> LogSurvey
     for position, name in enumerate(names):
         records = list(_objects(row[position] for row in sample))
         for tool in tools.BY_NAME.values():
-            if samples := list(filter(None, map(tool.sample, records))):
+            if samples := list(filter(None, (_sample(tool, record) for record in records))):
                 tables = Counter(each.table for each in samples)
-                found = LogSurvey(tool.name, name, tables.most_common(1)[0][0])
-                if len(tables) > 1:
+                found = LogSurvey(tool.name, name, pattern_for(list(tables), tables.most_common(1)[0][0]))
+                ours = TableNames([found.table])
+                own = [each for each in samples if ours.look_up(tuple(each.table.split(".")))[1]]
+                if len(own) < len(samples):
                     found.doubts.append(f"changes.table is the most frequent of {sorted(tables)[:20]}.")
-                own = [each for each in samples if each.table == found.table]
+                if "*" in found.table:
+                    found.doubts.append("changes.table takes tables that differ in a number for shards of one table.")
                 _find_columns(found, own, keys)
                 _find_order(found, own, [FILE_POSITION] if is_file else rows.columns)
                 return found
     return None
+
+
+def _sample(tool: Tool, record: dict[str, Any]) -> Sample | None:
+    """None unless it is one of this tool's records, with a row."""
+    try:
+        message, declared = tool.message(record), tool.sample(record)
+    except (AttributeError, LookupError, TypeError, ValueError):  # another tool's, with other kinds of fields
+        return None
+    if not (message and message.rows and message.table[-1] and isinstance(row := message.rows[0][0], dict) and row):
+        return None
+    table = ".".join([str(part) for part in message.table if part][-2:])
+    is_ordered = message.action == "read" or (message.place.position is not None and message.place.kind != "fetches")
+    return Sample(table, row, declared.types, declared.keys, is_ordered)
 
 
 def _objects(texts: Iterable[str | None]) -> Iterable[dict[str, Any]]:
@@ -70,6 +102,8 @@ def _find_columns(found: LogSurvey, samples: Sequence[Sample], keys: Sequence[st
     declared = {name: type_ for each in samples for name, type_ in each.types.items()}
     names = list(dict.fromkeys(name for each in samples for name in each.row))
     types = {name: declared.get(name) or _guess([each.row.get(name) for each in samples]) for name in names}
+    if found.tool == "debezium":
+        types |= _encoded_columns(found, {n: [each.row.get(n) for each in samples] for n in names if n not in declared})
     found.columns = ", ".join(f"{name if _PLAIN.fullmatch(name) else sql.name(name)} {types[name]}" for name in names)
     if guessed := [name for name in names if name not in declared]:
         found.doubts.append(
@@ -83,6 +117,22 @@ def _find_columns(found: LogSurvey, samples: Sequence[Sample], keys: Sequence[st
     if not found.keys:
         found.keys = sorted(filter(_LIKELY_KEY.search, names), key=lambda name: name.lower() != "id")[:1]
         found.doubts.append("`keys` must be the database's primary key, which the records do not name.")
+
+
+def _encoded_columns(found: LogSurvey, values: Mapping[str, Sequence[Any]]) -> dict[str, str]:
+    """Debezium without its schema: the types of the columns whose names and values suggest a time or a decimal."""
+    types = {}
+    for name, column in values.items():
+        given = [value for value in column if value is not None]
+        if given and _LIKELY_TIME.search(name) and all(type(value) is int for value in given):
+            if unit := next((unit for least, unit in _UNITS_BY_SIZE if max(map(abs, given)) >= least), ""):
+                types[name], found.time_units[name] = "timestamp", unit
+        elif given and _LIKELY_AMOUNT.search(name) and all(type(v) is str and BASE64.fullmatch(v) for v in given):
+            types[name], found.decimals = "decimal(38,2)", "base64"
+            found.doubts.append(f"{name!r} looks like a decimal, whose scale the records lack. Give it the database's.")
+    if found.time_units:
+        found.doubts.append("changes.time_unit comes from the size of the values. It follows the column's precision.")
+    return types
 
 
 def _guess(values: Sequence[Any]) -> str:

@@ -28,6 +28,7 @@ from zipper_spark.table import ZipperTable
 @click.option(
     "--skip", type=DATE, multiple=True, help="A date to go past, such as one without a batch. May be repeated."
 )
+@click.option("--snapshot", is_flag=True, help="Load the date from `snapshots`, a log's second source.")
 @force_option
 @dry_run_option
 @jobs_option
@@ -37,6 +38,7 @@ def run(
     configs: Sequence[str],
     date: dt.date,
     catch_up: bool,
+    snapshot: bool,
     skip: Sequence[dt.date],
     force: bool,
     dry_run: bool,
@@ -46,8 +48,9 @@ def run(
     return _load_each(
         Fleet(job, configs),
         date,
-        lambda table: table.run(date, force, catch_up, skip, dry_run=dry_run),
+        lambda table: table.run(date, force, catch_up, skip, snapshot=snapshot, dry_run=dry_run),
         jobs,
+        snapshot,
         date=date,
     )
 
@@ -87,10 +90,17 @@ def rollback(job: Job, config: str, date: dt.date, dry_run: bool) -> None:
     job.present(job.table(config).rollback(date, dry_run=dry_run), config)
 
 
-def _load_each(fleet: Fleet, last: dt.date, load: Callable[[ZipperTable], RunResult], jobs: int, **shared: Any) -> int:
+def _load_each(
+    fleet: Fleet,
+    last: dt.date,
+    load: Callable[[ZipperTable], RunResult],
+    jobs: int,
+    snapshot: bool = False,
+    **shared: Any,
+) -> int:
     for member, config in fleet.ready():
         with member.keeping_refusal():
-            source_of(config)
+            source_of(config.for_snapshots if snapshot else config)
             config.validity.business_date(last)
     fleet.refuse_rivals()
 

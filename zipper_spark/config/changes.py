@@ -11,12 +11,13 @@ from typing import Any
 from zipper_spark.config.section import Section
 from zipper_spark.errors import ConfigError
 from zipper_spark.model.names import suggestion
-from zipper_spark.model.table_config import ChangesConfig
-from zipper_spark.sources.changes import tools
+from zipper_spark.model.table_config import BEFORE_IMAGES, ChangesConfig
+from zipper_spark.records import tools
+from zipper_spark.records.debezium_values import NANOSECONDS
 
-_CODE_KEYS = ["delete_values", "upsert_values", "truncate_values"]
-_FLAT_KEYS = ["op_column", *_CODE_KEYS, "time_column"]
-_RECORD_KEYS = ["record_column", "table", "columns", "decimals"]
+_CODE_KEYS = ["delete_values", "upsert_values", "truncate_values", "skip_values"]
+_FLAT_KEYS = ["op_column", *_CODE_KEYS, "time_column", "positions"]
+_RECORD_KEYS = ["record_column", "table", "columns", "decimals", "time_unit"]
 _KEYS = [
     "format",
     *_FLAT_KEYS,
@@ -69,16 +70,23 @@ def _records(section: Section) -> ChangesConfig:
         raise ConfigError(f"changes.{key} is for a flat log. With `format: {tool}`, the records say that themselves.")
     if not section.text("columns"):
         raise ConfigError("changes.format needs changes.columns, such as `id bigint, name string`. `init` drafts them.")
-    if section.has("decimals") and tool != "debezium":
-        raise ConfigError("changes.decimals goes with `format: debezium` only.")
+    for key in ("decimals", "time_unit"):
+        if section.has(key) and tool != "debezium":
+            raise ConfigError(f"changes.{key} goes with `format: debezium` only.")
+    if isinstance(written := section.values.get("table"), str) and "," in written:
+        raise ConfigError(f"changes.table is the one name {written!r}. Write several as a list: [{written}].")
+    units = Section(section.values.get("time_unit"), "changes.time_unit", None)
     return ChangesConfig(
         order_by=section.names("order_by"),
         optional=frozenset(),
         format=tool,
         record_column=section.text("record_column", ChangesConfig.record_column),
-        table=section.text("table").strip(),
+        tables=tuple(name.strip() for name in section.names("table")) if section.values.get("table") else (),
         columns=section.text("columns"),
         decimals=section.choice("decimals", ["base64", "text"], default=""),
+        time_units={
+            str(name).lower(): units.choice(name, list(NANOSECONDS)) for name in units.values if units.has(name)
+        },
     )
 
 
@@ -87,8 +95,10 @@ def _flat(section: Section) -> ChangesConfig:
         raise ConfigError(f"changes.{key} goes with changes.format: {' | '.join(tools.BY_NAME)}.")
     op_column = section.text("op_column") if "op_column" in section.values else "op"
     names_codes = any(map(section.has, _CODE_KEYS))
-    if not op_column and (section.has("upsert_values") or section.has("truncate_values")):
-        raise ConfigError("changes.upsert_values and changes.truncate_values need changes.op_column.")
+    for key in filter(section.has, () if op_column else _CODE_KEYS[1:]):
+        raise ConfigError(f"changes.{key} needs changes.op_column.")
+    if section.has("positions") and section.text("time_column"):
+        raise ConfigError("changes.positions is for a log without time_column. With it, an event's time comes first.")
     for key in _CODE_KEYS:
         if isinstance(written := section.values.get(key), str) and "," in written:
             raise ConfigError(f"changes.{key} is the one code {written!r}. Write several as a list: [{written}].")
@@ -96,6 +106,9 @@ def _flat(section: Section) -> ChangesConfig:
     for one, other in combinations(codes, 2):
         if both := {code.strip().lower() for code in codes[one]} & {code.strip().lower() for code in codes[other]}:
             raise ConfigError(f"The code {min(both)!r} is in both changes.{one} and changes.{other}.")
+    for code in codes["upsert_values"]:
+        if code.strip().lower() in BEFORE_IMAGES:
+            raise ConfigError(f"{code!r} marks a row as it was before an update. Take it out of changes.upsert_values.")
     optional = set()
     if "op_column" not in section.values and not names_codes:
         optional.add("op")
@@ -108,7 +121,9 @@ def _flat(section: Section) -> ChangesConfig:
         optional=frozenset(optional),
         upsert_values=codes["upsert_values"],
         truncate_values=codes["truncate_values"],
+        skip_values=codes["skip_values"],
         time_column=section.text("time_column"),
+        positions=section.choice("positions", ["global", "per_batch"], default=""),
     )
 
 

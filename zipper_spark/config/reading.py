@@ -15,13 +15,13 @@ from zipper_spark.config.variables import declared, require_declared, substitute
 from zipper_spark.errors import ConfigError
 from zipper_spark.formats import registry
 from zipper_spark.model.names import require_table_name
-from zipper_spark.model.table_config import ChangesConfig, TableConfig
+from zipper_spark.model.table_config import ChangesConfig, SourceConfig, TableConfig
 
 _TABLE_KEYS = [
     *("table", "keys", "format", "source", "validity", "derived", "partition_by", "changes", "time_zone"),
     *("track", "ignore", "overwrite", "retired", "latest_by"),
     *("missing_keys", "missing_columns", "max_deleted", "max_deleted_min_keys", "max_updated", "max_gap_days"),
-    "location",
+    *("location", "snapshots"),
     *("extends", "vars"),  # gone by now, but a mistyped key may be meant for one of them
 ]
 
@@ -81,6 +81,7 @@ def _table(values: Any) -> TableConfig:
         retired=section.names("retired"),
         derived=read_derived(section.values.get("derived"), validity),
         partition_by=partition_by,
+        snapshots=_snapshots(section, changes),
     )
     _require_consistent(config)
     return config
@@ -97,6 +98,20 @@ def _changes(section: Section) -> ChangesConfig | None:
     return read_changes(
         section.values["changes"], Section(section.values.get("source"), "source", None).has("quiet_days")
     )
+
+
+def _snapshots(section: Section, changes: ChangesConfig | None) -> SourceConfig | None:
+    if not section.has("snapshots"):
+        return None
+    if changes is None:
+        raise ConfigError("`snapshots` is the second source of a log. Without `changes`, call it `source`.")
+    try:
+        snapshots = read_source(section.values["snapshots"])
+    except ConfigError as error:
+        raise ConfigError(f"In `snapshots`, which has the form of `source`: {error}") from None
+    if snapshots.has_quiet_days:
+        raise ConfigError("snapshots.quiet_days is for change logs. A snapshot is never quiet.")
+    return snapshots
 
 
 def _format_options(section: Section, table_format: str) -> dict[str, Any]:

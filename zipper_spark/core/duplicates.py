@@ -21,10 +21,10 @@ def winners(rows: DataFrame, layout: Layout) -> DataFrame:
     window, so that a hot key is reduced before the shuffle.
     """
     effect = F.when(F.col("present"), F.expr(layout.fingerprint(layout.slots))).otherwise(0)
-    order, is_tied = F.struct("rank", "effect"), _varies_at_the_top("effect")
-    if "origin" in rows.columns:  # the events of one record have an order of their own
-        order, is_tied = F.struct("rank", "part", "effect"), is_tied & _varies_at_the_top("origin")
-    per_key = rows.withColumn("effect", effect).groupBy(*layout.key, "day")
+    # The events of one record have an order of their own. A row without an origin is its own record.
+    order, is_tied = F.struct("rank", "part", "effect"), _varies_at_the_top("effect") & _varies_at_the_top("origin")
+    rows = rows.withColumn("effect", effect).withColumn("origin", F.coalesce("origin", "effect"))
+    per_key = rows.groupBy(*layout.key, "day")
     best = per_key.agg(
         F.max_by(F.struct(*layout.slots, "present"), order).alias("best"),
         is_tied.alias("is_tied"),

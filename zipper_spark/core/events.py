@@ -1,15 +1,16 @@
 """Events in the working form, and what one look at them tells.
 
-Beside the key and the slots, an event has these *marks*:
+Beside the key and the slots, every event has all these *marks*, whichever kind of input it comes from:
 
-- `landed`: the date of its batch. `day`: the date on which it takes effect.
+- `landed`: the date of its batch. `day`: the date on which it takes effect. `time`: NULL without event times.
 - `present`: false if it deletes its key. `is_truncate`: it deletes every key. `op`: a flat log's own word for it.
-- `kept`: the columns, in lower case, whose values it leaves as they were.
+- `is_update`: it may leave values as they were, and `kept` names those columns, in lower case.
+- `is_move`: it is one half of an update that changes the key. Both halves share a `link`.
+- `origin`: a hash of its record, with event times. `part`: its place among that record's events.
+- `place`: what a capture tool says of its place in the log; see records/order.py.
 - `fault`: the middle of a refusal, if it cannot be applied.
-- `rank`, once it is known: its place among the events of its day.
-- With event times: `time`; `origin`, a hash of its record; and `part`, its place among that record's events.
-- From a capture tool: `link`, which the delete and the insert of a changed key share; and `identity`, which the
-  copies of an event share even if their ranks differ.
+
+Once it is known, `rank` is its place among the events of its key and day.
 """
 
 from __future__ import annotations
@@ -25,7 +26,34 @@ from zipper_spark.errors import SourceError
 from zipper_spark.model.table_config import ChangesConfig
 from zipper_spark.spark import sql
 
-_IS_PARTIAL = "present AND size(kept) > 0"
+PLACE = {
+    **dict.fromkeys(["shard", "action", "log", "file", "position", "detail", "kind"], "string"),
+    **dict.fromkeys(["before", "after", "sent"], "bigint"),
+}
+# Each mark, with the value that it has in a plain upsert.
+MARKS = {
+    **dict.fromkeys(["landed", "day", "op", "fault"], "CAST(NULL AS string)"),
+    **dict.fromkeys(["origin", "link"], "CAST(NULL AS bigint)"),
+    **dict.fromkeys(["present", "is_update"], "true"),
+    **dict.fromkeys(["is_truncate", "is_move"], "false"),
+    "time": "CAST(NULL AS timestamp)",
+    "kept": "CAST(array() AS array<string>)",
+    "part": "0",
+    "place": f"CAST(NULL AS struct<{', '.join(f'{name}: {kind}' for name, kind in PLACE.items())}>)",
+}
+IS_PARTIAL = "present AND size(kept) > 0"
+IS_PARTIAL_MOVE = f"{IS_PARTIAL} AND link IS NOT NULL"  # the new row takes some values from the old key's
+
+
+def marks(prefix: str = "", **values: str) -> list[str]:
+    """SQL for all marks."""
+    return [f"{value} AS {prefix}{name}" for name, value in {**MARKS, **values}.items()]
+
+
+def day_of(time: str, zone: str) -> str:
+    """SQL for its date as ISO text. A cast to date would use the session's zone."""
+    local_seconds = f"unix_seconds(from_utc_timestamp({time}, {sql.text(zone)}))"
+    return f"CAST(date_from_unix_date(int(floor({local_seconds} / 86400))) AS string)"
 
 
 @dataclass(frozen=True)
@@ -47,18 +75,13 @@ def survey(events: DataFrame, layout: Layout, changes: ChangesConfig) -> list[Su
     per_day = events.groupBy("landed", "day").agg(
         F.count("*"),
         F.expr("any(is_truncate)"),
-        F.expr(f"any({_IS_PARTIAL})"),
-        F.expr(f"any({is_partial_move(events)})"),
+        F.expr(f"any({IS_PARTIAL})"),
+        F.expr(f"any({IS_PARTIAL_MOVE})"),
         F.expr(sql.stable_json("min(rank)")),
         F.expr(sql.stable_json("max(rank)")),
         F.expr(f"coalesce({', '.join(f'min({fault})' for fault in ['fault', *_op_faults(layout, changes)])})"),
     )
     return [Survey(*row) for row in sorted(per_day.collect())]
-
-
-def is_partial_move(events: DataFrame) -> str:
-    """SQL: a key changes, and the new row takes some values from the old one."""
-    return f"{_IS_PARTIAL} AND link IS NOT NULL" if "link" in events.columns else "false"
 
 
 def has_code(op: str, codes: Iterable[str]) -> str:
@@ -69,13 +92,6 @@ def has_code(op: str, codes: Iterable[str]) -> str:
 def refusal(landed: str, fault: str) -> SourceError:
     cause, _, fix = fault.rpartition(". ")
     return SourceError(f"The change batch for {landed} has {cause}. Nothing was changed. {fix}.")
-
-
-def without_copies(events: DataFrame, layout: Layout) -> DataFrame:
-    """An event that is sent again gets a new offset, which must not move it behind the events that followed it."""
-    effect = F.expr(layout.fingerprint(layout.slots))
-    copies = events.groupBy(*layout.key, "time", "identity", "part", "present", "kept", effect)
-    return copies.agg(F.min_by(F.struct("*"), "rank").alias("first")).select("first.*")
 
 
 def _op_faults(layout: Layout, changes: ChangesConfig) -> list[str]:
@@ -89,11 +105,11 @@ def _op_faults(layout: Layout, changes: ChangesConfig) -> list[str]:
         fault(
             f"present AND op IS NOT NULL AND NOT {has_code('op', changes.upserts)}",
             "', which `changes` does not list. Add it to upsert_values if it gives a key's new row, to delete_values "
-            "if it deletes the key, or to truncate_values if it deletes all; otherwise filter it out in source.query",
+            "if it deletes the key, to truncate_values if it deletes all, or to skip_values if it brings nothing",
         ),
         fault(  # the statements CREATE and TRUNCATE, as opposed to a row whose key is NULL
             f"{has_code('op', ['create', 'truncate'])} AND {has_no_key}",
-            "', which is not about one key. List it in changes.truncate_values if it deletes every key; otherwise "
-            "filter it out in source.query",
+            "', which is not about one key. List it in changes.truncate_values if it deletes every key, or in "
+            "skip_values",
         ),
     ]

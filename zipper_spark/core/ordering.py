@@ -46,16 +46,18 @@ class Ordering:
     doubtful: Collection[str]  # the slots whose values are not all digits, or all instants
 
     @classmethod
-    def of(cls, rows: DataFrame, columns: Sequence[OrderColumn]) -> Ordering:
-        """Runs one job if there are text columns."""
+    def of(cls, rows: DataFrame, columns: Sequence[OrderColumn], across_days: bool = False) -> Ordering:
+        """Runs one job if there are text columns. `across_days`, all days get one ordering."""
         texts = [column.slot for column in columns if column.is_text]
         facts = (
             F.expr(f"struct({_kind_of_all(slot)} AS kind, any(trim({slot}) RLIKE '[^0-9]') AS has_more) AS {slot}")
             for slot in texts
         )
-        days = rows.groupBy("day").agg(*facts).collect() if texts else []
+        groups = rows.groupBy(F.lit("") if across_days else F.col("day"))
+        days = groups.agg(F.collect_set("day").alias("days"), *facts).collect() if texts else []
         doubtful = {slot for slot in texts for day in days if day[slot]["has_more"] and day[slot]["kind"] != "instant"}
-        return cls(columns, {slot: {day["day"]: day[slot]["kind"] for day in days} for slot in texts}, doubtful)
+        kinds = {slot: {day: group[slot]["kind"] for group in days for day in group["days"]} for slot in texts}
+        return cls(columns, kinds, doubtful)
 
     def rank(self) -> str:
         """SQL that is highest for the latest row. NULL is lowest."""
@@ -100,7 +102,8 @@ class Ordering:
         kinds = self.kinds[column.slot]
         terms = []
         for kind in sorted(set(kinds.values())):
-            is_of_kind = sql.one_of("day", (f"'{day}'" for day in kinds if kinds[day] == kind))
+            days = [f"'{day}'" for day in kinds if kinds[day] == kind]
+            is_of_kind = "true" if len(days) == len(kinds) else sql.one_of("day", days)
             terms += [f"if({is_of_kind}, {term}, NULL)" for term in _sort_keys(f"trim({column.slot})", kind)]
         return terms
 

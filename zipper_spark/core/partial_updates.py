@@ -29,10 +29,7 @@ class Timelines:
         layout = self.layout
         effect = f"if(present, xxhash64({layout.fingerprint(layout.slots)}, kept), 0)"
         rows = events.selectExpr("*", "true AS is_event", f"{effect} AS effect")
-        lacking = {"origin": "effect", "part": "0", "link": "CAST(NULL AS bigint)"}
-        rows = rows.selectExpr(
-            "*", *(f"{value} AS {name}" for name, value in lacking.items() if name not in rows.columns)
-        )
+        rows = rows.withColumn("origin", F.coalesce("origin", "effect"))
         start = earlier.selectExpr(*layout.key, *layout.slots, "day", "until", "true AS present", "false AS is_event")
         cells = []
         for slot, cell in self.cells.items():

@@ -20,7 +20,7 @@ _TIMESTAMP = _DAY + rf"([ T]\d\d?(:\d\d?(:\d\d?(\.\d*)?{_ZONE})?)?)?"
 _WITH_ZONE = r":\d\d?(\.\d*)?\s*[A-Za-z+-]"
 _BELOW_MICROSECONDS = r":\d\d?[.,]\d{6}0*[1-9]"
 _TIME_OPTIONS = ("dateformat", "timestampformat", "timestampntzformat", "timezone", "locale")
-_FLOAT_WORDS = {"nanvalue": "NaN", "positiveinf": "Infinity", "negativeinf": "-Infinity"}
+FLOAT_WORDS = {"nanvalue": "NaN", "positiveinf": "Infinity", "negativeinf": "-Infinity"}
 
 
 @dataclass(frozen=True)
@@ -127,7 +127,7 @@ def _float(text: str, data_type: T.DataType, spelling: Spelling) -> str:
     plain = _plain_number(text, spelling)
     own_words = "".join(
         f"WHEN {text} = {sql.text(spelling.options[option])} THEN {_cast(sql.text(word), data_type)} "
-        for option, word in _FLOAT_WORDS.items()
+        for option, word in FLOAT_WORDS.items()
         if option in spelling.options
     )
     short = r"-?\d{1,9}(\.\d{1,6})?" if is_double else r"-?\d{1,4}(\.\d\d?)?"

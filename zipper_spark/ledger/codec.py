@@ -16,7 +16,7 @@ from pyspark.sql import types as T
 
 from zipper_spark.errors import TableStateError
 from zipper_spark.ledger.entry import Entry, Head, Partition, Settings
-from zipper_spark.model.batch import Batch
+from zipper_spark.model.batch import Batch, Extent
 from zipper_spark.model.calendar import Day, Receipt
 from zipper_spark.model.dates import DateRange, as_ranges, days_between, to_date
 from zipper_spark.model.erasure import Erasure
@@ -74,6 +74,7 @@ def encode(entry: Entry) -> str:
             clustered_by=list(entry.clustered_by),
             dropped_partitions=list(entry.dropped_partitions),
             adopted=_encode_ranges(as_ranges(entry.adopted)),
+            taken_over=_encode_ranges(as_ranges(entry.taken_over)),
         ),
         "head": _encode_head(entry.head),
         "delta_version": entry.delta_version,
@@ -113,6 +114,7 @@ def decode(written: str) -> Entry:
         expired_before=_decode_date(stored.get("expired_before")),
         dropped_partitions=tuple(stored.get("dropped_partitions", [])),
         adopted=frozenset(_decode_dates(stored.get("adopted", []))),
+        taken_over=frozenset(_decode_dates(stored.get("taken_over", []))),
         head=_decode_head(stored["head"]),
         delta_version=stored["delta_version"],
         run_id=stored["run_id"],
@@ -287,29 +289,41 @@ def _encode_ranges(ranges: Iterable[DateRange]) -> list[list[str | None]]:
 
 
 def _encode_batches(batches: Mapping[dt.date, Batch]) -> list[Stored]:
-    return [
-        {
-            "landed": _encode_date(date),
-            "events": batch.events,
-            "days": _encode_ranges(batch.days),
-            "digest": batch.digest,
-            "late_digest": batch.late_digest,
-            **_unless_empty(spans_keys=batch.spans_keys, table=batch.table, handed_in=batch.is_handed_in),
-        }
-        for date, batch in sorted(batches.items())
-    ]
+    """A table may have a thousand shards, so a batch names them only if they differ from the one before."""
+    stored: list[Stored] = []
+    tables: Sequence[str] = ()
+    for date, batch in sorted(batches.items()):
+        stored.append(
+            {
+                "landed": _encode_date(date),
+                "events": batch.events,
+                "days": _encode_ranges(batch.days),
+                "digest": batch.digest,
+                "late_digest": batch.late_digest,
+                **({"tables": batch.tables} if batch.tables != tables else {}),
+                **_unless_empty(spans_keys=batch.spans_keys, handed_in=batch.is_handed_in),
+                **_unless_empty(reads=batch.has_reads, sharded=batch.is_sharded),
+                **_unless_empty(extents=[[_encode_date(day), *rest] for day, *rest in batch.extents]),
+            }
+        )
+        tables = batch.tables
+    return stored
 
 
 def _decode_batches(stored: Sequence[Stored]) -> dict[dt.date, Batch]:
-    return {
-        to_date(batch["landed"]): Batch(
+    batches, tables = {}, ()
+    for batch in stored:
+        tables = batch.get("tables", tables)
+        batches[to_date(batch["landed"])] = Batch(
             events=batch["events"],
             days=tuple(DateRange(to_date(first), to_date(last)) for first, last, *_ in batch["days"]),
             digest=batch["digest"],
             late_digest=batch["late_digest"],
             spans_keys=batch.get("spans_keys", False),
-            table=batch.get("table", ""),
+            tables=(batch["table"].lower(),) if "table" in batch else tuple(tables),  # format 1 has one
             is_handed_in=batch.get("handed_in", False),
+            extents=tuple(Extent(to_date(day), *rest[:5]) for day, *rest in batch.get("extents", [])),
+            has_reads=batch.get("reads", False),
+            is_sharded=batch.get("sharded", False),
         )
-        for batch in stored
-    }
+    return batches

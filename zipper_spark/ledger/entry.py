@@ -75,6 +75,7 @@ class Entry:
     dropped_partitions: Sequence[str] = ()  # Hive: those of `partitions` that are then dropped from the metastore
     clustered_by: Sequence[str] = ()  # Delta: the clustering that the commit drops, and that is then set again
     adopted: frozenset[dt.date] = frozenset()  # for `convert`: those of `loaded` that someone else loaded
+    taken_over: frozenset[dt.date] = frozenset()  # and those that we have loaded again since
     head: Head = field(default_factory=Head)
     delta_version: int | None = None
     run_id: str = field(default_factory=lambda: uuid.uuid4().hex)

@@ -71,7 +71,7 @@ class State:
                 adopted.update(entry.loaded)
                 taken_over.update(entry.loaded)
             adopted.update(entry.adopted)
-            taken_over.update(entry.adopted)
+            taken_over.update(entry.adopted, entry.taken_over)
             days.update(entry.loaded)
             partitions.update(entry.partitions)
             for label in entry.dropped_partitions:

@@ -4,8 +4,27 @@ from __future__ import annotations
 
 import datetime as dt
 from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
-from zipper_spark.model.dates import DateRange
+from zipper_spark.model.dates import DateRange, days_between
+
+
+class Extent(NamedTuple):
+    """Where a batch's events of one day lie in one server's log."""
+
+    day: dt.date
+    log: str  # empty if the records do not name it
+    lowest: str
+    highest: str
+    reaches_back_to: int  # the earliest time of an event that may still follow one of them
+    last_time: int
+
+    def overtakes(self, later: Extent) -> bool:
+        """May one of its events follow one of a later day in the log, and so take that one's time?"""
+        is_one_log = self.log == later.log or not (self.log and later.log)
+        is_close = self.day < later.day and self.last_time >= later.reaches_back_to
+        return is_one_log and is_close and self.highest > later.lowest
 
 
 @dataclass(frozen=True)
@@ -14,15 +33,17 @@ class Batch:
     days: tuple[DateRange, ...] = ()  # on which the events happened
     digest: int = 0  # of all its events
     late_digest: int = 0  # of the times of its late events
-    spans_keys: bool = False  # an event changes other keys than its own, or takes values from one
-    table: str = ""  # the one that the log is about
+    spans_keys: bool = False  # an event bears on other keys than its own
+    tables: tuple[str, ...] = ()  # that its events are about
     is_handed_in: bool = False  # it came as a DataFrame, so the source may not have it
+    extents: tuple[Extent, ...] = ()
+    has_reads: bool = False  # of a snapshot that the capture tool took
+    is_sharded: bool = False  # the table had several shards by then, so a truncate of one does not apply
 
-    def first_day_in(self, first: dt.date, resume: dt.date) -> dt.date | None:
-        """The first day with an event from `first` on, and before `resume`."""
-        days = (max(span.first, first) for span in self.days if (span.last or first) >= first)
-        return min((day for day in days if day < resume), default=None)
+    @cached_property
+    def dates(self) -> frozenset[dt.date]:
+        return frozenset(day for span in self.days for day in days_between(span.first, span.last or span.first))
 
     def reaches(self, day: dt.date) -> bool:
         """Does it have an event on that day, or later?"""
-        return self.first_day_in(day, dt.date.max) is not None
+        return any((span.last or day) >= day for span in self.days)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from zipper_spark.errors import OutOfOrderError
 from zipper_spark.model.dates import ONE_DAY, as_ranges, describe
+from zipper_spark.model.instants import today
 
 
 class Receipt(NamedTuple):
@@ -96,9 +97,9 @@ class Calendar:
         raise OutOfOrderError(f"{cause} Nothing was changed. {fix}")
 
 
-def mistyped_date_advice(day: dt.date, loaded: Iterable[dt.date]) -> str:
+def mistyped_date_advice(day: dt.date, loaded: Iterable[dt.date], zone: str = "") -> str:
     """For a run on `day`, if a later loaded date lies after tomorrow."""
-    future = min((date for date in loaded if date > max(day, dt.date.today() + ONE_DAY)), default=None)
+    future = min((date for date in loaded if date > max(day, today(zone) + ONE_DAY)), default=None)
     if future is None:
         return ""
     return (

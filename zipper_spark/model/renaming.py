@@ -7,8 +7,6 @@ from dataclasses import dataclass, field
 
 from pyspark.sql import types as T
 
-from zipper_spark.spark import sql
-
 
 @dataclass(frozen=True)
 class Renaming:
@@ -24,10 +22,3 @@ class Renaming:
 
     def of_fields(self, fields: Iterable[T.StructField]) -> T.StructType:
         return T.StructType([T.StructField(self.in_table(f.name), f.dataType, f.nullable, f.metadata) for f in fields])
-
-    def of_names_sql(self, lowered: str) -> str:
-        """For an array of names in lower case."""
-        if not self:
-            return lowered
-        cases = " ".join(f"WHEN {sql.text(old)} THEN {sql.text(new.lower())}" for old, new in self.names.items())
-        return f"transform({lowered}, field_name -> CASE field_name {cases} ELSE field_name END)"

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+from zipper_spark.errors import ConfigError
 from zipper_spark.model.date_column import DateColumn
 from zipper_spark.model.dates import COMPACT, DatePattern
 from zipper_spark.model.derived import Derived, Flag
@@ -20,6 +21,7 @@ _USUAL_UPSERTS = (
     *("i", "u", "c", "r", "+i", "+u"),
     *("insert", "update", "upsert", "create", "read", "update_postimage", "新增", "插入", "修改", "更新"),
 )
+BEFORE_IMAGES = ("update_preimage", "-u", "update_before")
 _FLAG_VALUES = (("1", "0"), ("true", "false"), ("y", "n"), ("yes", "no"))
 
 
@@ -66,13 +68,16 @@ class ChangesConfig:
     optional: frozenset[str] = frozenset({"op", "seq"})  # default names, which count only if the input has them
     upsert_values: tuple[str, ...] = ()
     truncate_values: tuple[str, ...] = ()
+    skip_values: tuple[str, ...] = ()
     time_column: str = ""
     format: str = ""  # the capture tool; empty for a flat log
     record_column: str = "value"
-    table: str = ""
+    tables: tuple[str, ...] = ()  # names or patterns
     columns: str = ""  # DDL
     timestamp_zone: str = ""
     decimals: str = ""
+    time_units: Mapping[str, str] = field(default_factory=dict, hash=False)  # by column, in lower case
+    positions: str = ""  # without event times: global or per_batch, if the user has said so
     late_days: int = 7
     keep_when_null: tuple[str, ...] = ()
     keeps_all_when_null: bool = False
@@ -82,6 +87,16 @@ class ChangesConfig:
     @property
     def has_times(self) -> bool:
         return bool(self.format or self.time_column)
+
+    @property
+    def names_shards(self) -> bool:
+        return len(self.tables) > 1 or any("*" in table for table in self.tables)
+
+    @property
+    def skips(self) -> Sequence[str]:
+        """The codes that bring nothing. A before image does not, unless it is listed as a delete."""
+        deletes = {code.strip().lower() for code in self.delete_values}
+        return (*self.skip_values, *(code for code in BEFORE_IMAGES if code not in deletes))
 
     @property
     def upserts(self) -> Sequence[str]:
@@ -115,6 +130,18 @@ class TableConfig:
     retired: tuple[str, ...] = ()
     derived: Derived = field(default_factory=Derived)
     partition_by: tuple[str, ...] | None = None  # None is by `validity.partition`
+    snapshots: SourceConfig | None = None  # a log's second source
+
+    @property
+    def for_snapshots(self) -> TableConfig:
+        """The same table, as `run --snapshot` loads it."""
+        if self.snapshots is None:
+            raise ConfigError(f"--snapshot needs `snapshots`, a second source, in the configuration of {self.table}.")
+        return replace(self.without_log, source=self.snapshots, snapshots=None)
+
+    @property
+    def without_log(self) -> TableConfig:
+        return replace(self, changes=None)
 
     @property
     def renaming(self) -> Renaming:

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 from pyspark.errors import AnalysisException
 
-from zipper_spark.errors import ConcurrentRunError, SourceError, ZipperError
+from zipper_spark.errors import ConcurrentRunError, ConfigError, SourceError, ZipperError
 from zipper_spark.formats import refusals
 from zipper_spark.formats.interface import StoredTable
 from zipper_spark.spark import jvm
@@ -20,6 +20,9 @@ _UNREADABLE = re.compile(
     r"MALFORMED_RECORD_IN_PARSING|Malformed records|TextParsingException|is not a Parquet file|Malformed ORC|"
     r"CANNOT_MERGE_SCHEMAS|UnsupportedCharsetException|UnsupportedEncodingException|INVALID_PARAMETER_VALUE.CHARSET|"
     r"ZipException|EOFException: Unexpected end of input stream|not a gzip file"
+)
+_NO_PYTHON = re.compile(
+    r"IOException: Cannot run program .*|Python in worker has different version.*|Error from python worker:\s*.*"
 )
 
 
@@ -39,6 +42,11 @@ def _as_refusal(error: Exception, table: StoredTable) -> ZipperError | None:
     message = str(error)
     if "XSDB6" in full_text(error):  # Derby's code for a database that is open elsewhere
         return ConcurrentRunError("Another process is using the embedded metastore. Retry when it has finished.")
+    if found := _NO_PYTHON.search(full_text(error)):
+        return ConfigError(
+            f"Reading JSON takes Python on the executors, in the driver's minor version: {found[0].strip()[:300]} "
+            "Nothing was changed. Install it there, or set spark.pyspark.python (in local mode, PYSPARK_PYTHON)."
+        )
     if not _UNREADABLE.search(message):
         return _bad_value(error)
     files = [from_uri(uri.rstrip(".")) for uri in re.findall(r"\b\w+:/[^\s,;]+", message.split("\n\tat ")[0])]

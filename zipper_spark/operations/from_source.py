@@ -33,7 +33,7 @@ def run_date(load: Load, day: dt.date, catch_up: bool, skipped: Collection[dt.da
         _take_missed_nights(receiver, day, skipped)
     if receiver.source.has_quiet_days and day >= (load.last_date or dt.date.max):
         _look_again(receiver, day, skipped)
-    return load.run(receiver.deliveries, receiver.receipts(), skipped=skipped)
+    return load.run(receiver.deliveries, receiver.receipts())
 
 
 def run_range(load: Load, first: dt.date, last: dt.date, skipped: Collection[dt.date]) -> RunResult:
@@ -51,7 +51,7 @@ def run_range(load: Load, first: dt.date, last: dt.date, skipped: Collection[dt.
         _take_missed_nights(receiver, first, skipped)
     if not receiver.dates.intersection(wanted):
         raise NotArrivedError(f"The source has no date from {first} to {last}. Check it, and source.date_format.")
-    result = load.run(receiver.deliveries, receiver.receipts(), first_asked=first, skipped=skipped)
+    result = load.run(receiver.deliveries, receiver.receipts(), first_asked=first)
     return replace(result, missing_dates=as_ranges(set(missing) - receiver.dates))
 
 
@@ -73,7 +73,7 @@ def _require_source_of_that_day(load: Load, day: dt.date) -> None:
         kind, fix = "has no dates", f"If you have put the data of {day} back into it, pass --force."
     raise SourceError(
         f"The source {kind}, so it shows the present and not {day}, which is before the last loaded date, {last}. "
-        f"Nothing was changed. {mistyped_date_advice(day, load.loaded_days(day)) or fix}"
+        f"Nothing was changed. {mistyped_date_advice(day, load.loaded_days(day), load.config.time_zone) or fix}"
     )
 
 

@@ -41,7 +41,7 @@ def require_plausible(
     if (
         len(counts) == 1
         and suspects[0].keys_after
-        and not given.is_partial
+        and not given.is_events
         and guards.deletes_too_many(suspects[0], config)
     ):
         deleted = stored.previous_state().join(given.rows, on=given.layout.key, how="left_anti")

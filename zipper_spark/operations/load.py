@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import datetime as dt
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from itertools import filterfalse
@@ -20,41 +20,56 @@ from zipper_spark.model.calendar import Calendar, Day, Receipt, mistyped_date_ad
 from zipper_spark.model.dates import ONE_DAY, as_ranges, describe
 from zipper_spark.model.horizon import require_kept
 from zipper_spark.model.instants import today
-from zipper_spark.model.table_config import ChangesConfig
+from zipper_spark.model.schedule import Request
+from zipper_spark.model.schema import Schema
+from zipper_spark.model.table_config import ChangesConfig, TableConfig
+from zipper_spark.operations import replay, replay_checks
 from zipper_spark.operations.commit import commit
 from zipper_spark.operations.input_checks import require_no_lost_values, require_plausible
-from zipper_spark.operations.replay import Gathering, Request
-from zipper_spark.planning import stored_versions
-from zipper_spark.planning.intake import DateRefusedError, take_in
+from zipper_spark.operations.unlogged_changes import UnloggedChanges
+from zipper_spark.planning import stored_versions, untimed
+from zipper_spark.planning.intake import DateRefusedError, Input, take_in
 from zipper_spark.planning.loading import Planned, plan
 from zipper_spark.planning.one_pass import Draft
 from zipper_spark.planning.stored_versions import StoredVersions
 from zipper_spark.results import RunResult
-from zipper_spark.sources.changes.reading import read_log
+from zipper_spark.sources.changes.reading import Log, read_log
+from zipper_spark.sources.changes.record_checks import listed
 from zipper_spark.sources.delivery import Delivery
 from zipper_spark.spark import constraints, jvm
 
 
 @contextmanager
 def loading(
-    table: StoredTable, operation: str, changes: ChangesConfig | None, force: bool, dry_run: bool
+    table: StoredTable, operation: str, changes: ChangesConfig | None, force: bool, dry_run: bool, of_snapshots: bool
 ) -> Iterator[Load]:
     with table.begin(heal=not dry_run) as transaction:
         if not transaction.state.columns:
             table.config.validity.require_plain_open_end()
             table.require_vacant()
-        yield Load(transaction, operation, changes, force, dry_run)
+        yield Load(transaction, operation, changes, force, dry_run, of_snapshots)
 
 
 class Load:
     def __init__(
-        self, transaction: Transaction, operation: str, changes: ChangesConfig | None, force: bool, dry_run: bool
+        self,
+        transaction: Transaction,
+        operation: str,
+        changes: ChangesConfig | None,
+        force: bool,
+        dry_run: bool,
+        of_snapshots: bool = False,
     ) -> None:
+        """`of_snapshots` says that the input comes from the configuration's second source."""
         self.transaction, self.table, self.notes = transaction, transaction.table, transaction.notes
         self.spark, self.config = transaction.spark, replace(transaction.config, changes=changes)
+        if of_snapshots:
+            self.config = transaction.config.for_snapshots
         self.operation, self.changes, self.force, self.dry_run = operation, changes, force, dry_run
         self._input_bytes: float = 0
         self._receipts: Mapping[dt.date, Receipt] = {}
+        self._gathered: replay.Gathered | None = None
+        self._unlogged: UnloggedChanges | None = None
 
     @property
     def is_partial(self) -> bool:
@@ -86,7 +101,7 @@ class Load:
         if self.last_date and self.last_date > tomorrow:
             is_meant = any(entry.forced and self.last_date in entry.loaded for entry in self.transaction.entries)
             if not is_meant:
-                advice = mistyped_date_advice(max(dates), self.loaded_days(max(dates)))
+                advice = mistyped_date_advice(max(dates), self.loaded_days(max(dates)), self.config.time_zone)
                 raise GuardError(f"{advice} Nothing was changed. If it is right, load it again with --force.")
 
     def run(
@@ -95,9 +110,8 @@ class Load:
         receipts: Mapping[dt.date, Receipt] | None = None,
         is_handed_in: bool = False,
         first_asked: dt.date = dt.date.max,
-        skipped: Collection[dt.date] = (),
     ) -> RunResult:
-        """`first_asked` and `skipped` are a backfill's."""
+        """`first_asked` is a backfill's."""
         dates = [self.config.validity.business_date(day) for delivery in deliveries for day in delivery.dates]
         require_kept(min(dates), self.transaction.state.head.expired_before, self.config.table, self.is_partial)
         if not self.force:
@@ -109,46 +123,66 @@ class Load:
         self._input_bytes = sum(map(jvm.input_bytes, inputs))
         with constraints.off_unless_needed(self.spark, inputs):
             if self.changes is None:
-                return self._load_in_order(deliveries, dates, keeps_snapshots=False)
-            return self._load_log(deliveries, dates, is_handed_in, first_asked, skipped)
-
-    def _load_log(
-        self,
-        deliveries: Sequence[Delivery],
-        dates: list[dt.date],
-        is_handed_in: bool,
-        first_asked: dt.date,
-        skipped: Collection[dt.date],
-    ) -> RunResult:
-        assert self.changes
-        log = read_log(self.spark, deliveries, self.config)
-        if not self.has_times:
+                return self._load_snapshots(deliveries, dates)
+            log = read_log(self.spark, deliveries, self.config)
+            if self.has_times:
+                return self._load_batches(log, is_handed_in, first_asked)
             return self._load_in_order(log.deliveries, dates, keeps_snapshots=not is_handed_in)
-        if self.last_date is None and log.records.other_tables and not (log.records.table or self.force):
-            raise SourceError(
-                f"The first batch has no event of {self.changes.table}, and has some of "
-                f"{', '.join(log.records.other_tables)}. Nothing was changed. Correct changes.table, or pass --force."
-            )
-        return self.replay(Request(log, is_handed_in, self.force, first_asked, skipped))
 
-    def replay(self, request: Request) -> RunResult:
-        gathering = Gathering(self.transaction, self.config, request)
-        calendar = gathering.replay()
-        self._input_bytes += gathering.input_bytes
-        dropped_from = request.dropped_from if request.is_rollback else None
-        entry = Entry(gathering.state.seq + 1, self.operation, dropped_from=dropped_from, batches=gathering.accepted)
-        result = self._load(entry, gathering.deliveries, gathering.state, calendar)
-        counts = [(landed, *item) for landed, by_day in request.log.counts.items() for item in by_day.items()]
+    def replay(self, wanted: replay.Scheduled, log: Log, snapshots: Sequence[Delivery] = ()) -> RunResult:
+        """Builds the schedule's spans again, from the request's `log` or `snapshots` and from the accepted batches."""
+        self._gathered = gathered = replay.gather(self.transaction, self._log_config, wanted, log)
+        self._input_bytes += gathered.input_bytes
+        request, reach = wanted.request, gathered.calendar.schedule.reach
+        self.notes += replay_checks.notes_on_snapshots(log.counts, reach)
+        dropped_from = request.dropped_from if request.dropped_from < dt.date.max else None
+        entry = Entry(wanted.state.seq + 1, self.operation, dropped_from=dropped_from, batches=request.batches)
+        result = self._load(entry, snapshots or gathered.deliveries, wanted.state, gathered.calendar)
+        counts = [(landed, *item) for landed, by_day in log.counts.items() for item in by_day.items()]
         return replace(
             result,
             events=sum(events for _, _, events in counts),
             late_events=sum(events for landed, day, events in counts if day < landed),
-            waiting_events=sum(events for _, day, events in counts if day > calendar.reach.last),
-            skipped_records=request.log.records.skipped,
+            waiting_events=sum(events for _, day, events in counts if day > reach.last),
+            skipped_records=log.records.skipped,
         )
 
-    def _load_in_order(self, deliveries: Sequence[Delivery], dates: list[dt.date], keeps_snapshots: bool) -> RunResult:
+    @property
+    def _log_config(self) -> TableConfig:
+        """Through which accepted batches are read again. It has no source if the configuration is not theirs."""
+        config = self.config if self.changes else self.transaction.config
+        is_theirs = config.changes and config.changes.has_times
+        return config if is_theirs else replace(config, changes=ChangesConfig(), source=None)
+
+    def _load_batches(self, log: Log, is_handed_in: bool, first_asked: dt.date) -> RunResult:
+        assert self.changes
+        if self.last_date is None and log.records.other_tables and not (log.records.tables or self.force):
+            raise SourceError(
+                f"The first batch has no event of {', '.join(self.changes.tables)}, and has some of "
+                f"{listed(log.records.other_tables)}. Nothing was changed. Correct changes.table, or pass --force."
+            )
+        own = {date: replace(batch, is_handed_in=is_handed_in) for date, batch in log.batches.items()}
+        own = replay_checks.with_tables(own, self._state_from(min(own)).batches, self.changes)
+        wanted = replay.scheduled(self.transaction, Request(own, replaces_snapshots=self.force or is_handed_in))
+        if not self.force:
+            replay_checks.require_not_too_late(own, wanted.state, wanted.schedule.reach, first_asked, self.changes)
+            self._unlogged = UnloggedChanges(self.transaction, self.config, wanted, log.records)
+            self._unlogged.require_no_statement()
+        return self.replay(wanted, log)
+
+    def _load_snapshots(self, deliveries: Sequence[Delivery], dates: list[dt.date]) -> RunResult:
+        """Accepted events count after a snapshot, and before it, as they would have if it had come first."""
         state = self._state_from(min(dates))
+        if state.batches and not self.is_partial:
+            wanted = replay.scheduled(self.transaction, Request(snapshots=dates))
+            if wanted.schedule.builds_on_events and not wanted.schedule.inherited:
+                return self.replay(wanted, Log(), deliveries)
+        return self._load_in_order(deliveries, dates, keeps_snapshots=False)
+
+    def _load_in_order(self, deliveries: Sequence[Delivery], dates: list[dt.date], keeps_snapshots: bool) -> RunResult:
+        state = self._state_from(dt.date.min if self.changes and self.changes.positions == "global" else min(dates))
+        if self.is_partial:
+            replay_checks.require_no_accepted_events(state, dates)
         calendar = Calendar(state.days, dates, keeps_snapshots)
         return self._load(Entry(state.seq + 1, self.operation), deliveries, state, calendar)
 
@@ -162,7 +196,7 @@ class Load:
         try:
             planned, stored = self._plan(deliveries, state, calendar, draft)
         except DateRefusedError as refused:
-            if not self.has_times:
+            if self._gathered is None:
                 self._refuse_earlier_dates(deliveries, state, calendar, refused.day)
             raise refused.refusal from None
         self.notes += planned.notes
@@ -178,20 +212,26 @@ class Load:
         entry = replace(entry, loaded=loaded, forced=self.force)
         erased_rows = planned.given.count_erased_rows()
         result = commit(self.transaction, entry, changes, stored, self.dry_run)
-        return replace(result, events=planned.given.events, erased_rows=erased_rows)
+        return replace(result, events=planned.given.events if self.changes else 0, erased_rows=erased_rows)
 
     def _plan(
         self, deliveries: Sequence[Delivery], state: State, calendar: Calendar, draft: Draft | None = None
     ) -> tuple[Planned, StoredVersions]:
-        require_kept(calendar.first, state.head.expired_before, self.config.table, needs_day_before=self.is_partial)
-        erased = self.transaction.erased_keys(min([calendar.first, *(each.dates[0] for each in deliveries)]))
-        given = take_in(self.spark, deliveries, state.columns, calendar, self.config, erased)
+        require_kept(
+            calendar.first,
+            state.head.expired_before,
+            self.config.table,
+            needs_day_before=self.is_partial or bool(self._gathered),
+        )
+        given = self._take_in(deliveries, state, calendar)
         layout = given.layout
         self.table.require_storable(layout.columns.without(state.columns.names))
         if self.last_date and calendar.first <= self.last_date:
             state = replace(state, taken_over=self.transaction.whole_state.taken_over)
         stored = stored_versions.from_date(self.transaction, state, layout, calendar.first, self._input_bytes)
-        planned = plan(given, stored, calendar, self.config, draft)
+        planned = plan(given, stored, calendar, self._log_config if self._gathered else self.config, draft)
+        if self._unlogged and self.changes and self.changes.format:
+            self._unlogged.require_complete(planned.given, stored, calendar)
         require_plausible(planned, stored, self.config, self.force, is_backfill=self.operation == "backfill")
         if planned.changes.input_rows is not None and (limits := self.table.value_limits(layout)):
             require_within(planned.changes.input_rows.where("present"), limits, layout)
@@ -199,13 +239,35 @@ class Load:
             require_no_lost_values(deliveries, planned.changes, stored, calendar)
         return planned, stored
 
+    def _take_in(self, deliveries: Sequence[Delivery], state: State, calendar: Calendar) -> Input:
+        def taken(inputs: Sequence[Delivery], columns: Schema, dates: Calendar, config: TableConfig) -> Input:
+            erased = self.transaction.erased_keys(min([calendar.first, *(each.dates[0] for each in inputs)]))
+            return take_in(self.spark, inputs, columns, dates, config, erased)
+
+        gathered = self._gathered
+        if gathered and not self.changes:
+            columns = taken(gathered.deliveries, state.columns, Calendar({}, []), self._log_config).layout.columns
+            snapshots = taken(deliveries, columns, calendar, self.config)
+            events = taken(gathered.deliveries, snapshots.layout.columns, Calendar({}, []), self._log_config)
+            given = replace(events, days=snapshots.days, snapshots=snapshots)
+        else:
+            given = taken(deliveries, state.columns, calendar, self.config)
+        if gathered:
+            new_events = gathered.own_events
+            return replace(given, landmarks=gathered.landmarks, consulted=gathered.consulted, events=new_events)
+        if not (self.changes and self.changes.positions == "global" and given.order_by):
+            return given
+        overtaken = untimed.overtaken_dates(given, calendar, self.changes)
+        earlier, floor = replay.overtaken_batches(self.transaction, self.config, overtaken, state)
+        return replace(taken([*earlier, *deliveries], state.columns, calendar, self.config), floor=floor)
+
     def _note_suspicions(self, deliveries: Sequence[Delivery], calendar: Calendar) -> None:
         for delivery in deliveries:
             self.notes += delivery.notes
             for name in filterfalse(self.config.is_retired, sorted(set().union(*delivery.absent.values()))):
                 days = describe(as_ranges(day for day, names in delivery.absent.items() if name in names))
                 self.notes.append(f"No record for {days} has the field {name!r}, so it is NULL.")
-        if calendar.dates and mistyped_date_advice(calendar.dates[-1], calendar.loaded):
+        if calendar.dates and mistyped_date_advice(calendar.dates[-1], calendar.loaded, self.config.time_zone):
             self.notes.append(f"{max(calendar.loaded)} is loaded, so the current rows stay those of that date.")
         replaced = [day for day in calendar.dates if day in calendar.loaded and not calendar.loaded[day].partial]
         if self.is_partial and replaced:

@@ -8,18 +8,35 @@ from dataclasses import replace
 
 from zipper_spark.errors import ConfigError, GuardError, OutOfOrderError, SourceError
 from zipper_spark.formats.interface import Transaction
+from zipper_spark.ledger.state import State
 from zipper_spark.model.batch import Batch
-from zipper_spark.model.dates import as_ranges, describe
-from zipper_spark.model.replay import Reach
+from zipper_spark.model.dates import ONE_DAY, as_ranges, days_between, describe
+from zipper_spark.model.schedule import Reach, Request
 from zipper_spark.model.table_config import ChangesConfig
+from zipper_spark.records.table_names import TableNames
 from zipper_spark.sources.changes.record_checks import require_one_table
 
 
-def too_late(day: dt.date, landed: dt.date, changes: ChangesConfig, way_in: str) -> GuardError:
-    return GuardError(
+def require_not_too_late(
+    own: Mapping[dt.date, Batch], state: State, reach: Reach, first_asked: dt.date, changes: ChangesConfig
+) -> None:
+    """A batch whose late events were accepted before may be run again. A backfill reaches back to `first_asked`."""
+    landings = {
+        day: landed
+        for landed, batch in own.items()
+        if batch.late_digest != state.batches.get(landed, Batch()).late_digest
+        for day in batch.dates
+        if day in reach and day < first_asked and (landed - day).days > changes.late_days
+    }
+    if not landings:
+        return
+    day, landed = min(landings.items())
+    gap = days_between(max(day, max(state.days, default=min(own)) + ONE_DAY), reach.last)
+    way_in = backfill_command(day, reach.last, [date for date in gap if date not in own])
+    raise GuardError(
         f"The batch of {landed} has an event of {day}, which is {(landed - day).days:,} days late, and "
-        f"changes.late_days is {changes.late_days}. Nothing was changed. Take it in with {way_in}, or filter it out "
-        "in source.query."
+        f"changes.late_days is {changes.late_days}. Nothing was changed. Take it in with "
+        f"{'force=True' if own[landed].is_handed_in else way_in}, or filter it out in source.query."
     )
 
 
@@ -36,14 +53,37 @@ def batches_are_gone(dates: Sequence[dt.date], first: dt.date) -> SourceError:
     )
 
 
-def no_source(dates: Sequence[dt.date], first: dt.date, is_rollback: bool) -> OutOfOrderError:
+def batches_have_changed(dates: Sequence[dt.date], first: dt.date) -> SourceError:
+    command = f"`zipper-spark run CONFIG --date {dates[0]}`"
+    if dates[1:]:
+        command = backfill_command(dates[0], dates[-1], sorted(set(days_between(dates[0], dates[-1])) - set(dates)))
+    return SourceError(
+        f"The days from {first} on must be built again, and the batch of {describe(as_ranges(dates))} has changed in "
+        f"the source since it was accepted. Nothing was changed. Restore it, or accept it as it is now with {command}."
+    )
+
+
+def no_source(dates: Sequence[dt.date], first: dt.date, request: Request) -> OutOfOrderError:
     fix = f"Configure that source, or pass every batch from {dates[0]} on to `backfill`."
-    if is_rollback:
+    if request.snapshots:
+        fix = "Load the snapshot through the log's configuration: give that `snapshots`, and use `run --snapshot`."
+    elif request.dropped_from < dt.date.max:
         fix = f"Use the configuration of the log, or roll back from {dates[0]}."
     return OutOfOrderError(
         f"The days from {first} on must be built again, which takes the batch of {describe(as_ranges(dates))} as it "
         f"was loaded. The configuration has no dated change log that holds it. Nothing was changed. {fix}"
     )
+
+
+def require_no_accepted_events(state: State, dates: Sequence[dt.date]) -> None:
+    """A batch without event times cannot apply those that wait for its days."""
+    after = max((date for date in state.days if date < min(dates)), default=dt.date.min)
+    waiting = (day for landed, batch in state.batches.items() if landed not in dates for day in batch.dates)
+    if days := [day for day in waiting if after < day <= max(dates)]:
+        raise OutOfOrderError(
+            f"An accepted batch has events of {describe(as_ranges(days))}, which an input without event times would "
+            "lose. Nothing was changed. Load those dates through the log's configuration first."
+        )
 
 
 def require_same_zone(zones: Collection[str], transaction: Transaction) -> None:
@@ -57,15 +97,21 @@ def require_same_zone(zones: Collection[str], transaction: Transaction) -> None:
         )
 
 
-def about_one_table(
-    accepted: Mapping[dt.date, Batch], before: Mapping[dt.date, Batch], changes: ChangesConfig
+def with_tables(
+    own: Mapping[dt.date, Batch], before: Mapping[dt.date, Batch], changes: ChangesConfig
 ) -> dict[dt.date, Batch]:
-    """Without `changes.table`, each batch hands on which table the log is about, across quiet days too."""
-    if changes.table:
-        return dict(accepted)
-    tables = {batch.table for batch in {**before, **accepted}.values()} - {""}
-    require_one_table(tables, changes)
-    return {date: replace(batch, table=min(tables, default="")) for date, batch in accepted.items()}
+    """Each batch hands on which tables the log has shown so far, across quiet days too."""
+    names, accepted, so_far = TableNames(changes.tables), {}, set[str]()
+    for date in sorted({*before, *own}):
+        batch = own.get(date) or before[date]
+        so_far |= {table for table in batch.tables if names.look_up(tuple(table.split(".")))[1]}
+        if date in own:
+            is_sharded = len(so_far) > 1 or changes.names_shards
+            if date in before and before[date].digest == batch.digest:
+                is_sharded = before[date].is_sharded
+            accepted[date] = replace(batch, tables=tuple(sorted(so_far)), is_sharded=is_sharded)
+    require_one_table(so_far, changes)
+    return accepted
 
 
 def notes_on_snapshots(counts: Mapping[dt.date, Mapping[dt.date, int]], reach: Reach) -> list[str]:

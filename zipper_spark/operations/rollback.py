@@ -11,10 +11,11 @@ from zipper_spark.formats.interface import StoredTable
 from zipper_spark.ledger.entry import Entry
 from zipper_spark.model.dates import as_ranges
 from zipper_spark.model.horizon import require_kept
+from zipper_spark.model.schedule import Request
 from zipper_spark.model.table_config import ChangesConfig
+from zipper_spark.operations import replay
 from zipper_spark.operations.commit import commit
 from zipper_spark.operations.load import Load
-from zipper_spark.operations.replay import Request
 from zipper_spark.planning import edits, stored_versions
 from zipper_spark.results import RunResult
 from zipper_spark.sources.changes.reading import Log
@@ -34,7 +35,7 @@ def rollback(table: StoredTable, day: dt.date, dry_run: bool) -> RunResult:
             )
         if state.batches:  # the late events of the dropped batches go too
             load = Load(transaction, "rollback", table.config.changes or ChangesConfig(), False, dry_run)
-            result = load.replay(Request(Log(), dropped_from=day))
+            result = load.replay(replay.scheduled(transaction, Request(dropped_from=day)), Log())
         else:
             stored = stored_versions.from_date(transaction, state, layout_of(state.columns, table.config), day)
             entry = Entry(state.seq + 1, "rollback", dropped_from=day)

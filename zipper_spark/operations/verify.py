@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import datetime as dt
+from dataclasses import replace
 
 from pyspark.sql import DataFrame
 
@@ -15,15 +16,16 @@ from zipper_spark.model.calendar import Calendar
 from zipper_spark.model.data_types import fits
 from zipper_spark.model.horizon import require_kept
 from zipper_spark.model.names import require_table_name
+from zipper_spark.model.schedule import Request
 from zipper_spark.model.schema import Schema
-from zipper_spark.operations.replay import Gathering, Request
+from zipper_spark.operations import replay, replay_checks
 from zipper_spark.operations.status import hides_unfinished_runs
 from zipper_spark.planning import batches
 from zipper_spark.planning.intake import DateRefusedError, Input, deduplicated, take_in
 from zipper_spark.planning.scale import Scale
 from zipper_spark.planning.stored_versions import StoredVersions
 from zipper_spark.results import Finding
-from zipper_spark.sources.changes.reading import read_log
+from zipper_spark.sources.changes.reading import Log, read_log
 from zipper_spark.sources.delivery import Delivery
 from zipper_spark.spark import sql
 
@@ -73,7 +75,7 @@ def check_source(table: StoredTable, delivery: Delivery, day: dt.date) -> list[F
     require_kept(day, table.horizon(), config.table, needs_day_before=config.changes is not None)
     try:
         with table.begin(heal=False, strict=False, needs_ledger=False) as transaction:
-            if config.changes:
+            if config.is_partial:
                 given, days = _states_by_the_log(transaction, delivery, day)
             else:
                 erased = transaction.erased_keys(day)
@@ -89,21 +91,25 @@ def check_source(table: StoredTable, delivery: Delivery, day: dt.date) -> list[F
         state = queries.versions_at(table.rows(), source, layout)
     else:
         state = queries.versions_on(table.rows(), days, layout)
-    return _findings(checks.source_differences(state, source, layout, given.is_partial), layout)
+    return _findings(checks.source_differences(state, source, layout, given.is_events), layout)
 
 
 def _states_by_the_log(transaction: Transaction, delivery: Delivery, day: dt.date) -> tuple[Input, list[dt.date]]:
     """What loading the date again would give, and the days to compare."""
     table, config = transaction.table, transaction.config
-    log = read_log(table.spark, [delivery], config)
-    deliveries, calendar, days = log.deliveries, Calendar({}, [day]), [day]
-    if log.batches:
-        gathering = Gathering(transaction, config, Request(log, force=True, last_day=max([day, *log.counts[day]])))
-        replay = gathering.replay()
-        require_kept(replay.first, transaction.state.head.expired_before, config.table, needs_day_before=True)
-        due = (each for each in log.counts[day] if any(first <= each < end for first, end in replay.reach.spans()))
-        deliveries, calendar, days = gathering.deliveries, replay, sorted({day, *due})
+    log = read_log(table.spark, [delivery], config) if config.changes else Log([delivery])
+    deliveries, calendar, days, gathered = log.deliveries, Calendar({}, [day]), [day], None
+    if config.changes and log.batches:
+        own = replay_checks.with_tables(log.batches, transaction.whole_state.batches, config.changes)
+        request = Request(own, replaces_snapshots=True, last_day=max([day, *log.counts[day]]))
+        gathered = replay.gather(transaction, config, replay.scheduled(transaction, request), log)
+        planned = gathered.calendar.schedule
+        require_kept(planned.first, transaction.state.head.expired_before, config.table, needs_day_before=True)
+        deliveries, calendar = gathered.deliveries, gathered.calendar
+        days = sorted({day, *filter(planned.applies, log.counts[day])})
     given = take_in(table.spark, deliveries, table.data_columns(), calendar, config, transaction.erased_keys())
+    if gathered:
+        given = replace(given, landmarks=gathered.landmarks, consulted=gathered.consulted, events=gathered.own_events)
     versions = given.layout.pack_versions(table.rows())  # as readers see them, with or without a ledger
     stored = StoredVersions(transaction, given.layout, Scale(), {}, versions, calendar.first, is_append=False)
     return batches.states_of(given, stored, calendar, config), days

@@ -39,14 +39,13 @@ class KeySets:
 
 
 def daily_sets(given: Input, stored: StoredVersions) -> dict[str, DataFrame]:
-    """The changed set and, where they can have members, the deleted set and the repeated keys."""
+    """The changed set, the deleted set and, where there can be any, the repeated keys."""
     layout, scale = stored.layout, stored.scale
     snapshot, previous = sets.fingerprints(given.rows, layout), sets.fingerprints(stored.previous_state(), layout)
     if not scale.is_small:
         snapshot, previous = _shuffled_once(snapshot, layout), _shuffled_once(previous, layout)
     found = {"changed": sets.changed_set(snapshot, scale.joinable(previous), layout)}
-    if not given.is_partial:
-        found["deleted"] = sets.deleted_set(scale.joinable(snapshot), previous, layout)
+    found["deleted"] = sets.deleted_set(scale.joinable(snapshot), previous, layout)
     if not given.is_unique:
         found["repeated"] = sets.repeated_keys(snapshot, layout)
     return found

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import datetime as dt
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
 
@@ -11,9 +11,10 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from zipper_spark.core import duplicates
+from zipper_spark.core import duplicates, events
 from zipper_spark.core.erased_keys import ErasedKeys
 from zipper_spark.core.layout import Layout, layout_of
+from zipper_spark.core.log_order import Landmarks
 from zipper_spark.core.ordering import OrderColumn, Ordering
 from zipper_spark.errors import DuplicateKeyError, GuardError, OutOfOrderError, SchemaError, SourceError, ZipperError
 from zipper_spark.model import column_rules
@@ -22,17 +23,11 @@ from zipper_spark.model.schema import Schema, require_distinct_names
 from zipper_spark.model.table_config import FILE_POSITION, TableConfig
 from zipper_spark.planning.scale import Scale
 from zipper_spark.results import describe_keys
-from zipper_spark.sources.changes.marks import NO_TEXT, mark, marks_in, require_no_marks
+from zipper_spark.sources.changes.marks import mark, order_marks, require_no_marks
 from zipper_spark.sources.delivery import Delivery, renamed
 from zipper_spark.sources.folders import as_table_types
-from zipper_spark.sources.json_values import NOTHING
 from zipper_spark.sources.spelling import Zones
 from zipper_spark.spark import sql
-
-_NO_EVENT = [
-    *("'' AS day", "true AS present", "'' AS landed", "'' AS op", "false AS is_truncate"),
-    *(f"{NOTHING} AS kept", f"{NO_TEXT} AS fault"),
-]
 
 
 @dataclass(frozen=True)
@@ -50,12 +45,15 @@ class Input:
     conflicts: dict[dt.date, ZipperError] = field(default_factory=dict)
     events: int = 0
     has_all_keys: bool = True  # False if a replay has only the keys whose history may change
-    notes: Sequence[str] = ()
     erased_rows: DataFrame | None = None  # those that were left out
-
-    @property
-    def is_partial(self) -> bool:
-        return self.is_events or next(iter(self.days.values())).partial
+    # What comes with events: see operations/replay.py, and for `floor`, core/positions.py.
+    landmarks: Landmarks = field(default_factory=Landmarks)
+    consulted: Collection[dt.date] = ()
+    snapshots: Input | None = None
+    floor: str = ""
+    # What became of them: the events that were applied, and the states that keep a value which they never had.
+    applied: DataFrame | None = None
+    incomplete: DataFrame | None = None
 
     @property
     def duplicates_by_date(self) -> dict[dt.date, int]:
@@ -88,7 +86,10 @@ def take_in(
     config: TableConfig,
     erased: ErasedKeys | None,
 ) -> Input:
-    """With `config.changes`, the deliveries are flat events. A replay has some for dates that it does not load."""
+    """With `config.changes`, the deliveries are flat events. A replay has some for dates that it does not load.
+
+    With `missing_keys: keep`, each row becomes an upsert.
+    """
     deliveries = [_with_typed_folders(renamed(delivery, config.renaming), columns, config) for delivery in deliveries]
     partial = config.is_partial
     zone = config.time_zone if config.changes and config.changes.has_times else ""
@@ -118,14 +119,13 @@ def take_in(
     order_by: dict[tuple[int, str], OrderColumn] = {}
     packed = [_pack(d.rows, d, layout, config, order_by) for d in deliveries if d.rows is not None]
     if not packed:
-        marks = _NO_EVENT if config.changes else _NO_EVENT[:2]
-        packed = [layout.pack(spark.range(0), *marks, only=[])]
+        packed = [layout.pack(spark.range(0), *_plain_marks("''", config), only=[])]
     rows = reduce(lambda a, b: a.unionByName(b, allowMissingColumns=True), packed)
-    rows, left_out = erased.split(rows, layout, config.changes is not None) if erased else (rows, None)
+    rows, left_out = erased.split(rows, layout, partial) if erased else (rows, None)
     if config.changes:
         return Input(rows, layout, days, True, [order_by[place] for place in sorted(order_by)], erased_rows=left_out)
     latest_by = [_order_column(slot, layout.slots[slot]) for slot in layout.slots_of(config.latest_by)]
-    return Input(rows, layout, days, False, latest_by, erased_rows=left_out)
+    return Input(rows, layout, days, partial, latest_by, erased_rows=left_out)
 
 
 def deduplicated(given: Input, config: TableConfig, scale: Scale) -> Input:
@@ -140,14 +140,15 @@ def deduplicated(given: Input, config: TableConfig, scale: Scale) -> Input:
     others = given.rows.join(scale.joinable(repeats, count), [*layout.key, "day"], "left_anti")
     rows = given.rows.join(scale.joinable(repeats, count), [*layout.key, "day"], "left_semi")
     ordering = Ordering.of(given.rows, given.order_by)
-    winners = scale.checkpoint(duplicates.winners(rows.selectExpr("*", f"{ordering.rank()} AS rank"), layout))
-    unique = with_winners(given, winners, unsortable_days(ordering, rows, layout), config)
+    upserts = rows.selectExpr(*layout.key, *layout.slots, *events.marks(day="day"), f"{ordering.rank()} AS rank")
+    winners = scale.checkpoint(duplicates.winners(upserts, layout))
+    unique = with_winners(given, winners, unsortable_days(ordering, upserts, layout, among_events=False), config)
     return replace(unique, rows=scale.fit(others.unionByName(unique.rows)))
 
 
-def unsortable_days(ordering: Ordering, rows: DataFrame, layout: Layout) -> dict[str, ZipperError]:
+def unsortable_days(ordering: Ordering, rows: DataFrame, layout: Layout, among_events: bool) -> dict[str, ZipperError]:
     """An event's time comes before its ordering columns, and a partial update builds on the events before it."""
-    group, only_last = [*layout.key, *["time"] * ("time" in rows.columns)], "landed" not in rows.columns
+    group, only_last = [*layout.key, "time"], not among_events
     faults = {day: _ambiguous(day, *found) for day, found in ordering.ambiguous(rows, group, only_last).items()}
     return {
         **faults,
@@ -191,7 +192,7 @@ def _conflict(winners: DataFrame, tied: list[tuple[str, int]], given: Input, con
     day, keys = tied[0]
     samples = describe_keys(given.layout.sample_keys(winners.where(f"is_tied AND startswith(day, '{day}')")))
     also = f" So has the input for {', '.join(other for other, _ in tied[1:])}." if tied[1:] else ""
-    if given.is_events:
+    if config.changes:
         what, fix = "events with different effects at the highest sequence", "Add a column to `changes.order_by`"
         if config.source and config.source.format == "text":
             fix = f"If the lines stand in the order of their events, set `changes.order_by: [{FILE_POSITION}]`"
@@ -227,7 +228,8 @@ def _stored_columns(delivery: Delivery, config: TableConfig) -> Schema | None:
     require_distinct_names(delivery.rows.columns)
     if config.changes is None:
         require_no_marks(delivery.rows.columns)
-    not_stored = [delivery.date_column, *map(mark, marks_in(delivery.rows)), *filter(config.is_derived, config.ignore)]
+    marks = [*map(mark, events.MARKS), *order_marks(len(delivery.order_by))]
+    not_stored = [delivery.date_column, *marks, *filter(config.is_derived, config.ignore)]
     return Schema(delivery.rows.schema).without(not_stored)
 
 
@@ -241,10 +243,10 @@ def _pack(
     """Adds the events' ordering columns to `order_by`: one for each position and type, since days may differ."""
     stored = (_stored_columns(delivery, config) or Schema()).without(config.retired)
     if config.changes is None:
-        return layout.pack(rows, f"{delivery.date_sql} AS day", "true AS present", only=stored.names)
-    marks = {"day": mark("landed"), **{name: mark(name) for name in marks_in(rows)}}
-    for position, name in enumerate(delivery.order_by):
-        given = rows.schema[marks.pop(f"order{position}")]
+        return layout.pack(rows, *_plain_marks(delivery.date_sql, config), only=stored.names)
+    marks = {name: mark(name) for name in events.MARKS}
+    for position, (name, slot) in enumerate(zip(delivery.order_by, order_marks(len(delivery.order_by)))):
+        given = rows.schema[slot]
         place = position, sql.type_name(given.dataType)
         column = order_by.setdefault(place, _order_column(f"o{len(order_by)}", T.StructField(name, given.dataType)))
         marks[column.slot] = f"CAST({given.name} AS {place[1]})"
@@ -254,6 +256,10 @@ def _pack(
         retired = ", ".join(sql.text(name.lower()) for name in config.retired)
         marks["kept"] = f"array_except({marks['kept']}, array({retired}))"
     return layout.pack(rows, *(f"{value} AS {name}" for name, value in marks.items()), only=stored.names)
+
+
+def _plain_marks(day: str, config: TableConfig) -> list[str]:
+    return events.marks(landed=day, day=day) if config.is_partial else [f"{day} AS day", "true AS present"]
 
 
 def _order_column(slot: str, column: T.StructField) -> OrderColumn:

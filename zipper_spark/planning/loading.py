@@ -35,13 +35,18 @@ class Planned:
 def plan(
     given: Input, stored: StoredVersions, calendar: Calendar, config: TableConfig, draft: one_pass.Draft | None = None
 ) -> Planned:
+    if given.is_events:
+        snapshots = given.snapshots and _unique(given.snapshots, stored, config.without_log)
+        given = batches.states_of(replace(given, snapshots=snapshots), stored, calendar, config)
+        if snapshots:
+            conflicts = dict(sorted({**given.conflicts, **snapshots.conflicts}.items()))
+            given = replace(given, days=snapshots.days, duplicates=snapshots.duplicates, conflicts=conflicts)
+        given = _unless_first_conflicts(given)
+        if new_batch.suits(given, stored):
+            return Planned(new_batch.new_day_of(given, stored), given)
+        return Planned(_amendments(given, stored, calendar, config), given)
     if stored.scale.is_small:
         given = given.checkpointed(stored.scale)
-    if given.is_events:
-        given = _unless_first_conflicts(batches.states_of(given, stored, calendar, config))
-        if new_batch.suits(given, stored):
-            return Planned(new_batch.new_day_of(given, stored), given, given.notes)
-        return Planned(_amendments(given, given.rows, stored, calendar), given, given.notes)
     if config.latest_by:
         given = _unique(given, stored, config)
     if draft and one_pass.suits(given, stored):
@@ -89,7 +94,7 @@ def _one_snapshot(given: Input, stored: StoredVersions, calendar: Calendar) -> t
         deletes = found.of_kind("deleted").selectExpr(*layout.key, *layout.null_values, *span, "false AS present")
         incoming = incoming.unionByName(deletes)
     return edits.by_splice(
-        stored, incoming, [window], keys, given.duplicates_by_date, _standing(given, stored, calendar)
+        stored, incoming, [window], keys, given.duplicates_by_date, _standing(stored, calendar)
     ), changed
 
 
@@ -111,16 +116,14 @@ def _many_snapshots(given: Input, stored: StoredVersions, calendar: Calendar) ->
         sieve = stretches.selectExpr(f"{hashed} AS wanted").hint("broadcast")
         firsts = scale.in_few_tasks(firsts.join(sieve, F.expr(f"{hashed} = wanted"), "left_semi"))
     incoming = firsts.join(scale.joinable(stretches, count), on, "inner")
-    if given.is_partial:
-        return _amendments(given, scale.checkpoint(incoming.drop("until")), stored, calendar), stretches
     return edits.by_splice(
-        stored, incoming, calendar.windows(open_end), None, given.duplicates_by_date, _standing(given, stored, calendar)
+        stored, incoming, calendar.windows(open_end), None, given.duplicates_by_date, _standing(stored, calendar)
     ), stretches
 
 
-def _amendments(given: Input, rows: DataFrame, stored: StoredVersions, calendar: Calendar) -> ChangeSet:
+def _amendments(given: Input, stored: StoredVersions, calendar: Calendar, config: TableConfig) -> ChangeSet:
     """Apply rows that each hold until further notice, or until a snapshot that stays."""
-    layout = stored.layout
+    layout, rows = stored.layout, given.rows
     windows = calendar.windows(layout.validity.open_end)
     key_sets = {"changed": rows.select(*layout.key)}
     if not stored.is_append and given.has_all_keys:
@@ -130,17 +133,23 @@ def _amendments(given: Input, rows: DataFrame, stored: StoredVersions, calendar:
     found = comparison.compute(key_sets, stored)
     keys, stored = _all_keys(found, stored), replace(stored, key_range=found.key_range)
     incoming = rows.selectExpr("*", f"{splice.end_of_window('day', windows)} AS until")
-    gaps = {day: calendar.previous(day) for day in given.days} if given.is_events else None
+    gaps = {day: calendar.previous(day) for day in given.days}
     return edits.by_splice(
-        stored, incoming, windows, keys, given.duplicates_by_date, _standing(given, stored, calendar), gaps
+        stored,
+        incoming,
+        windows,
+        keys,
+        given.duplicates_by_date,
+        _standing(stored, calendar, config.changes is not None),
+        gaps,
     )
 
 
-def _standing(given: Input, stored: StoredVersions, calendar: Calendar) -> Standing:
+def _standing(stored: StoredVersions, calendar: Calendar, is_log: bool = False) -> Standing:
     validity, taken_over = stored.layout.validity, stored.taken_over & calendar.loaded.keys()
     with_times = taken_over if validity.has_times else set()
     if validity.grain == "event":  # events bring times of their own
-        with_times = {day for day in with_times if not (given.is_events or calendar.loaded[day].zone)}
+        with_times = {day for day in with_times if not (is_log or calendar.loaded[day].zone)}
     last = max([*calendar.loaded, *calendar.dates], default=dt.date.min)
     return Standing(last + ONE_DAY, taken_over, with_times)
 

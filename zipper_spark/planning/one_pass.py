@@ -42,7 +42,7 @@ def suits(given: Input, stored: StoredVersions) -> bool:
     return (
         edits.is_new_day(stored)
         and len(given.days) == 1
-        and not (given.is_partial or given.is_checkpointed or layout.columns.has(FINGERPRINT))
+        and not (given.is_checkpointed or layout.columns.has(FINGERPRINT))
         and len(layout.key_slots) + len(layout.tracked) == len(layout.slots)
         and stored.open_count > 0
         and _fits_in_a_broadcast(stored)

@@ -14,6 +14,7 @@ from zipper_spark.errors import SchemaError
 
 DECLARED_TYPE = "__CHAR_VARCHAR_TYPE_STRING"  # where Spark keeps the length of a string column
 NTZ_MICROSECONDS = "yyyyMMddHHmmssSSSSSS"
+_STABLE_JSON = "'timestampFormat', 'yyyyMMddHHmmssSSSSSS', 'timeZone', 'UTC', 'ignoreNullFields', 'true'"
 
 
 def name(identifier: str) -> str:
@@ -42,14 +43,12 @@ def stable_json(struct: str, ntz_format: str = "") -> str:
 
     Without `ntz_format`, a timestamp_ntz is cut to milliseconds.
     """
-    options = "'timestampFormat', 'yyyyMMddHHmmssSSSSSS', 'timeZone', 'UTC', 'ignoreNullFields', 'true'"
-    options += f", 'timestampNTZFormat', {text(ntz_format)}" if ntz_format else ""
+    options = _STABLE_JSON + (f", 'timestampNTZFormat', {text(ntz_format)}" if ntz_format else "")
     return f"to_json({struct}, map({options}))"
 
 
-def is_garbled(value: str) -> str:
-    """A condition. Bytes that are not UTF-8 do not survive the way through a pattern."""
-    return f"CAST(regexp_replace({value}, '^', '') AS binary) != CAST({value} AS binary)"
+def from_stable_json(written: str, type_: str) -> str:
+    return f"from_json({written}, {text(type_)}, map({_STABLE_JSON}))"
 
 
 def type_name(data_type: T.DataType) -> str:

@@ -6,26 +6,27 @@ from collections.abc import Iterable
 
 from pyspark.sql import DataFrame
 
+from zipper_spark.core import events
 from zipper_spark.errors import SchemaError
 
 _PREFIX = "__zipper_"
-NO_TEXT = "CAST(NULL AS string)"
 
 
 def mark(name: str) -> str:
     return _PREFIX + name
 
 
-def as_marks(**values: str) -> list[str]:
-    return [f"{value} AS {mark(name)}" for name, value in values.items()]
+def all_marks(**values: str) -> list[str]:
+    return events.marks(_PREFIX, **values)
 
 
-def marks_in(events: DataFrame) -> list[str]:
-    return [name[len(_PREFIX) :] for name in events.columns if name.startswith(_PREFIX)]
+def order_marks(count: int) -> list[str]:
+    """The columns that hold the values of `order_by`."""
+    return [mark(f"order{position}") for position in range(count)]
 
 
-def data_columns(events: DataFrame) -> list[str]:
-    return [name for name in events.columns if not name.startswith(_PREFIX)]
+def data_columns(rows: DataFrame) -> list[str]:
+    return [name for name in rows.columns if not name.startswith(_PREFIX)]
 
 
 def require_no_marks(names: Iterable[str]) -> None:

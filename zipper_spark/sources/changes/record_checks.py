@@ -1,74 +1,94 @@
-"""What a batch of parsed records shows as a whole: its faults, its tables, and what is worth a note."""
+"""What a batch of parsed records shows as a whole: its faults, its tables, its statements and its snapshots."""
 
 from __future__ import annotations
 
 import datetime as dt
+from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from pyspark.sql import DataFrame
+from pyspark.sql import DataFrame, Row
 from pyspark.sql import functions as F
 
+from zipper_spark.core.events import day_of
+from zipper_spark.core.log_order import Landmarks
 from zipper_spark.errors import SourceError
 from zipper_spark.model.dates import as_ranges, describe
-from zipper_spark.model.table_config import ChangesConfig
-from zipper_spark.sources.changes.images import RECORD_FOLLOWS
+from zipper_spark.model.table_config import ChangesConfig, TableConfig
+from zipper_spark.records import tools
+from zipper_spark.spark import sql
 
+_EVENTS = ("insert", "read", "update", "delete", "truncate")
+IS_EVENT = sql.one_of("action", map(sql.text, _EVENTS))
 _NAMES_SHOWN = 20
+
+
+class Happening(NamedTuple):
+    """Something in a log that is about a whole table."""
+
+    landed: dt.date
+    day: dt.date
+    table: str
+    time: int
+    text: str = ""  # what a statement does
+    position: str | None = None
 
 
 @dataclass(frozen=True)
 class RecordFindings:
-    table: str  # the one that the events are about, if there are any
-    other_tables: Sequence[str]  # some of those whose events were left out
-    skipped: int
-    digests: Mapping[dt.date, int]  # of all records, which can be taken again without a parse
-    notes: Sequence[str]
+    tables: Mapping[dt.date, Sequence[str]] = field(default_factory=dict)  # that each batch's events are about
+    other_tables: Sequence[str] = ()  # whose events were left out
+    skipped: int = 0
+    digests: Mapping[dt.date, int] = field(default_factory=dict)  # of all records
+    notes: Sequence[str] = ()
+    absent: Mapping[dt.date, frozenset[str]] = field(default_factory=dict)  # as in a Delivery
+    statements: Sequence[Happening] = ()  # that change rows or columns without events
+    truncates: Sequence[Happening] = ()
+    starts: Sequence[Happening] = ()  # of snapshots, where the tool marks them
+    reads: Sequence[Happening] = ()  # the first of each day and table
+    landmarks: Landmarks = field(default_factory=Landmarks)
 
 
-def check_records(parsed: DataFrame, columns: Sequence[str], changes: ChangesConfig) -> RecordFindings:
-    """Takes what ImageReader gives. It refuses for the earliest date with a fault."""
+def check_records(parsed: DataFrame, columns: Sequence[str], config: TableConfig) -> RecordFindings:
+    """Takes what EventReader gives. It refuses for the earliest date with a fault."""
+    assert config.changes
+    groups = _groups(parsed, config.time_zone)
+    events = [group for group in groups if group["action"] in _EVENTS]
+    # First, since another table's rows would not fit the columns.
+    faults = [group for group in groups if group["action"] == "fault"]
+    require_one_table({group["shard"] for group in (*events, *faults)} - {None}, config.changes)
+    for group in faults:
+        cause, _, record = group["text"].partition("\0")
+        shown = f" The record: {record}" * bool(record)
+        raise SourceError(f"The change batch for {group['landed']} has {cause} Nothing was changed.{shown}")
 
-    def some(values: str) -> str:
-        return f"slice(sort_array(collect_set({values})), 1, {_NAMES_SHOWN})"
-
-    per_date = parsed.groupBy("landed").agg(
-        F.min("fault").alias("fault"),
-        F.expr("count_if(NOT is_event) AS skipped"),
-        F.expr(f"{some('if(is_event, table_name, NULL)')} AS tables"),
-        F.expr(f"{some('if(is_event, NULL, table_name)')} AS other_tables"),
-        F.expr("array_distinct(split(array_join(collect_set(names), chr(0)), chr(0))) AS fields"),
-        F.expr("any(is_event AND is_insert) AS has_inserts"),
-        F.expr("flatten(collect_set(remarks)) AS remarks"),
-        F.expr(f"{digest_of('record_hash')} AS digest"),
-        F.min("statement").alias("statement"),
+    tables, digests, starts = defaultdict(set), defaultdict[dt.date, int](int), defaultdict(list)
+    for group in groups:
+        digests[_landed(group)] += group["digest"] or 0
+    for group in events:
+        tables[_landed(group)].add(group["shard"])
+    for marker in _happenings(groups, "start"):
+        starts[marker.table].append(marker.time)
+    others = sorted({group["shard"] for group in groups if group["action"] == "other"})
+    with_rows, has_whole_rows = [g for g in events if g["fields"]], tools.BY_NAME[config.changes.format].has_whole_rows
+    absent, notes = _absent(with_rows, columns, has_whole_rows), _notes_on_fields(with_rows, columns, has_whole_rows)
+    if others and not events:
+        notes.append(f"No event is about {', '.join(config.changes.tables)}. The log has: {listed(others)}.")
+    dropped = _dropped_columns(with_rows, columns, config) if has_whole_rows else []
+    return RecordFindings(
+        tables={date: sorted(names) for date, names in tables.items()},
+        other_tables=others,
+        skipped=sum(group["rows"] for group in groups if group["action"] not in _EVENTS),
+        digests=dict(digests),
+        notes=notes,
+        absent=absent if has_whole_rows else {},
+        statements=[*_happenings(groups, "statement"), *dropped],
+        truncates=_happenings(groups, "truncate"),
+        starts=[*_happenings(groups, "start"), *_happenings([g for g in groups if g["snapshot"] == "first"], "read")],
+        reads=_happenings([group for group in groups if group["snapshot"]], "read"),
+        landmarks=Landmarks(dict(starts), {each.table: each.text for each in _happenings(groups, "rename")}),
     )
-    dates = {dt.date.fromisoformat(row["landed"]): row for row in per_date.collect()}
-    tables = {name for row in dates.values() for name in row["tables"]}
-    require_one_table(tables, changes)  # first, since another table's rows would not fit the columns
-    for date, row in sorted(dates.items()):
-        if row["fault"]:
-            cause, _, record = row["fault"].partition(RECORD_FOLLOWS)
-            raise SourceError(f"The change batch for {date}{cause} Nothing was changed.{RECORD_FOLLOWS}{record}")
-
-    notes = sorted({remark for row in dates.values() for remark in row["remarks"]})
-    unlisted = sorted({name for row in dates.values() for name in row["fields"]} - {"", *map(str.lower, columns)})
-    if unlisted:
-        notes.append(f"The records have fields that changes.columns does not name, left out: {_listed(unlisted)}.")
-    for name in columns:
-        if days := [date for date, row in dates.items() if row["has_inserts"] and name.lower() not in row["fields"]]:
-            notes.append(f"No record for {describe(as_ranges(days))} has the field {name!r}, so new rows have NULL.")
-    notes += [
-        f"The batch of {date} has a statement that may remove rows without an event for each: "
-        f"{row['statement'][:200]!r}. If it did, load that day from a snapshot."
-        for date, row in sorted(dates.items())
-        if row["statement"]
-    ]
-    others = sorted({name for row in dates.values() for name in row["other_tables"]})
-    if others and not tables:
-        notes.append(f"No event is about {changes.table}. The log has: {_listed(others)}.")
-    skipped, digests = sum(row["skipped"] for row in dates.values()), {d: row["digest"] for d, row in dates.items()}
-    return RecordFindings(min(tables, default=""), others, skipped, digests, notes)
 
 
 def digest_of(hashes: str) -> str:
@@ -77,10 +97,82 @@ def digest_of(hashes: str) -> str:
 
 
 def require_one_table(tables: Collection[str], changes: ChangesConfig) -> None:
-    if len(tables) > 1:
-        fix = "Spell changes.table out in full" if changes.table else "Name one in changes.table"
-        raise SourceError(f"The log has events of {_listed(sorted(tables))}. Nothing was changed. {fix}.")
+    if len(tables) > 1 and not changes.tables:
+        raise SourceError(
+            f"The log has events of {listed(sorted(tables))}. Nothing was changed. Name one in changes.table or, if "
+            "they are shards of one table, give it a pattern or a list."
+        )
 
 
-def _listed(names: Sequence[str]) -> str:
+def listed(names: Sequence[str]) -> str:
     return ", ".join(names[:_NAMES_SHOWN]) + (" and more" if names[_NAMES_SHOWN:] else "")
+
+
+def _groups(parsed: DataFrame, zone: str) -> list[Row]:
+    """Rows of a kind together, and each happening by itself, in order of time."""
+    is_one = "action IN ('start', 'statement', 'rename', 'truncate') OR snapshot = 'first'"
+    kinds = parsed.groupBy(
+        *("landed", "action", "shard", "fields", "snapshot"),
+        F.expr(f"{day_of('timestamp_micros(time)', zone)} AS day"),
+        F.expr(f"if({is_one}, struct(time, text), NULL) AS one"),
+    )
+    groups = kinds.agg(
+        F.count("*").alias("rows"),
+        F.expr(f"{digest_of('if(part = 0, origin, NULL)')} AS digest"),
+        *(F.min(name).alias(name) for name in ("text", "time", "position")),
+        F.max("time").alias("last_time"),
+    )
+    return sorted(groups.collect(), key=lambda group: (group["landed"], group["time"] or 0, group["text"] or ""))
+
+
+def _landed(group: Row) -> dt.date:
+    return dt.date.fromisoformat(group["landed"])
+
+
+def _happening(group: Row) -> Happening:
+    day = dt.date.fromisoformat(group["day"])
+    return Happening(_landed(group), day, group["shard"], group["time"], group["text"] or "", group["position"])
+
+
+def _happenings(groups: Sequence[Row], action: str) -> list[Happening]:
+    return [_happening(group) for group in groups if group["action"] == action]
+
+
+def _fields(group: Row) -> list[str]:
+    return str(group["fields"]).split("\0")
+
+
+def _absent(groups: Sequence[Row], columns: Sequence[str], has_whole_rows: bool) -> dict[dt.date, frozenset[str]]:
+    """For each date with whole rows, the columns that none of its records has."""
+    seen = defaultdict(set)
+    for group in groups:
+        seen[_landed(group)].update(_fields(group))
+    dates = {_landed(group) for group in groups if has_whole_rows or group["action"] != "update"}
+    declared = frozenset(map(str.lower, columns))
+    return {date: declared - seen[date] for date in dates if declared - seen[date]}
+
+
+def _notes_on_fields(groups: Sequence[Row], columns: Sequence[str], has_whole_rows: bool) -> list[str]:
+    notes, absent = [], {} if has_whole_rows else _absent(groups, columns, has_whole_rows)
+    if unlisted := sorted({name for group in groups for name in _fields(group)} - set(map(str.lower, columns))):
+        notes.append(f"The records have fields that changes.columns does not name, left out: {listed(unlisted)}.")
+    for name in columns:
+        if days := [date for date, names in absent.items() if name.lower() in names]:
+            notes.append(f"No record for {describe(as_ranges(days))} has the field {name!r}, so new rows have NULL.")
+    return notes
+
+
+def _dropped_columns(groups: Sequence[Row], columns: Sequence[str], config: TableConfig) -> list[Happening]:
+    """A log need not have the statement. Then the later rows of a table lack a field that its earlier ones have."""
+    if config.missing_columns == "fill":
+        return []
+    stored = [name.lower() for name in columns if not (config.is_retired(name) or config.keeps_when_null(name))]
+    last_seen: dict[tuple[str, str], int] = {}
+    for group in sorted(groups, key=lambda group: group["last_time"]):
+        last_seen.update({(group["shard"], name): group["last_time"] for name in _fields(group)})
+    return [
+        _happening(group)._replace(text=f"drops the column {name!r}, as its later rows show (list it under `retired`)")
+        for group in groups
+        for name in sorted(set(stored) - set(_fields(group)))
+        if group["last_time"] >= last_seen.get((group["shard"], name), group["last_time"] + 1)
+    ]

@@ -8,23 +8,16 @@ from collections.abc import Sequence
 from pyspark.errors import AnalysisException
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
-from pyspark.sql import types as T
 
 from zipper_spark.errors import ConfigError
 from zipper_spark.model.names import suggestion
 from zipper_spark.model.schema import Schema
-from zipper_spark.model.table_config import ChangesConfig, TableConfig
-from zipper_spark.sources.changes.marks import data_columns, mark, marks_in
+from zipper_spark.model.table_config import TableConfig
+from zipper_spark.sources.changes.marks import data_columns, mark
 from zipper_spark.spark import sql
 
 # A quoted name, a string, or a word that is not a function's name.
 _TOKEN = re.compile(r"""`((?:[^`]|``)+)`|'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|(\w+)\b(?!\s*\()""")
-
-
-def unless_null(text: str, changes: ChangesConfig) -> str:
-    if not changes.null_values:
-        return text
-    return f"if({sql.one_of(text, map(sql.text, changes.null_values))}, NULL, {text})"
 
 
 def inputs_of(expression: str, columns: Sequence[str]) -> list[str]:
@@ -44,14 +37,6 @@ def key_inputs(config: TableConfig, columns: Sequence[str]) -> list[str]:
             raise ConfigError(f"changes.columns lacks the key {key!r}. {suggestion(key, columns)}")
         inputs += found
     return list(dict.fromkeys(inputs))
-
-
-def plain_key(config: TableConfig, columns: T.StructType) -> str:
-    """A key column that is a whole number or text, and is stored as it comes. Empty if there is none."""
-    assert config.changes
-    keys = {key.lower() for key in config.keys} - {name.lower() for name in config.changes.select}
-    plain = (column.name for column in columns if isinstance(column.dataType, (T.IntegralType, T.StringType)))
-    return next((name for name in plain if name.lower() in keys), "")
 
 
 def with_selection(events: DataFrame, config: TableConfig) -> DataFrame:
@@ -81,9 +66,9 @@ def _selected(events: DataFrame, config: TableConfig) -> DataFrame:
     for name, expression in selection.items():
         inputs = [column.lower() for column in inputs_of(expression, columns)]
         tests = [f"array_contains({kept}, {sql.text(column)})" for column in inputs if column not in keys]
-        uses_new_key = mark("is_move") if keys & set(inputs) and "is_move" in marks_in(events) else "false"
+        uses_new_key = mark("is_move") if keys & set(inputs) else "false"
         some, every = " OR ".join(tests or ["false"]), " AND ".join([*tests, f"NOT {uses_new_key}"])
-        values[name.lower()] = F.when(~F.expr(some), _expression(events, name, expression)).alias(name)
+        values[name.lower()] = F.when(~F.expr(some), computed(events, name, expression)).alias(name)
         newly_kept.append(f"if({some}, {sql.text(name.lower())}, NULL)")
         cause = (
             f"an update that has only some of the values that changes.select needs for {name!r}. Have the source "
@@ -91,13 +76,13 @@ def _selected(events: DataFrame, config: TableConfig) -> DataFrame:
         )
         faults.append(f"if(({some}) AND NOT ({every}), {sql.text(cause)}, NULL)")
     replaced = ", ".join(sql.text(name.lower()) for name in selection)
-    marks = {name: mark(name) for name in marks_in(events)}
-    marks["kept"] = f"concat(array_except({kept}, array({replaced})), array_compact(array({', '.join(newly_kept)})))"
-    marks["fault"] = f"coalesce({', '.join([mark('fault'), *faults])})"
-    return events.select(*values.values(), *(F.expr(value).alias(mark(name)) for name, value in marks.items()))
+    marks = {name: name for name in events.columns if name not in columns}
+    marks[kept] = f"concat(array_except({kept}, array({replaced})), array_compact(array({', '.join(newly_kept)})))"
+    marks[mark("fault")] = f"coalesce({', '.join([mark('fault'), *faults])})"
+    return events.select(*values.values(), *(F.expr(value).alias(name) for name, value in marks.items()))
 
 
-def _expression(events: DataFrame, name: str, expression: str) -> Column:
+def computed(events: DataFrame, name: str, expression: str) -> Column:
     try:
         value = F.expr(expression)
         if len(Schema(events.select(value).schema)) == 1:

@@ -1,21 +1,20 @@
-"""Event times and their days, as SQL. The session's time zone takes no part."""
+"""A flat log's event times, as SQL. The session's time zone takes no part."""
 
 from __future__ import annotations
 
 from pyspark.sql import types as T
 
 from zipper_spark.core import strict
+from zipper_spark.records.message import FIRST_SECOND, LAST_SECOND
 from zipper_spark.spark import sql
 
-# Seconds since 1970 in the years 1973 to 2191. In another unit the ranges do not meet, and 20240131 lies in none.
-_FIRST, _LAST = 10**8, 7 * 10**9
 _MICROSECONDS_PER_UNIT = {1: "1000000", 10**3: "1000", 10**6: "1", 10**9: "0.001"}
 
 
 def from_epoch(number: str) -> str:
     """Seconds, milliseconds, microseconds or nanoseconds, told apart by their size. Any other number gives NULL."""
     units = " ".join(
-        f"WHEN epoch BETWEEN {_FIRST * per_second} AND {_LAST * per_second} THEN bigint(epoch * {factor})"
+        f"WHEN epoch BETWEEN {FIRST_SECOND * per_second} AND {LAST_SECOND * per_second} THEN bigint(epoch * {factor})"
         for per_second, factor in _MICROSECONDS_PER_UNIT.items()
     )
     return strict.let("epoch", f"try_cast({number} AS decimal(26, 6))", f"timestamp_micros(CASE {units} END)")
@@ -32,9 +31,3 @@ def from_column(column: T.StructField, zone: str) -> str:
     written = strict.from_text("written", T.TimestampType(), strict.Spelling({"timezone": zone}))
     is_number = strict.matches("written", r"\d+(\.\d+)?")
     return strict.let("written", to_microseconds, f"if({is_number}, {from_epoch('written')}, {written})")
-
-
-def day_of(time: str, zone: str) -> str:
-    """As ISO text. A cast to date would use the session's zone."""
-    local_seconds = f"unix_seconds(from_utc_timestamp({time}, {sql.text(zone)}))"
-    return f"CAST(date_from_unix_date(int(floor({local_seconds} / 86400))) AS string)"
