@@ -46,7 +46,8 @@ def land(snapshots, last, late_share):
 
 def ours(snapshots, path, name):
     columns = ", ".join(f"{name} {type_}" for name, type_ in snapshots.read(0).dtypes)
-    changes = {"format": "debezium", "columns": columns, "decimals": "base64"}
+    units = {name: "millis" for name, type_ in snapshots.read(0).dtypes if type_ == "timestamp"}
+    changes = {"format": "debezium", "columns": columns, "decimals": "base64", "time_unit": units}
     return _contender(snapshots, name, source={"path": path, "format": "text"}, changes=changes, time_zone="UTC")
 
 

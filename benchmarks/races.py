@@ -160,9 +160,9 @@ def log(bench):
     days, last = bench.snapshots(2_000_000, 1), bench.laps + 1
     on_time, late = (change_log.land(days, last, late_share) for late_share in (0, 0.01))
     return bench.race(
-        change_log.ours(days, on_time, "No late events"),
-        change_log.ours(days, late, "1% of the events a day late"),
         change_log.by_query(days, on_time),
+        change_log.ours(days, on_time, "zipper-spark, no late events"),
+        change_log.ours(days, late, "zipper-spark, 1% of the events a day late"),
     )
 
 

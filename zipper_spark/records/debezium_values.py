@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import base64
+import binascii
 import datetime as dt
 import re
 from collections.abc import Callable, Mapping
@@ -73,7 +73,7 @@ def _unscaled(encoded: Any, scale: Any) -> Number:
     """A decimal is its digits as a whole number, in base64."""
     if not (isinstance(encoded, str) and BASE64.fullmatch(encoded) and type(scale) is int and abs(scale) < 20_000):
         raise ValueError
-    whole = int.from_bytes(base64.b64decode(encoded), "big", signed=True)
+    whole = int.from_bytes(binascii.a2b_base64(encoded), "big", signed=True)
     if scale <= 0:
         return Number(whole * 10**-scale)
     digits = str(abs(whole)).rjust(scale + 1, "0")
@@ -94,6 +94,8 @@ def _decimal(declared: Any) -> Callable[[Any], Any]:
 
 def _number(usual: Read, data_type: T.DataType, declared: Any, decimals: str) -> Read:
     decode = _decimal(declared)
+    if isinstance(data_type, T.IntegralType) and not _logical_type(declared or {}):
+        return usual
     if declared or not isinstance(data_type, T.DecimalType) or decimals == "text":
         return lambda value: usual(value if type(value) is int else decode(value))
     scale = data_type.scale
@@ -122,6 +124,7 @@ def _date(usual: Read, counts_days: bool) -> Read:
 
 def _timestamp(usual: Read, column: str, unit: str, zone: str | None, kind: str | None) -> Read:
     """A number is the database's clock, counted as if it showed UTC. `kind` is None without a schema."""
+    suffix = "" if zone is None else "Z" if zone == "UTC" else f" {zone}"
 
     def read(value: Any) -> Any:
         if type(value) is not int:
@@ -137,8 +140,8 @@ def _timestamp(usual: Read, column: str, unit: str, zone: str | None, kind: str 
             microseconds, rest = divmod(value * NANOSECONDS[unit or _only_unit(value, column)], 1000)
             if rest:
                 raise AmbiguousError("A timestamp has microseconds at most. Declare the column as string.")
-            clock = EPOCH + dt.timedelta(microseconds=microseconds)
-        return str(clock) if zone is None else f"{clock} {zone}"
+            clock = EPOCH + dt.timedelta(0, 0, microseconds)
+        return clock.isoformat() + suffix
 
     return read
 

@@ -9,7 +9,7 @@ from typing import Any
 from pyspark.sql import types as T
 
 from zipper_spark.records import json_text
-from zipper_spark.records.rows import SHOWN, BadRecordError, Columns, Typing, plain_leaves
+from zipper_spark.records.rows import SHOWN, BadRecordError, Columns, RowReader, Typing, plain_leaves
 from zipper_spark.records.scalars import Rules
 
 MARKS = T.StructType().add("fault", "string").add("fields", "string")
@@ -27,8 +27,9 @@ class DocumentReader:
         options: Mapping[str, str],
         advice: Mapping[str, str],
     ) -> None:
-        self._declared, self._columns, self._typing = columns, Columns(columns.names, renaming), Typing(advice)
-        self._readers = [self._typing.reader(c.dataType, c.name, plain_leaves(r)) for c, r in zip(columns, rules)]
+        self._columns, self._typing = Columns(columns.names, renaming), Typing(advice)
+        readers = [self._typing.reader(c.dataType, c.name, plain_leaves(r)) for c, r in zip(columns, rules)]
+        self._typed = RowReader(columns, readers, self._typing)
         self._encoding = options.get("encoding") or options.get("charset", "")
         self._is_whole, self._encoding_advice = options.get("multiline") == "true", advice["encoding"]
         switches = {"allowsinglequotes": "true", **options}
@@ -58,7 +59,7 @@ class DocumentReader:
             if not isinstance(record, dict):
                 raise BadRecordError(_MALFORMED + json_text.compact(record)[:SHOWN])
             values, shape = self._columns.find(record)
-            typed = self._typing.row(values, self._readers, self._declared)
+            typed = self._typed(values)
             rows.append((*typed, None, "\0".join([shape.fields, *sorted(unlisted)]) if unlisted else shape.fields))
             unlisted.clear()
         return rows
@@ -75,4 +76,4 @@ class DocumentReader:
             raise BadRecordError(_MALFORMED + text[start : start + SHOWN]) from None
 
     def _fault(self, fault: str) -> list[tuple[Any, ...]]:
-        return [(*[None] * len(self._readers), fault, "")]
+        return [(*[None] * len(self._columns.names), fault, "")]

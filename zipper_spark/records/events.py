@@ -13,7 +13,7 @@ from pyspark.sql import types as T
 from zipper_spark.records import debezium, json_text
 from zipper_spark.records.message import Message, Place, Settings, Tool, microseconds
 from zipper_spark.records.order import ABSENT, PRESENT
-from zipper_spark.records.rows import BadRecordError, Columns, Shape, Typing, is_nested
+from zipper_spark.records.rows import BadRecordError, Columns, RowReader, Shape, Typing, is_nested
 from zipper_spark.records.scalars import Read, as_text
 from zipper_spark.records.statements import Statements
 from zipper_spark.records.table_names import TableNames
@@ -71,10 +71,10 @@ class EventReader:
         self._typing = Typing({"": _ADVICE, "timestamp": _ZONE_ADVICE * (not settings.rules.zone) + _ADVICE})
         self._decoder, self._spelling_decoder = json_text.decoder(), json_text.spelling_decoder()
         self._nothing = [None] * len(subject.columns)
-        self._placeholder_sizes = set(map(len, tool.placeholders))
+        self._plain_placeholders = {each for each in tool.placeholders if isinstance(each, str)}
         self._shard: str | None = None  # of the record that is being read
         self._declared: Any = None
-        self._readers = self._new_readers(None)
+        self._row_reader = self._new_row_reader(None)
 
     def __call__(self, record: bytes | None) -> list[Row]:
         try:
@@ -116,7 +116,7 @@ class EventReader:
         if action in ("truncate", "start"):
             return [self._no_event(Marks(action, shard, time, after=ABSENT), place)]
         if message.declared != self._declared:
-            self._readers, self._declared = self._new_readers(message.declared), message.declared
+            self._row_reader, self._declared = self._new_row_reader(message.declared), message.declared
         events: list[Row] = []
         for row, old in message.rows:
             events += self._of_row(message, time, row, old, len(events))
@@ -160,13 +160,13 @@ class EventReader:
         is_whole = not kept and (self._tool.has_whole_rows or not shape.lacking)
         after = _image(values) if is_whole else PRESENT
         before = _image(former) if former and is_whole else _BEFORE[action]
-        typed, events = self._typed(values), []
-        if former and any(former[n] is not None and former[n] != values[n] for n in self._keys):
+        events = []
+        if former and [n for n in self._keys if former[n] != values[n] and former[n] is not None]:
             key = self._key([values[n] if value is None else value for n, value in enumerate(former)])
             events.append((*key, *Marks("delete", shard, time, None, part, True, before=before, after=ABSENT), *place))
             part, before = part + 1, ABSENT
         marks = action, shard, time, None, part, bool(events), kept or None, shape.fields, message.snapshot
-        return [*events, (*typed, *marks, before, after, *place)]
+        return [*events, (*self._typed(values), *marks, before, after, *place)]
 
     def _former(self, values: list[Any], shape: Shape, old: Any) -> tuple[list[Any] | None, Sequence[str]]:
         """The row before an update, if the record tells it, and the columns that the update leaves out."""
@@ -181,12 +181,12 @@ class EventReader:
 
     def _unavailable(self, values: list[Any]) -> list[str]:
         """Takes the placeholders out of the values, and names their columns."""
-        placeholders = self._tool.placeholders
-        found = [
-            n
-            for n, value in enumerate(values)
-            if isinstance(value, (str, list, dict)) and len(value) in self._placeholder_sizes and value in placeholders
-        ]
+        try:
+            if self._plain_placeholders.isdisjoint(values):
+                return []
+        except TypeError:  # an array or an object, which has no hash
+            pass
+        found = [n for n, value in enumerate(values) if value in self._tool.placeholders]
         for n in found:
             values[n] = None
         return [self._columns.names[n] for n in found]
@@ -195,7 +195,7 @@ class EventReader:
         return self._typed([value if n in self._keys else None for n, value in enumerate(values)])
 
     def _typed(self, values: list[Any]) -> list[Any]:
-        typed = self._typing.row(values, self._readers, self._subject.columns)
+        typed = self._row_reader(values)
         for n in self._keys:
             if typed[n] is None:
                 raise BadRecordError(
@@ -204,12 +204,13 @@ class EventReader:
                 )
         return typed
 
-    def _new_readers(self, declared: Any) -> list[Read]:
+    def _new_row_reader(self, declared: Any) -> RowReader:
         try:
             declarations = {self._columns.in_table(n): each for n, each in self._tool.declarations(declared).items()}
-            return [self._reader(column, declarations.get(column.name.lower())) for column in self._subject.columns]
+            readers = [self._reader(column, declarations.get(column.name.lower())) for column in self._subject.columns]
         except (AttributeError, LookupError, TypeError, ValueError):
             raise BadRecordError("a record whose schema cannot be read.") from None
+        return RowReader(self._subject.columns, readers, self._typing)
 
     def _reader(self, column: T.StructField, declared: Any) -> Read:
         def leaf(data_type: T.DataType) -> Read:

@@ -77,6 +77,8 @@ def sortable(*parts: Any) -> str:
 
 def microseconds(time: Any) -> int | None:
     """From seconds, milliseconds, microseconds or nanoseconds, told apart by their size."""
+    if time is None:
+        return None
     try:
         number = time if type(time) is int else Decimal(time)
         for per_second in (10**3, 1, 10**6, 10**9):

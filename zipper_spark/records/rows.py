@@ -78,16 +78,12 @@ class Typing:
             return self._map(data_type, path, leaf)
         return leaf(data_type)
 
-    def row(self, values: Sequence[Any], readers: Sequence[Read], columns: T.StructType) -> list[Any]:
-        try:
-            return [None if value is None else read(value) for value, read in zip(values, readers)]
-        except (ValueError, ArithmeticError):  # again, to learn which
-            return [self._guarded(r, c.dataType, c.name)(value) for value, r, c in zip(values, readers, columns)]
-
     def _checked(self, data_type: T.DataType, path: str, leaf: Callable[[T.DataType], Read]) -> Read:
-        return self._guarded(self.reader(data_type, path, leaf), data_type, path)
+        return self.guarded(self.reader(data_type, path, leaf), data_type, path)
 
-    def _guarded(self, read: Read, data_type: T.DataType, path: str) -> Read:
+    def guarded(self, read: Read, data_type: T.DataType, path: str) -> Read:
+        """A reader that takes None too, and refuses a value that does not fit."""
+
         def checked(value: Any) -> Any:
             try:
                 return None if value is None else read(value)
@@ -122,6 +118,35 @@ class Typing:
             return entries
 
         return read
+
+
+class RowReader:
+    """Types a row's values in place. This is the inner loop, so text that stays text meets no function at all."""
+
+    def __init__(self, columns: T.StructType, readers: Sequence[Read], typing: Typing) -> None:
+        self._columns, self._readers, self._typing = columns, readers, typing
+        self._steps: dict[tuple[type, ...], list[tuple[int, Read]]] = {}
+
+    def __call__(self, values: list[Any]) -> list[Any]:
+        kinds = tuple(map(type, values))
+        steps = self._steps.get(kinds) or self._new_steps(kinds)
+        try:
+            for n, read in steps:
+                values[n] = read(values[n])
+        except (ValueError, ArithmeticError):
+            self._typing.guarded(read, self._columns[n].dataType, self._columns[n].name)(values[n])
+            raise
+        return values
+
+    def _new_steps(self, kinds: tuple[type, ...]) -> list[tuple[int, Read]]:
+        if len(self._steps) == _MOST_SHAPES:
+            self._steps.clear()
+        self._steps[kinds] = steps = [
+            (n, read)
+            for n, (kind, read) in enumerate(zip(kinds, self._readers))
+            if kind is not type(None) and not (kind is str and read is scalars.as_text)
+        ]
+        return steps
 
 
 class AmbiguousError(ValueError):

@@ -137,7 +137,9 @@ def _integer(bits: int, rules: Rules) -> Read:
     limit, plain = 2 ** (bits - 1), _plain_number(rules)
 
     def read(value: Any) -> int:
-        if type(value) is not int:
+        if type(value) is str and value.isascii() and value.isdigit():
+            value = int(value)
+        elif type(value) is not int:
             if not (whole := _WHOLE.fullmatch(plain(value))):
                 raise ValueError
             value = int(whole[1])
@@ -153,8 +155,9 @@ def _decimal(precision: int, scale: int, rules: Rules) -> Read:
     usual = re.compile(rf"-?(0|[0-9]{{0,{precision - scale}}})(?<=[0-9])(\.[0-9]{{0,{scale}}})?")
 
     def read(value: Any) -> str:
-        text = plain(value)
-        if usual.fullmatch(text):
+        if type(value) is Number and usual.fullmatch(value):
+            return str(value)
+        if usual.fullmatch(text := plain(value)):
             return text
         number = Decimal(text)
         if not number:
