@@ -108,12 +108,15 @@ def apply_to_table(table, step, schema):
     if step["op"] == "lose_ledger":
         spark.sql(f"DROP TABLE {table.config.ledger}")
         return table.adopt(step["dates"][-1], step["dates"])
+    drawn = ChangesConfig(positions="per_batch")
+    if step["op"] in ("load_changes", "replay"):
+        table = ZipperTable(spark, replace(table.config, changes=drawn))
     if step["op"] not in ("run_log", "replay_log"):
         return scenario.apply_to_table(table, step, schema)
     rows = [[*row, day] for day, rows in step["days"].items() for row in rows]
     frame(spark, rows, [*schema, *scenario.EVENT_COLUMNS, ("dt", "string")]).createOrReplaceTempView("drawn_log")
     source = SourceConfig(table="drawn_log", date_column="dt", date_format=ISO)
-    fed = ZipperTable(spark, replace(table.config, source=source, changes=ChangesConfig()))
+    fed = ZipperTable(spark, replace(table.config, source=source, changes=drawn))
     first, last = min(step["days"]), max(step["days"])
     quiet = [day for day in days_between(to_date(DATES[0]), to_date(last)) if str(day) not in step["days"]]
     if step["op"] == "run_log":

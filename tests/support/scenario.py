@@ -67,7 +67,11 @@ def apply_to_table(table, step, schema):
         return table.rollback(step["date"])
     if "days" in step:
         rows = [[*row, day] for day, rows in step["days"].items() for row in decode_rows(rows, schema, len(extra))]
-        table = ZipperTable(spark, replace(table.config, changes=ChangesConfig())) if extra else table
+        table = (
+            ZipperTable(spark, replace(table.config, changes=table.config.changes or ChangesConfig()))
+            if extra
+            else table
+        )
         return table.backfill(
             frame(spark, rows, [*schema, *extra, ("the day", "string")]), "the day", list(step["days"]), force
         )

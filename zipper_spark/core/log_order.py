@@ -36,13 +36,14 @@ class Landmarks:
 def doubtful_keys(events: DataFrame, layout: Layout) -> DataFrame:
     """The keys whose events do not plainly agree in time and position. Only these need Python."""
     numbered = sql.one_of("kind", (sql.text(name) for name, log in order.LOGS.items() if log.is_numbered))
-    fields = ["shard", "log", "file", "position", "kind"]
+    fields = ["shard", "log", "file", "position", "kind", "sent"]
     places = events.where("NOT is_truncate").select(*layout.key, "time", *(f"place.{name}" for name in fields))
     by_time = f"OVER (PARTITION BY {', '.join(layout.key)} ORDER BY time, position)"
     pairs = places.selectExpr("*", f"lag(struct(time, {', '.join(fields)})) {by_time} AS previous")
     agrees = (
         "shard = previous.shard AND log = previous.log AND position > previous.position "
-        f"AND (time > previous.time OR {numbered} AND file = previous.file)"
+        f"AND (time > previous.time OR {numbered} AND file = previous.file) "
+        f"AND ({numbered} OR coalesce(sent >= previous.sent, true))"
     )
     return pairs.where(f"previous IS NOT NULL AND NOT coalesce({agrees}, false)").select(*layout.key).distinct()
 

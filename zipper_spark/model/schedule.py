@@ -96,7 +96,7 @@ def schedule(accepted: Accepted, request: Request) -> Schedule:
         return day in reach and _is_in(spans, day)
 
     needed = {date for date, batch in batches.items() if any(map(is_due, batch.dates))}
-    needed |= {date for pair in overtakings if any(is_due(day) for _, day in pair) for date, _ in pair}
+    needed |= {date for pair in _overtakings(batches) if any(is_due(day) for _, day in pair) for date, _ in pair}
     rebuilt = [date for date in sorted(staying) if date not in dates and is_due(date)]
     is_after_all = bool(request.batches) and min(request.batches) > max(accepted.days, default=dt.date.max)
     is_narrow = is_after_all and not any(batches[date].spans_keys for date in {*needed, *request.batches})

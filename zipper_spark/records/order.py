@@ -17,6 +17,8 @@ from zipper_spark.records.message import HOUR, MINUTE
 
 ABSENT, PRESENT = 0, 1  # images: no row, and a row of unknown values. Any other is a hash of the values.
 LONGEST_STATEMENT, LONGEST_SNAPSHOT = 12 * HOUR, 72 * HOUR
+_CUTS_TRIED = 8
+_DISAGREEMENT = "events whose positions and times disagree, as after a slow statement or a failover"
 
 
 class Log(NamedTuple):
@@ -115,7 +117,14 @@ def _of_shard(events: Sequence[Event], starts: Sequence[int]) -> list[Event]:
     for event in events:
         if event.action != "read":
             by_log[event.log, _file(event)[0]].append(event)
-    ordered = _across_logs([run for own in by_log.values() for run in _runs(sorted(own, key=_by_time), None)])
+    runs: list[list[Event]] = []
+    for own in by_log.values():
+        previous = None
+        for stretch in _stretches(sorted(own, key=_by_time)):
+            found = [_as_fetched(stretch, previous)] if own[0].kind == "fetches" else _runs(stretch, previous)
+            runs += _if_borne_out(found)
+            previous = runs[-1][-1]
+    ordered = _across_logs(runs)
     for read in sorted((event for event in events if event.action == "read"), key=_by_time):
         ordered.insert(_place_of_read(read, ordered, starts), read)
     return ordered
@@ -124,28 +133,53 @@ def _of_shard(events: Sequence[Event], starts: Sequence[int]) -> list[Event]:
 def _without_copies(events: Sequence[Event]) -> list[Event]:
     """An event that is sent again keeps the place of its first copy."""
     kept: list[Event] = []
-    seen, alike, latest = set(), defaultdict[object, list[Event]](list), 0
-    for event in sorted(events, key=_by_delivery):
-        content = event.time * LOGS[event.kind].repeats_times, event.action, event.effect, event.before
-        is_numbered = LOGS[event.kind].is_numbered
-        delivery = () if is_numbered else (event.origin, event.arrival)
+    seen, alike, latest, is_repeating = set(), defaultdict[object, list[Event]](list), 0, False
+    for event in _by_delivery(events):
+        log = LOGS[event.kind]
+        content = event.time * log.repeats_times, event.action, event.effect, event.before
+        delivery = () if log.is_numbered else (event.origin, event.arrival)
         identity = content, event.log, event.position, event.detail, event.part, delivery
         if identity in seen:
             continue
         seen.add(identity)
-        if is_numbered:  # a new server may send the last events of the old one again
-            is_copy = any(not _are_near(event, first) for first in alike[content][:1])
-        elif any(first.origin != event.origin or first.part == event.part for first in alike[content]):
-            # A row can go back and forth within a second, or within the wait for a lock.
-            is_recent = latest - event.time <= MINUTE * (event.action == "update")
-            is_copy = not (is_recent and _follows(kept[-1], event))
-        else:
-            is_copy = False
+        if not any(first.origin != event.origin or first.part == event.part for first in alike[content]):
+            is_copy = is_repeating = False
+        elif log.is_numbered:  # a new server may send the last events of the old one again
+            is_copy = not (_are_near(event, alike[content][0]) and _may_recur(event, events))
+        else:  # a row can go back and forth within a second, or within the wait for a lock
+            is_recent = is_repeating or latest - event.time <= MINUTE * (event.action == "update")
+            is_repeating = is_recent and _follows(kept[-1], event)
+            is_copy = not is_repeating
         if not is_copy:
             kept.append(event)
             alike[content].append(event)
             latest = max(latest, event.time)
     return kept
+
+
+def _by_delivery(events: Sequence[Event]) -> list[Event]:
+    """Where nothing else tells which copy came first, a new server has written less than the old one."""
+    is_numbered = all(LOGS[event.kind].is_numbered for event in events if event.action != "read")
+    by_time = sorted(events, key=lambda event: (event.time, event.part))
+    by_position = sorted(by_time, key=lambda event: event.position or "", reverse=is_numbered)
+    return sorted(by_position, key=lambda e: (0 if LOGS[e.kind].repeats_times else e.time, e.arrival or 0, e.sent or 0))
+
+
+def _may_recur(event: Event, events: Sequence[Event]) -> bool:
+    """Do the changes around it lead from the row that it leaves back to the row that it found?"""
+    changes = {(other.before, other.after) for other in events if 0 <= event.time - other.time <= MINUTE}
+    if any(PRESENT in change for change in changes):
+        return True
+    reached = {event.after}
+    while more := {after for before, after in changes if before in reached} - reached:
+        reached |= more
+    return event.before in reached
+
+
+def _stretches(by_time: Sequence[Event]) -> Iterator[Sequence[Event]]:
+    """No statement lasts from one to the next."""
+    gaps = [n for n in range(1, len(by_time)) if by_time[n].time - by_time[n - 1].time > LONGEST_STATEMENT]
+    return (by_time[start:end] for start, end in zip([0, *gaps], [*gaps, len(by_time)]))
 
 
 def _runs(by_time: Sequence[Event], previous: Event | None) -> list[list[Event]]:
@@ -163,6 +197,17 @@ def _runs(by_time: Sequence[Event], previous: Event | None) -> list[list[Event]]
     return runs
 
 
+def _if_borne_out(runs: list[list[Event]]) -> list[list[Event]]:
+    """Logs whose files have the same names are told apart by the images alone, so those must all agree."""
+    events = [event for run in runs for event in run]
+    alike = [(one[-1], other[0]) for one, other in zip(runs, runs[1:]) if _are_near(one[-1], other[0])]
+    if not (alike and events[0].file and _breaks(events, None)):
+        return runs
+    if events[0].arrival is None:
+        raise NoOrderError(_DISAGREEMENT, *alike[0])
+    return [sorted(events, key=lambda event: (event.arrival, event.part))]
+
+
 def _tangles(by_time: Sequence[Event]) -> Iterator[Sequence[Event]]:
     """The shortest stretches whose positions all lie below those of the later events."""
     positions = [event.position or "" for event in by_time]
@@ -176,29 +221,51 @@ def _tangles(by_time: Sequence[Event]) -> Iterator[Sequence[Event]]:
 
 def _new_log_in(by_time: Sequence[Event], together: Sequence[Event], previous: Event | None) -> int:
     """The number of events before a new log begins, or 0 if all are of one."""
-    delay = max(time - event.time for time, event in _timed(together))
-    if not delay and (LOGS[by_time[0].kind].is_numbered or list(by_time) == together):
+    delay = _delay(together)
+    highest = list(accumulate(map(_in_log, by_time), max))
+    falls = [n for n in range(1, len(by_time)) if _in_log(by_time[n]) < highest[n - 1]]
+    if not (delay and falls):
         return 0
-    ranks = {position: n for n, position in enumerate(sorted({_in_log(event) for event in by_time}))}
-    falls = [ranks[_in_log(one)] - ranks[_in_log(other)] for one, other in zip(by_time, by_time[1:])]
-    cut = falls.index(max(falls)) + 1
-    last, first, log = by_time[cut - 1], by_time[cut], LOGS[by_time[0].kind]
+
+    def breaks_apart(cut: int) -> int:
+        earlier = _by_position(by_time[:cut], previous)
+        return _breaks([*earlier, *_by_position(by_time[cut:], earlier[-1])], previous)
+
+    falls.sort(key=lambda n: _signs_of_a_new_log(by_time[n - 1], by_time[n]), reverse=True)
+    is_certain = _starts_again(by_time[falls[0] - 1], by_time[falls[0]])
+    cut = falls[0] if is_certain else min(falls[:_CUTS_TRIED], key=breaks_apart)
+    last, first, log = max(by_time[:cut], key=_in_log), min(by_time[cut:], key=_in_log), LOGS[by_time[0].kind]
     if delay > LONGEST_STATEMENT:
         return cut
-    apart = [*_by_position(by_time[:cut], previous), *_by_position(by_time[cut:], last)]
-    if surplus := _breaks(together, previous) - _breaks(apart, previous):
-        return cut if surplus > 0 else 0
-    if last.position == first.position or (0 < delay <= log.patience and _are_near(last, first)):
+    surplus = _breaks(together, previous) - breaks_apart(cut)
+    if surplus > 0:
+        return cut
+    if surplus < 0 and (delay <= log.patience or not _breaks(together, None)):
+        return 0
+    if last.position == first.position or (delay <= log.patience and _are_near(last, first)):
         return 0
     if last.arrival != first.arrival:
         return cut if (last.arrival or 0) < (first.arrival or 0) else 0
-    if not log.is_numbered:
-        return cut if (last.sent or 0) <= (first.sent or 0) else 0
     if log.has_commit_times or _starts_again(last, first):
         return cut
-    raise NoOrderError(
-        "events whose positions and times disagree, as after a slow statement or a failover", last, first
-    )
+    raise NoOrderError(_DISAGREEMENT, last, first)
+
+
+def _signs_of_a_new_log(last: Event, first: Event) -> tuple[bool, bool, bool, int]:
+    """Between two events that follow each other in time. The surest sign comes first."""
+    return _starts_again(last, first), _follows(last, first), not _follows(first, last), first.time - last.time
+
+
+def _as_fetched(by_time: Sequence[Event], previous: Event | None) -> list[Event]:
+    """Canal has no position, but a clock, and numbers for its fetches that start again when it does."""
+    by_number = _by_position(by_time, previous)
+    by_clock = sorted(by_number, key=lambda event: event.sent or 0)
+    likeliest_first = [by_clock, by_number, list(by_time)]
+    if by_time[0].arrival is not None:
+        is_plain = by_clock == by_number and by_number[0].position != by_number[-1].position
+        likeliest_first.insert(is_plain, sorted(by_number, key=lambda event: event.arrival or 0))
+    possible = (order for order in likeliest_first if _delay(order) <= LONGEST_STATEMENT)
+    return min(possible, key=lambda order: _breaks(order, previous))
 
 
 def _by_position(events: Sequence[Event], previous: Event | None) -> list[Event]:
@@ -279,13 +346,14 @@ def _place_of_read(read: Event, ordered: Sequence[Event], starts: Sequence[int])
         if event.action == "read":
             return False
         if read.position and event.position:
-            is_later = event.position > read.position and _file(event)[0] == _file(read)[0]
+            is_later = event.position > read.position or event.file != read.file
             return is_later and read.time - event.time <= LONGEST_SNAPSHOT
         return event.time >= (read.time - LONGEST_STATEMENT if began is None else began - HOUR)
 
     def likely_follows(event: Event) -> bool:
         if read.position and event.position:
-            return not _starts_again(event, read)
+            is_later = event.position > read.position and _file(event)[0] == _file(read)[0]
+            return is_later and not _starts_again(event, read)
         if began is not None:  # a transaction may have been under way
             return event.time >= began - MINUTE * (event.before == PRESENT)
         if read.arrival is not None and event.arrival is not None:
@@ -324,6 +392,11 @@ def _across_shards(timelines: Mapping[str, Sequence[tuple[int, Event]]]) -> Iter
 
 def _timed(ordered: Sequence[Event]) -> list[tuple[int, Event]]:
     return list(zip(accumulate((event.time for event in ordered), max), ordered))
+
+
+def _delay(ordered: Sequence[Event]) -> int:
+    """How far the times fall back."""
+    return max(time - event.time for time, event in _timed(ordered))
 
 
 def _follows(previous: Event, event: Event) -> bool:
@@ -366,12 +439,5 @@ def _place(event: Event) -> tuple[object, ...]:
     return (*_in_log(event)[:-1], event.time, event.log, event.action == "read")
 
 
-def _by_delivery(event: Event) -> tuple[object, ...]:
-    first_read = 0 if LOGS[event.kind].repeats_times else event.time
-    return first_read, event.arrival or 0, event.sent or 0, event.position or "", event.time, event.part, event.id
-
-
 def _by_time(event: Event) -> tuple[object, ...]:
-    """Canal may start its numbers again within a second."""
-    delivery = (event.arrival or 0, event.sent or 0) if event.kind == "fetches" else ()
-    return event.time, delivery, _in_log(event), event.origin
+    return event.time, _in_log(event), event.origin

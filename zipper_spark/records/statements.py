@@ -152,4 +152,4 @@ def _split(words: Sequence[str], separator: str) -> list[list[str]]:
 
 
 def _unquoted(word: str) -> str:
-    return word[1:-1].replace(word[-1] * 2, word[-1]) if word[0] in '`"[' else word
+    return word[1:-1].replace(word[-1] * 2, word[-1]) if word.startswith(("`", '"', "[")) else word
