@@ -1,10 +1,14 @@
 """Text as typed values: the value that was written, or none."""
 
+from contextlib import suppress
+
 import pytest
 from pyspark.sql import types as T
 
 from tests.support.frames import assert_rows, frame
 from zipper_spark.core import strict
+from zipper_spark.records import scalars
+from zipper_spark.sources import json_columns
 from zipper_spark.sources.spelling import parsed_once, spelling_of
 from zipper_spark.spark.settings import temporarily
 
@@ -92,3 +96,20 @@ def test_value_is_exact_or_none(spark, kind, options, loaded, refused, ansi):
         texts = frame(spark, [[text] for text, _ in expected], "text string")
         values = texts.selectExpr("text", f"string({strict.from_text('text', TYPES[kind], spelling)}) AS value")
         assert_rows(parsed_once(values), expected, "text string, value string")
+
+
+@pytest.mark.parametrize(("kind", "options", "loaded", "refused"), CASES, ids=[f"{c[0]}{list(c[1])}" for c in CASES])
+def test_json_strings_are_read_by_the_same_rules(spark, kind, options, loaded, refused):
+    spelling = spelling_of(spark, options, "text").in_zone(options.get("timezone", "UTC"))
+    read = scalars.reader(TYPES[kind], json_columns.rules_of(spelling, keeps_spacing=True))
+
+    def in_python(text):
+        with suppress(ValueError, ArithmeticError):
+            return str(read(text))
+
+    expected = [*loaded.items(), *((text, None) for text in refused)]
+    carried = frame(spark, [[text, in_python(text)] for text, _ in expected], "text string, carried string")
+    typed = json_columns.typed(f"CAST(carried AS {scalars.carrier(TYPES[kind]).simpleString()})", TYPES[kind], spelling)
+    with temporarily(spark, {"spark.sql.ansi.enabled": "true", "spark.sql.session.timeZone": "UTC"}):
+        values = parsed_once(carried.selectExpr("text", f"string({typed}) AS value"))
+        assert_rows(values, expected, "text string, value string")

@@ -11,7 +11,7 @@ from zipper_spark.config.reading import load_config
 from zipper_spark.ledger import codec
 from zipper_spark.ledger.entry import Entry
 from zipper_spark.ledger.state import State
-from zipper_spark.model.batch import Batch
+from zipper_spark.model.batch import Batch, Extent
 from zipper_spark.model.calendar import Day, Receipt
 from zipper_spark.model.dates import ONE_DAY, DateRange
 from zipper_spark.model.erasure import Erasure
@@ -53,7 +53,18 @@ def test_unknown_fields_are_ignored_at_every_level(stored):
 def test_batches_survive_and_the_head_keeps_those_whose_events_wait():
     first, second, third, far = (dt.date(2024, 1, day) for day in (1, 2, 3, 20))
     batches = {
-        first: Batch(2, (DateRange(first, first), DateRange(far, far)), 5, 6, True, "shop.account", True),
+        first: Batch(
+            2,
+            (DateRange(first, first), DateRange(far, far)),
+            5,
+            6,
+            True,
+            ("shop.account",),
+            True,
+            (Extent(far, "1", "a", "b", 7, 8),),
+            True,
+            True,
+        ),
         **dict.fromkeys([first - ONE_DAY, second, third], Batch(1, (DateRange(first, first),))),
     }
     loaded = dict.fromkeys(batches, Day(frozenset(["id"]), True, zone="UTC", position=' {"r0":1}'))

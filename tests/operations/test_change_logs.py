@@ -34,7 +34,6 @@ def load_snapshot(table, rows, date):
         ([1, None, "Delete", 2], "'Delete'.*delete_values"),
         ([None, None, "TRUNCATE", 2], "'TRUNCATE', which `changes` does not list"),
         ([1, "a", "ALTER", 2], "'ALTER', which `changes` does not list"),
-        ([1, "a", "-U", 2], "'-U', which `changes` does not list"),
         ([1, "a", "X", 2], "'X', which `changes` does not list"),
         ([None, None, "CREATE", 2], "'CREATE', which is not about one key"),
         ([1, "a", None, 2], "'op' is NULL"),
@@ -210,15 +209,3 @@ def test_partial_updates_truncates_and_masks_without_event_times(new_table, spar
     with pytest.raises(DuplicateKeyError):
         tied = [[1, "a", None, "U", 10], [1, "b", None, "U", 10], [1, None, "5544", "U", 11]]
         table.load_changes(frame(spark, tied, f"{columns}, op string, seq int"), "2024-01-04")
-
-
-@pytest.mark.ci
-def test_positions_that_fall_back_get_a_note(new_hive_table, spark):
-    table = new_hive_table(changes={})
-
-    def notes(date, *positions):
-        events = [[key, f"bin.01:{position}"] for key, position in enumerate(positions)]
-        return table.load_changes(frame(spark, events, "id int, seq string"), date).notes
-
-    assert notes("2024-01-01", 99, 1000) == notes("2024-01-02") == notes("2024-01-03", 1001) == []
-    assert "2024-01-03, seq falls back" in notes("2024-01-03", 999, 1001)[0]

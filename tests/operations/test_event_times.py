@@ -7,18 +7,16 @@ from dataclasses import replace
 import pytest
 import yaml
 
-from tests.sources.test_records import NOON, canal, debezium, maxwell
 from tests.support.chaos import Killed, stop
 from tests.support.drops import put
 from tests.support.frames import assert_rows, frame
 from tests.support.marks import slow_on_delta
+from tests.support.messages import NOON, canal, debezium, maxwell
 from tests.support.records import LOGICAL_TYPES, PLACEHOLDER, as_json, with_schema
 from tests.support.storage import data_files
 from zipper_spark import ConfigError, DuplicateKeyError, GuardError, OutOfOrderError, SourceError, ZipperTable
 from zipper_spark.ledger.log import Ledger
 from zipper_spark.model.dates import describe
-from zipper_spark.operations import replay
-from zipper_spark.sources.changes.skimming import skim
 
 TIMED = {"time_zone": "Asia/Shanghai", "changes": {"time_column": "at"}}
 EVENTS = "id int, status string, op string, at string"
@@ -116,7 +114,7 @@ def test_batch_that_comes_after_later_ones_and_an_event_that_waits_over_a_gap(ta
 
 
 @pytest.mark.ci
-def test_snapshot_stops_earlier_events_and_its_batch_still_counts(table, log, spark):
+def test_snapshot_stops_earlier_events_and_its_batch_counts_once_it_is_run(table, log, spark):
     log[1], log[3] = [event(1, "a", 1)], [event(1, "late", 1, 23), event(1, "no effect", 2)]
     log[2] = [event(9, "late", 1), event(1, "no effect", 2), event(2, "early", 3)]
     table.run(day(1))
@@ -124,8 +122,8 @@ def test_snapshot_stops_earlier_events_and_its_batch_still_counts(table, log, sp
 
     assert "1 event(s) of 2024-01-02 have no effect" in table.run(day(3)).notes[0]
 
+    assert_history(table, (1, "late", 1, 1), (1, "s", 2, OPEN))
     expected = [(1, "late", 1, 1), (9, "late", 1, 1), (1, "s", 2, OPEN), (2, "early", 3, OPEN)]
-    assert_history(table, *expected)
     assert "snapshot of 2024-01-02 stays" in table.run(day(2)).notes[0]
     assert_history(table, *expected)
     table.run(day(2), force=True)
@@ -136,7 +134,7 @@ def test_snapshot_stops_earlier_events_and_its_batch_still_counts(table, log, sp
 def test_history_does_not_begin_before_its_first_snapshot(table, log, spark):
     plain(table).load(frame(spark, [[1, "s"]]), day(20))
     log[20], log[21] = [[1, "x", "U", "broken"]], [event(1, None, 1), event(2, "ancient", 1)]
-    assert "log of 2024-01-20 was left out" in table.run(day(21)).notes[0]
+    assert "2 event(s) of 2024-01-01 have no effect" in table.run(day(21)).notes[0]
     assert_history(table, (1, "s", 20, OPEN))
 
 
@@ -206,7 +204,10 @@ def test_batch_that_has_changed_or_gone_since_it_was_loaded(table, log):
     log[2] = [event(2, "b", 2), event(1, "added", 1, 23)]
     assert [finding.kind for finding in table.verify(day(2))] == ["values_differ"]
 
-    assert "2024-01-02 has changed in the source" in table.run(day(3)).notes[0]
+    with pytest.raises(SourceError, match=r"2024-01-02 has changed in the source.*run CONFIG --date 2024-01-02"):
+        table.run(day(3))
+    table.run(day(2))
+    table.run(day(3))
 
     assert_history(table, (1, "added", 1, OPEN), (2, "b", 2, OPEN), (3, "late", 2, OPEN))
 
@@ -302,28 +303,28 @@ def test_event_that_is_sent_again_keeps_its_first_offset(new_hive_table, tmp_pat
     table = records_table(
         new_hive_table, tmp_path, "debezium", [[insert, delete, insert, unknown]], order_by=["file_position"]
     )
-    assert "had no row before" in table.run(day(1)).notes[0]
+    with pytest.raises(SourceError, match=r"had no row before.*id=2.*--force"):
+        table.run(day(1))
+    table.run(day(1), force=True)
+    assert table.run(day(1)).changed_dates == []
     assert_history(table, (2, None, 1, OPEN))
 
 
 @pytest.mark.parametrize("tool", [debezium, canal, maxwell], ids=lambda tool: tool.__name__)
 @pytest.mark.slow
-def test_late_event_parses_only_its_keys_records_again(tool, new_hive_table, tmp_path, monkeypatch):
+def test_late_event_of_a_key_in_another_spelling(tool, new_hive_table, tmp_path):
     def record(key, status, second):
         row, time = {"id": key, "status": status}, NOON + second
-        return {debezium: debezium(row, ts_ms=time * 1000), canal: canal([row], es=time * 1000)}.get(
-            tool, maxwell(row, ts=time)
-        )
+        places = {debezium: {"ts_ms": time * 1000, "pos": second}, canal: {"es": time * 1000}, maxwell: {"ts": time}}
+        return tool([row] if tool is canal else row, **places[tool])
 
     first = [record(1, "a", 5), record("002", "b", 5), record(3, "c", 5), record(4, "d", 5)]
     days = [first, [record(1, "older", 0), record(2, "older", 0), record(3, "newer", 9)]]
-    table, skimmed = records_table(new_hive_table, tmp_path, tool.__name__, days), []
-    monkeypatch.setattr(replay, "skim", lambda *arguments: skimmed.append(skim(*arguments)) or skimmed[-1])
+    table = records_table(new_hive_table, tmp_path, tool.__name__, days)
     table.run(day(1))
 
     table.run(day(2))
 
-    assert [sum(log.counts[min(log.counts)].values()) for log in skimmed] == [3]
     assert_history(table, (1, "a", 1, OPEN), (2, "b", 1, OPEN), (3, "newer", 1, OPEN), (4, "d", 1, OPEN))
 
 

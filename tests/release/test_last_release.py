@@ -1,10 +1,13 @@
 """Tables that the last release wrote open and go on, and an unchanged row gets no new version."""
 
+import json
+
 import pytest
 
 from tests.support.drops import put
 from tests.support.frames import assert_rows, assert_same, frame
 from tests.support.marks import slow_on_delta
+from tests.support.messages import NOON, maxwell
 from zipper_spark.planning.one_pass import FINGERPRINT
 
 pytestmark = pytest.mark.ci
@@ -94,3 +97,19 @@ def test_table_with_every_derived_column(key_type, both, table_format, spark):
     schema = f"status string, is_current boolean, ver int, sk {key_type}, updated string"
     assert_rows(table.history().select("status", *DERIVED.values()), expected, schema)
     assert table.verify(warnings=True) == []
+
+
+def test_key_that_a_lock_wait_left_stale_is_mended_by_a_backfill(both, tmp_path):
+    def change(key, status, second, position):
+        return json.dumps(maxwell({"id": key, "status": status}, ts=NOON + second, position=f"bin.1:{position}"))
+
+    first = [change(1, "stale", 5, 100), change(1, "right", 3, 200), change(2, "a", 5, 300)]
+    put(tmp_path, {"20240101.json": "\r\n".join([*first, "", "null"]), "20240102.json": change(2, "late", 9, 400)})
+    changes = {"format": "maxwell", "columns": "id int, status string"}
+    old, table = both(time_zone="Asia/Shanghai", source={"path": f"{tmp_path}/{{date}}.json"}, changes=changes)
+    old.run("2024-01-01")
+
+    table.run("2024-01-02")
+    assert_rows(table.current(), [[1, "stale"], [2, "late"]], "id int, status string")
+    table.run_backfill("2024-01-01", "2024-01-02")
+    assert_rows(table.current(), [[1, "right"], [2, "late"]], "id int, status string")

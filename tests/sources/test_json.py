@@ -89,3 +89,20 @@ def test_backfill_of_days_that_differ_in_letter_case(landed):
     table.run_backfill("20240101", "20240102")
     rows = [[1, "a", "20240101", "20240101"], [1, "b", "20240102", "99991231"]]
     assert_rows(table.history(), rows, f"{SCHEMA}, sdate string, edate string")
+
+
+@pytest.mark.ci
+def test_nested_dates_in_a_pattern_of_the_user(read):
+    schema, options = "id int, days array<struct<on:date>>, at map<string,date>", {"dateFormat": "dd.MM.yyyy"}
+    delivery = read(
+        '{"id": 1, "days": [{"on": "05.01.2024"}, null], "at": {"a": null}}', schema=schema, options=options
+    )
+    assert_delivers(delivery, [[1, [{"on": "2024-01-05"}, None], {"a": None}]], schema)
+    with pytest.raises(SourceError, match=r"'days\[\].on' that is no date: '31.02.2024'"):
+        read('{"id": 1, "days": [{"on": "31.02.2024"}]}', schema=schema, options=options)
+
+
+def test_executors_without_python(read, spark, monkeypatch):
+    monkeypatch.setattr(spark.sparkContext, "pythonExec", "/no/such/python")
+    with pytest.raises(ConfigError, match=r"takes Python on the executors.*/no/such/python"):
+        read(ONE, schema=SCHEMA)

@@ -8,6 +8,7 @@ from decimal import Decimal
 import pytest
 
 from tests.support.frames import assert_rows, frame
+from tests.support.messages import NOON, canal, debezium, maxwell
 from tests.support.records import PLACEHOLDER, as_json, decimal_bytes, with_schema
 from zipper_spark import ConfigError, SourceError
 from zipper_spark.sources.changes.marks import data_columns, mark
@@ -16,20 +17,7 @@ from zipper_spark.sources.delivery import Delivery
 from zipper_spark.spark.settings import temporarily
 
 pytestmark = pytest.mark.ci
-DAY, NOON = dt.date(2024, 1, 1), 1_704_081_600  # in Shanghai
-
-
-def debezium(after=None, op="c", before=None, **source):
-    source = {"db": "shop", "table": "account", "ts_ms": NOON * 1000, "file": "bin.01", "pos": 4, **source}
-    return {"before": before, "after": after, "op": op, "source": source}
-
-
-def maxwell(data, kind="insert", **more):
-    return {"database": "shop", "table": "account", "type": kind, "ts": NOON, "data": data, **more}
-
-
-def canal(data, kind="INSERT", **more):
-    return {"database": "shop", "table": "account", "type": kind, "es": NOON * 1000, "id": 1, "data": data, **more}
+DAY = dt.date(2024, 1, 1)
 
 
 @pytest.fixture
@@ -59,11 +47,15 @@ def test_debezium_decimals(read):
         Decimal("0.0001"),
         "BNI=",
     ]
-    log = read("debezium", "id int, n decimal(38,4)", records + [debezium({"id": 2, "n": n}) for n in others])
+    log = read(
+        "debezium",
+        "id int, n decimal(38,4)",
+        records + [debezium({"id": 2, "n": n}) for n in others],
+        decimals="base64",
+    )
 
     expected = [[1, f"{number}E-4"] for number in numbers] + [[2, n] for n in ("-1.5", 700, "12.5", "0.0001", "0.1234")]
     assert_values(log, expected, "id int, n decimal(38,4)")
-    assert "read with 4 decimal place(s)" in log.deliveries[0].notes[0]
 
 
 @pytest.mark.parametrize(("decimals", "value"), [("text", "1234"), ("base64", "-2658824")])
@@ -80,7 +72,12 @@ def test_debezium_dates_and_times(read):
     far = {"id": 3, "d": 2_932_896, "ms": 253_402_300_799_000, "us": "2024-01-01T12:00:00.5+08:00", "ns": None}
     columns = "id int, d date, ms timestamp_ntz, us timestamp, ns timestamp, t string"
 
-    log = read("debezium", columns, [with_schema(debezium(near_1970), declared), debezium(recent), debezium(far)])
+    log = read(
+        "debezium",
+        columns,
+        [with_schema(debezium(near_1970), declared), debezium(recent), debezium(far)],
+        time_unit={"ms": "millis", "US": "micros"},
+    )
 
     epoch, noon = "1970-01-01 00:00:", "2024-01-01 04:00:00"
     expected = [
@@ -96,7 +93,7 @@ def test_debezium_dates_and_times(read):
     [
         ("debezium", "n decimal(9,0)", debezium({"id": 1, "n": "1234"}), "'1234'.*changes.decimals"),
         ("debezium", "n decimal(9,1)", debezium({"id": 1, "n": {"scale": 2, "value": "BNI="}}), "BNI="),
-        ("debezium", "n timestamp", debezium({"id": 1, "n": 32_503_680_000_000}), "two units"),
+        ("debezium", "n timestamp", debezium({"id": 1, "n": NOON * 1000}), "time_unit"),
         ("debezium", "n int", {"id": 1, "n": 2, "__op": "c"}, "not one of Debezium's"),
         ("debezium", "n int", debezium(None, "d"), "without its key 'id'"),
         ("maxwell", "n int", as_json(maxwell({"id": 1})) * 2, "not one JSON record"),
@@ -128,8 +125,8 @@ def test_debezium_records_without_an_event_are_counted(read):
 
     assert_values(log, [[1, None, "2024-01-01 04:00:00Z"]], "id int, bio string, time timestamp", "time")
     assert log.records.skipped == len(others)
-    unlisted, absent, dropped = log.deliveries[0].notes
-    assert "left out: more" in unlisted and "has the field 'bio'" in absent and "DROP TABLE account" in dropped
+    assert "left out: more" in log.deliveries[0].notes[0] and log.deliveries[0].absent == {DAY: {"bio"}}
+    assert [statement.text for statement in log.records.statements] == ["drops the table: 'DROP TABLE account'"]
 
 
 def test_placeholders_of_each_type_keep_the_value(read):
@@ -187,5 +184,6 @@ def test_select_that_cannot_be_computed(read):
 
 def test_two_tables_need_a_name_that_tells_them_apart(read):
     records = [maxwell({"id": 1}), maxwell({"id": 1}, database="test")]
-    with pytest.raises(SourceError, match=r"shop\.account, test\.account.*in full"):
-        read("maxwell", "id int", records, table="account")
+    with pytest.raises(SourceError, match=r"shop\.account, test\.account.*changes\.table"):
+        read("maxwell", "id int", records)
+    assert read("maxwell", "id int", records, table="account").batches[DAY].tables == ("shop.account", "test.account")

@@ -21,14 +21,14 @@ from zipper_spark.model.dates import ONE_DAY, as_ranges, describe
 from zipper_spark.model.horizon import require_kept
 from zipper_spark.model.instants import today
 from zipper_spark.model.schedule import Request
-from zipper_spark.model.schema import Schema
 from zipper_spark.model.table_config import ChangesConfig, TableConfig
 from zipper_spark.operations import replay, replay_checks
 from zipper_spark.operations.commit import commit
 from zipper_spark.operations.input_checks import require_no_lost_values, require_plausible
+from zipper_spark.operations.taking_in import input_of
 from zipper_spark.operations.unlogged_changes import UnloggedChanges
-from zipper_spark.planning import stored_versions, untimed
-from zipper_spark.planning.intake import DateRefusedError, Input, take_in
+from zipper_spark.planning import stored_versions
+from zipper_spark.planning.intake import DateRefusedError
 from zipper_spark.planning.loading import Planned, plan
 from zipper_spark.planning.one_pass import Draft
 from zipper_spark.planning.stored_versions import StoredVersions
@@ -210,7 +210,7 @@ class Load:
             date: day._replace(receipt=self._receipts.get(date, Receipt())) for date, day in planned.given.days.items()
         }
         entry = replace(entry, loaded=loaded, forced=self.force)
-        erased_rows = planned.given.count_erased_rows()
+        erased_rows = (planned.given.snapshots or planned.given).count_erased_rows()
         result = commit(self.transaction, entry, changes, stored, self.dry_run)
         return replace(result, events=planned.given.events if self.changes else 0, erased_rows=erased_rows)
 
@@ -223,13 +223,13 @@ class Load:
             self.config.table,
             needs_day_before=self.is_partial or bool(self._gathered),
         )
-        given = self._take_in(deliveries, state, calendar)
+        given = input_of(self.transaction, self.config, deliveries, state.columns, calendar, self._gathered)
         layout = given.layout
         self.table.require_storable(layout.columns.without(state.columns.names))
         if self.last_date and calendar.first <= self.last_date:
             state = replace(state, taken_over=self.transaction.whole_state.taken_over)
         stored = stored_versions.from_date(self.transaction, state, layout, calendar.first, self._input_bytes)
-        planned = plan(given, stored, calendar, self._log_config if self._gathered else self.config, draft)
+        planned = plan(given, stored, calendar, self._gathered.config if self._gathered else self.config, draft)
         if self._unlogged and self.changes and self.changes.format:
             self._unlogged.require_complete(planned.given, stored, calendar)
         require_plausible(planned, stored, self.config, self.force, is_backfill=self.operation == "backfill")
@@ -238,28 +238,6 @@ class Load:
         if self.config.missing_columns == "error":
             require_no_lost_values(deliveries, planned.changes, stored, calendar)
         return planned, stored
-
-    def _take_in(self, deliveries: Sequence[Delivery], state: State, calendar: Calendar) -> Input:
-        def taken(inputs: Sequence[Delivery], columns: Schema, dates: Calendar, config: TableConfig) -> Input:
-            erased = self.transaction.erased_keys(min([calendar.first, *(each.dates[0] for each in inputs)]))
-            return take_in(self.spark, inputs, columns, dates, config, erased)
-
-        gathered = self._gathered
-        if gathered and not self.changes:
-            columns = taken(gathered.deliveries, state.columns, Calendar({}, []), self._log_config).layout.columns
-            snapshots = taken(deliveries, columns, calendar, self.config)
-            events = taken(gathered.deliveries, snapshots.layout.columns, Calendar({}, []), self._log_config)
-            given = replace(events, days=snapshots.days, snapshots=snapshots)
-        else:
-            given = taken(deliveries, state.columns, calendar, self.config)
-        if gathered:
-            new_events = gathered.own_events
-            return replace(given, landmarks=gathered.landmarks, consulted=gathered.consulted, events=new_events)
-        if not (self.changes and self.changes.positions == "global" and given.order_by):
-            return given
-        overtaken = untimed.overtaken_dates(given, calendar, self.changes)
-        earlier, floor = replay.overtaken_batches(self.transaction, self.config, overtaken, state)
-        return replace(taken([*earlier, *deliveries], state.columns, calendar, self.config), floor=floor)
 
     def _note_suspicions(self, deliveries: Sequence[Delivery], calendar: Calendar) -> None:
         for delivery in deliveries:

@@ -17,6 +17,7 @@ from zipper_spark.errors import SourceError, ZipperError
 from zipper_spark.formats.interface import Transaction
 from zipper_spark.ledger.state import State
 from zipper_spark.model.batch import Batch
+from zipper_spark.model.calendar import Day
 from zipper_spark.model.dates import as_ranges, describe
 from zipper_spark.model.schedule import Accepted, Replay, Request, Schedule, schedule
 from zipper_spark.model.table_config import TableConfig
@@ -38,6 +39,7 @@ class Scheduled:
 class Gathered:
     """All events that a run needs."""
 
+    config: TableConfig  # the log's
     calendar: Replay
     deliveries: Sequence[Delivery]
     landmarks: Landmarks
@@ -75,6 +77,7 @@ def gather(transaction: Transaction, config: TableConfig, wanted: Scheduled, own
     sharded = [date for date, batch in {**state.batches, **request.batches}.items() if batch.is_sharded]
     deliveries = [*own.deliveries, *(replace(delivery, notes=(), absent={}) for delivery in log.deliveries)]
     return Gathered(
+        config,
         Replay(loaded, planned),
         [without_truncates(delivery, sharded) for delivery in deliveries],
         own.records.landmarks | log.records.landmarks,
@@ -85,12 +88,12 @@ def gather(transaction: Transaction, config: TableConfig, wanted: Scheduled, own
 
 
 def overtaken_batches(
-    transaction: Transaction, config: TableConfig, dates: Sequence[dt.date], state: State
+    transaction: Transaction, config: TableConfig, dates: Sequence[dt.date], loaded: Mapping[dt.date, Day]
 ) -> tuple[Sequence[Delivery], str]:
     """Of a log without event times: their events, and the highest position of those that came as DataFrames."""
     if dates and not has_dated_log(config):
-        return [], state.days[dates[-1]].position
-    wanted = [date for date in dates if not state.days[date].receipt.is_absent]
+        return [], loaded[dates[-1]].position
+    wanted = [date for date in dates if not loaded[date].receipt.is_absent]
     deliveries = look_for(transaction, config, wanted)
     if gone := set(wanted) - {date for delivery in deliveries for date in delivery.dates}:
         raise SourceError(

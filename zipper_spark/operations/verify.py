@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import datetime as dt
-from dataclasses import replace
 
 from pyspark.sql import DataFrame
 
@@ -20,6 +19,7 @@ from zipper_spark.model.schedule import Request
 from zipper_spark.model.schema import Schema
 from zipper_spark.operations import replay, replay_checks
 from zipper_spark.operations.status import hides_unfinished_runs
+from zipper_spark.operations.taking_in import input_of
 from zipper_spark.planning import batches
 from zipper_spark.planning.intake import DateRefusedError, Input, deduplicated, take_in
 from zipper_spark.planning.scale import Scale
@@ -107,9 +107,9 @@ def _states_by_the_log(transaction: Transaction, delivery: Delivery, day: dt.dat
         require_kept(planned.first, transaction.state.head.expired_before, config.table, needs_day_before=True)
         deliveries, calendar = gathered.deliveries, gathered.calendar
         days = sorted({day, *filter(planned.applies, log.counts[day])})
-    given = take_in(table.spark, deliveries, table.data_columns(), calendar, config, transaction.erased_keys())
-    if gathered:
-        given = replace(given, landmarks=gathered.landmarks, consulted=gathered.consulted, events=gathered.own_events)
+    elif config.changes and config.changes.positions == "global":
+        calendar = Calendar({date: each for date, each in transaction.whole_state.days.items() if date <= day}, [day])
+    given = input_of(transaction, config, deliveries, table.data_columns(), calendar, gathered)
     versions = given.layout.pack_versions(table.rows())  # as readers see them, with or without a ledger
     stored = StoredVersions(transaction, given.layout, Scale(), {}, versions, calendar.first, is_append=False)
     return batches.states_of(given, stored, calendar, config), days
