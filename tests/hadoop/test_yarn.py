@@ -8,6 +8,7 @@ import pyspark
 import pytest
 
 from tests.support.drops import put
+from tests.support.messages import NOON, maxwell
 from tests.support.processes import call
 from tests.support.submitting import JOB, on_path, pyspark_alone, write_defaults
 
@@ -69,6 +70,20 @@ def test_a_correction_and_a_refusal(version, mode, submit, hdfs, driver, tmp_pat
     expected = [["1", "Xi'an", "20240101", "20240101"], ["1", "武汉", "20240102", "99991231"]]
     for config in files:
         assert driver.history(tmp_path / config, "--var", f"dw={database}") == expected
+
+
+@pytest.mark.parametrize("version", DELTA)
+def test_records_are_parsed_on_the_nodes(version, submit, hdfs, driver, tmp_path):
+    folder, changes = f"/records_{version[0]}", {"format": "maxwell", "columns": "id int, city string"}
+    config = {"table": f"dw.records_{version[0]}", "keys": ["id"], "time_zone": "UTC", "changes": changes}
+    put(tmp_path, {"t.yaml": json.dumps({**config, "source": {"path": f"{folder}/{{date}}.json"}})})
+    quick = maxwell({"id": 1, "city": "Xi'an"}, ts=NOON + 2, position="bin.1:100")
+    slow = maxwell({"id": 1, "city": "武汉"}, "update", position="bin.1:200")
+    hdfs.write(f"{folder}/20240101.json", f"{json.dumps(quick)}\n{json.dumps(slow)}")
+
+    submit("cluster", ["--files", "t.yaml"], "run", "t.yaml", "--date", "20240101", version=version)
+
+    assert driver.history(tmp_path / "t.yaml") == [["1", "武汉", "20240101", "99991231"]]
 
 
 def test_twenty_tables_after_two_missed_nights(submit, hdfs, driver, tmp_path):

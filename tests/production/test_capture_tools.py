@@ -43,10 +43,13 @@ class Nights:
         source = {"path": f"{folder}/{{date}}.txt", "format": "text"}
         self.table = new_table(source=source, time_zone="UTC", changes={"columns": COLUMNS, **changes})
 
-    def assert_current(self, json_lines):
+    def load(self):
         self.first.write_text(self.records.read_text("utf-8").rpartition("\n")[0], "utf-8")
         self.table.run_backfill(*self.dates)
-        assert_rows(self.table.current(), [json.loads(line) for line in json_lines.splitlines()], COLUMNS)
+        return self.table.current()
+
+    def assert_current(self, json_lines):
+        assert_rows(self.load(), [json.loads(line) for line in json_lines.splitlines()], COLUMNS)
 
 
 @pytest.fixture(scope="module")
@@ -71,7 +74,13 @@ def test_debezium_on_postgres(settings, database, new_table, spark, tmp_path):
         CREATE TABLE account (id bigint PRIMARY KEY, name text, balance numeric(20,2), born date, seen timestamp,
                               ok boolean, bio text);
         INSERT INTO account VALUES {FIRST_ROWS.format(large=large)}""")
-    nights = Nights(tmp_path, new_table, {"format": "debezium", "table": "public.account"})
+    encodings = {
+        "decimals": "text" if "decimal.handling.mode" in settings else "base64",
+        "time_unit": {"seen": "micros"},
+    }
+    nights = Nights(
+        tmp_path, new_table, {"format": "debezium", "table": "public.account", **(encodings if settings else {})}
+    )
     rows = "SELECT json_build_array(id, name, balance::text, born, seen::text || 'Z', ok, bio) FROM account"
 
     with capture.debezium(database, nights.records, name, **settings) as wait_for:
@@ -112,4 +121,4 @@ def test_maxwell_on_mysql(new_hive_table, tmp_path):
 
             database.run("USE shop; TRUNCATE account; INSERT INTO other VALUES (777000002)")
             wait_for('"id":777000002')
-            assert "truncate" not in nights.records.read_text("utf-8").lower()  # as the manual warns
+            assert "truncate" not in nights.records.read_text("utf-8").lower()  # as the manual says

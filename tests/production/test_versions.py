@@ -18,6 +18,8 @@ BEYOND_CONFORMANCE = [
 ]
 RECORDS = [
     "tests/sources/test_records.py",
+    "tests/sources/test_json.py::test_same_rows",
+    "tests/operations/test_busy_logs.py::test_table_equals_the_busy_database[0-debezium]",
     "tests/test_simulated_database.py::test_table_equals_the_database[0-debezium-hive]",
 ]
 JOBS = "tests/cli/test_jobs.py::test_a_failure_stays_with_its_table"
