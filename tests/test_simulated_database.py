@@ -12,6 +12,7 @@ from tests.support.frames import assert_rows, assert_same, frame
 from tests.support.memory_format import Memory, memory_format
 from tests.support.shapes import ALL_DERIVED
 from tests.support.values import parse
+from zipper_spark import SourceError
 from zipper_spark.formats import registry
 from zipper_spark.spark.settings import temporarily
 
@@ -45,6 +46,15 @@ def assert_equals_database(table, database, dates):
     listed = ", ".join(f"'{date:%Y%m%d}'" for date in dates)
     daily = table.history().selectExpr("*", f"explode(array({listed})) AS dt").where("dt BETWEEN sdate AND edate")
     assert_rows(daily.drop("sdate", "edate"), expected, f"{COLUMNS}, dt string")
+
+
+def night_of(table, date):
+    """A partial update may land before the insert of its key. The user then goes on, and the insert mends it."""
+    try:
+        return table.run(date)
+    except SourceError as refusal:
+        assert "had no row before" in str(refusal)
+        return table.run(date, force=True)
 
 
 @pytest.fixture
@@ -82,8 +92,9 @@ def test_table_equals_the_database(seed, tool, storage, simulate, spark):
             if date == snapshot:
                 rows = [list(row.values()) for row in database.at_midnight[date].values()]
                 table.load(frame(spark, rows, COLUMNS), date, force=True)
+                table.run(date)
                 continue
-            result = table.run(date)
+            result = night_of(table, date)
             assert result.days[-1].keys_after == table.current().count()
             if night >= LONGEST_DELAY:
                 assert_equals_database(table, database, dates[: night + 1 - LONGEST_DELAY])
@@ -93,8 +104,8 @@ def test_table_equals_the_database(seed, tool, storage, simulate, spark):
         assert table.run(draw.choice(dates)).partitions == {}
         assert table.verify(draw.choice(dates), warnings=True) == []
         table.rollback(again := draw.choice(dates[2:]))
-        table.run(again if draw.random() < 0.5 else dates[-1])
-        table.run(dates[-1])
+        night_of(table, again if draw.random() < 0.5 else dates[-1])
+        night_of(table, dates[-1])
         assert_same(table.history(), history)
 
         at_once = new_table()
@@ -121,7 +132,7 @@ def test_event_grain_equals_the_database_at_every_instant(seed, simulate, spark)
     with temporarily(spark, {"spark.sql.session.timeZone": "Pacific/Auckland"}):
         table, dates = new_table(**shape), database.dates
         for date in dates:
-            assert table.run(date).days[-1].keys_after == table.current().count()
+            assert night_of(table, date).days[-1].keys_after == table.current().count()
         assert_equal(table)
         second = draw.choice(list(database.at_second))
         rows = [list(row.values()) for row in database.at_second[second].values()]

@@ -62,7 +62,7 @@ def test_batches_survive_and_the_head_keeps_those_whose_events_wait():
             ("shop.account",),
             True,
             (Extent(far, "1", "a", "b", 7, 8),),
-            True,
+            9,
             True,
         ),
         **dict.fromkeys([first - ONE_DAY, second, third], Batch(1, (DateRange(first, first),))),

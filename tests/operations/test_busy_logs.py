@@ -148,7 +148,7 @@ def test_renamed_table_goes_on_once_both_names_are_listed(new_hive_table, tmp_pa
 
 
 def test_column_that_vanishes_without_a_statement(new_hive_table, tmp_path):
-    without = debezium({"id": 2}, ts_ms=(NOON + 9) * 1000, pos=9)
+    without = debezium({"id": 1}, "u", ts_ms=(NOON + 9) * 1000, pos=9)
     with pytest.raises(SourceError, match="drops the column 'status'"):
         records_table(new_hive_table, tmp_path, "debezium", [[change(1, "a", 0, 4, "c"), without]]).run(day(1))
     next_day = debezium({"id": 1}, "u", ts_ms=(NOON + DAY) * 1000, pos=9)
@@ -201,3 +201,17 @@ def test_init_tells_an_increment_from_a_snapshot_with_the_same_columns(spark):
     table = ZipperTable.from_config(spark, drafted("daily_increment", rows))
     table.run_backfill(day(1), day(5), skip=[day(2), day(3), day(4)])
     assert_history(table, (1, "a", 1, 4), (2, "b", 1, 4), (1, "c", 5, OPEN))
+
+
+def test_snapshot_that_goes_on_or_is_sent_again_is_no_second_one(new_hive_table, tmp_path):
+    def read(key, second, snapshot="true"):
+        return change(key, "a", second, 4 + 10 * (second > DAY), "r", snapshot=snapshot)
+
+    first, last = read(2, MIDNIGHT - 9), read(3, MIDNIGHT + 9, "last")
+    days = [[read(1, MIDNIGHT - 99), first], [last], [first, last], [read(1, 3 * DAY), read(3, 3 * DAY, "last")]]
+    table = records_table(new_hive_table, tmp_path, "debezium", days)
+    for number in (1, 2, 3):
+        table.run(day(number))
+    assert_history(table, (1, "a", 1, OPEN), (2, "a", 1, OPEN), (3, "a", 2, OPEN))
+    with pytest.raises(SourceError, match=r"lacks open keys, for example id=2\."):
+        table.run(day(4))

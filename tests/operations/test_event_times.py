@@ -166,6 +166,17 @@ def test_late_event_comes_on_top_of_an_adopted_day(table, log, spark):
         )
 
 
+@pytest.mark.ci
+def test_late_event_on_an_inherited_day_leaves_the_later_days_of_other_keys(new_hive_table, log):
+    log[1], log[2], log[3] = [event(1, "a", 1)], [event(1, "b", 2)], [event(2, "late", 1)]
+    before = new_hive_table(source=log.config["source"], changes={"order_by": ["at"]})
+    before.run(day(1))
+    table = new_hive_table(table=before.config.table, **log.config)
+    table.run(day(2))
+    table.run(day(3))
+    assert_history(table, (1, "a", 1, 1), (1, "b", 2, OPEN), (2, "late", 1, OPEN))
+
+
 @pytest.mark.slow
 def test_table_that_was_loaded_without_event_times_goes_on_with_them(new_hive_table, log):
     log[1], log[2], log[3] = [event(1, "a", 1)], [event(1, "b", 1, 23), event(2, "x", 2, 20)], [event(2, "old", 2)]

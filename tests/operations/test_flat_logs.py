@@ -5,6 +5,7 @@ import pytest
 from tests.operations.test_event_times import OPEN, assert_history, day
 from tests.support.drops import put
 from tests.support.frames import assert_rows, frame
+from tests.support.records import PLACEHOLDER
 from zipper_spark import ConfigError, SourceError
 
 EVENTS = "id int, status string, op string, seq int"
@@ -64,3 +65,12 @@ def test_before_images_and_listed_codes_bring_nothing(new_hive_table, spark):
     assert_rows(table.current(), [[1, "new"]], "id int, status string")
     with pytest.raises(ConfigError, match="before an update"):
         new_hive_table(changes={"upsert_values": ["+U", "-U"]})
+
+
+@pytest.mark.ci
+def test_placeholder_of_a_key_without_a_row_is_refused(new_hive_table, spark):
+    table, batch = new_hive_table(changes={}), frame(spark, [[1, PLACEHOLDER, "U", 1]], EVENTS)
+    with pytest.raises(SourceError, match="had no row before"):
+        table.load_changes(batch, day(1))
+    table.load_changes(batch, day(1), force=True)
+    assert_history(table, (1, None, 1, OPEN))

@@ -75,6 +75,10 @@ def test_adopted_day_that_is_loaded_again_keeps_its_starts_and_surrogate_keys(ne
     for _ in range(2):
         assert changed(load("b")) == []
     assert_same(table.history().select(stored.columns), stored)
+    if kind == "snapshot":
+        copy = new_hive_table(**shape)
+        table.convert(copy)
+        assert changed(copy.load(frame(spark, [[1, "b"], [2, "same"]]), "2024-01-02")) == []
     assert changed(load("c")) == ["2024-01-02 onwards"]
     assert_rows(table.as_of("2024-01-02 00:00:00").where("id = 1"), [[1, "c"]], "id int, status string")
     assert table.verify() == []

@@ -302,7 +302,7 @@ def _encode_batches(batches: Mapping[dt.date, Batch]) -> list[Stored]:
                 "late_digest": batch.late_digest,
                 **({"tables": batch.tables} if batch.tables != tables else {}),
                 **_unless_empty(spans_keys=batch.spans_keys, handed_in=batch.is_handed_in),
-                **_unless_empty(reads=batch.has_reads, sharded=batch.is_sharded),
+                **_unless_empty(reads_until=batch.reads_until, sharded=batch.is_sharded),
                 **_unless_empty(extents=[[_encode_date(day), *rest] for day, *rest in batch.extents]),
             }
         )
@@ -323,7 +323,7 @@ def _decode_batches(stored: Sequence[Stored]) -> dict[dt.date, Batch]:
             tables=(batch["table"].lower(),) if "table" in batch else tuple(tables),  # format 1 has one
             is_handed_in=batch.get("handed_in", False),
             extents=tuple(Extent(to_date(day), *rest[:5]) for day, *rest in batch.get("extents", [])),
-            has_reads=batch.get("reads", False),
+            reads_until=batch.get("reads_until", 0),
             is_sharded=batch.get("sharded", False),
         )
     return batches

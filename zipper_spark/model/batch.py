@@ -37,7 +37,7 @@ class Batch:
     tables: tuple[str, ...] = ()  # that its events are about
     is_handed_in: bool = False  # it came as a DataFrame, so the source may not have it
     extents: tuple[Extent, ...] = ()
-    has_reads: bool = False  # of a snapshot that the capture tool took
+    reads_until: int = 0  # the last time that a row of its snapshot may have, if the capture tool took one
     is_sharded: bool = False  # the table had several shards by then, so a truncate of one does not apply
 
     @cached_property

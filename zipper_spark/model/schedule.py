@@ -80,15 +80,9 @@ def schedule(accepted: Accepted, request: Request) -> Schedule:
     fixed = {*reach.snapshots, *(accepted.adopted if request.snapshots else ())} - set(dates)
 
     changed = {*request.batches, *(accepted.batches.keys() - batches.keys())}
-    overtakings = [
-        *_overtakings(batches),
-        *(_overtakings(accepted.batches) if changed & accepted.batches.keys() else ()),
-    ]
-    days_before, days_after = _days_of(accepted.batches), _days_of(batches)
-    touched = {day for date in changed for each in (accepted.batches, batches) for day in each.get(date, Batch()).dates}
-    touched |= {day for pair in overtakings if any(date in changed for date, _ in pair) for _, day in pair}
+    touched = {day for each in (accepted.batches, batches) for day in _days_of_events(changed, each)}
     touched = {day for day in touched if day in was or day in reach}
-    touched |= {day for day in days_before | days_after if (day in was) != (day in reach)}
+    touched |= {day for day in _days_of(accepted.batches) | _days_of(batches) if (day in was) != (day in reach)}
     touched |= {*dates, *([request.dropped_from] if request.dropped_from < dt.date.max else [])}
     spans = _spans(touched - fixed or {reach.last + ONE_DAY}, sorted(fixed))
 
@@ -96,16 +90,24 @@ def schedule(accepted: Accepted, request: Request) -> Schedule:
         return day in reach and _is_in(spans, day)
 
     needed = {date for date, batch in batches.items() if any(map(is_due, batch.dates))}
-    needed |= {date for pair in _overtakings(batches) if any(is_due(day) for _, day in pair) for date, _ in pair}
+    needed |= {
+        date
+        for pair in _overtakings(batches, spans[0].first)
+        if any(is_due(day) for _, day in pair)
+        for date, _ in pair
+    }
     rebuilt = [date for date in sorted(staying) if date not in dates and is_due(date)]
     is_after_all = bool(request.batches) and min(request.batches) > max(accepted.days, default=dt.date.max)
-    is_narrow = is_after_all and not any(batches[date].spans_keys for date in {*needed, *request.batches})
+    inherited = [date for date in rebuilt if not staying[date].zone]
+    is_narrow = (
+        is_after_all and not inherited and not any(batches[date].spans_keys for date in {*needed, *request.batches})
+    )
     return Schedule(
         reach,
         spans,
         dates,
         to_read=sorted(needed - request.batches.keys()),
-        inherited=[date for date in rebuilt if not staying[date].zone],
+        inherited=inherited,
         new_batches=sorted(request.batches) if is_narrow else None,
         builds_on_events=bool(needed or rebuilt or any(span.first not in dates for span in spans)),
     )
@@ -147,13 +149,22 @@ def _days_of(batches: Mapping[dt.date, Batch]) -> set[dt.date]:
     return {day for batch in batches.values() for day in batch.dates}
 
 
-def _overtakings(batches: Mapping[dt.date, Batch]) -> Iterator[Sequence[tuple[dt.date, dt.date]]]:
-    """Pairs of (landing date, day) whose events must be put in order together."""
+def _days_of_events(dates: Collection[dt.date], batches: Mapping[dt.date, Batch]) -> set[dt.date]:
+    """Of these dates' batches, with the days into which their order crosses."""
+    days = _days_of({date: batches[date] for date in dates if date in batches})
+    pairs = _overtakings(batches, min(days, default=dt.date.max))
+    return days | {day for pair in pairs if any(date in dates for date, _ in pair) for _, day in pair}
+
+
+def _overtakings(batches: Mapping[dt.date, Batch], since: dt.date) -> Iterator[Sequence[tuple[dt.date, dt.date]]]:
+    """Pairs of (landing date, day) whose events must be put in order together, and of which one is `since` or later."""
     by_day: dict[int, list[tuple[dt.date, Extent]]] = defaultdict(list)
     for date, batch in batches.items():
         for extent in batch.extents:
             by_day[extent.day.toordinal()].append((date, extent))
     for day, extents in by_day.items():
+        if day < since.toordinal():
+            continue
         earlier = [each for back in range(1, _FURTHEST_OVERTAKING + 1) for each in by_day.get(day - back, ())]
         for date, extent in extents:
             yield from (((landed, one.day), (date, extent.day)) for landed, one in earlier if one.overtakes(extent))

@@ -42,7 +42,7 @@ def _as_refusal(error: Exception, table: StoredTable) -> ZipperError | None:
     message = str(error)
     if "XSDB6" in full_text(error):  # Derby's code for a database that is open elsewhere
         return ConcurrentRunError("Another process is using the embedded metastore. Retry when it has finished.")
-    if found := _NO_PYTHON.search(full_text(error)):
+    if (found := _NO_PYTHON.search(full_text(error))) and "python" in full_text(error).lower():
         return ConfigError(
             f"Reading JSON takes Python on the executors, in the driver's minor version: {found[0].strip()[:300]} "
             "Nothing was changed. Install it there, or set spark.pyspark.python (in local mode, PYSPARK_PYTHON)."

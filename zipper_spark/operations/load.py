@@ -26,7 +26,7 @@ from zipper_spark.operations import replay, replay_checks
 from zipper_spark.operations.commit import commit
 from zipper_spark.operations.input_checks import require_no_lost_values, require_plausible
 from zipper_spark.operations.taking_in import input_of
-from zipper_spark.operations.unlogged_changes import UnloggedChanges
+from zipper_spark.operations.unlogged_changes import UnloggedChanges, require_known_values
 from zipper_spark.planning import stored_versions
 from zipper_spark.planning.intake import DateRefusedError
 from zipper_spark.planning.loading import Planned, plan
@@ -230,8 +230,10 @@ class Load:
             state = replace(state, taken_over=self.transaction.whole_state.taken_over)
         stored = stored_versions.from_date(self.transaction, state, layout, calendar.first, self._input_bytes)
         planned = plan(given, stored, calendar, self._gathered.config if self._gathered else self.config, draft)
-        if self._unlogged and self.changes and self.changes.format:
+        if self._unlogged:
             self._unlogged.require_complete(planned.given, stored, calendar)
+        elif not self.force:
+            require_known_values(planned.given, calendar.dates, self.config)
         require_plausible(planned, stored, self.config, self.force, is_backfill=self.operation == "backfill")
         if planned.changes.input_rows is not None and (limits := self.table.value_limits(layout)):
             require_within(planned.changes.input_rows.where("present"), limits, layout)

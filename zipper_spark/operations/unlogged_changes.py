@@ -1,4 +1,4 @@
-"""Refusing a capture tool's batch that shows changes for which it has no events.
+"""Refusing a batch that shows changes for which it has no events.
 
 A batch is checked when it is first accepted. `--force` passes over what is found, and later runs then do too.
 """
@@ -7,7 +7,8 @@ from __future__ import annotations
 
 import datetime as dt
 import fnmatch
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Collection, Iterator
 
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
@@ -22,6 +23,7 @@ from zipper_spark.model.dates import ONE_DAY
 from zipper_spark.model.table_config import TableConfig
 from zipper_spark.operations import replay
 from zipper_spark.planning.intake import Input, take_in
+from zipper_spark.planning.scale import Scale
 from zipper_spark.planning.stored_versions import StoredVersions
 from zipper_spark.records.message import MINUTE
 from zipper_spark.records.order import LONGEST_SNAPSHOT
@@ -52,19 +54,11 @@ class UnloggedChanges:
 
     def require_complete(self, given: Input, stored: StoredVersions, calendar: Calendar) -> None:
         """Takes the input once its events have been applied."""
-        if given.applied is None or not self.new:
+        require_known_values(given, self.new, self.config)
+        if given.applied is None or not (self.new and self.config.changes and self.config.changes.format):
             return
         layout, firsts = given.layout, [window.first for window in calendar.windows(given.layout.validity.open_end)]
         earlier = implied_events.on_the_day_before(stored.rows, firsts)
-        is_new = sql.one_of("landed", (f"'{date}'" for date in self.new))
-        if given.incomplete is not None:
-            partial = given.applied.where(f"{is_new} AND {IS_PARTIAL}").select(*layout.key, "day")
-            lacking = given.incomplete.join(partial, [*layout.key, "day"], "left_semi")
-            for (day,) in lacking.select(F.expr(layout.validity.date_of("day"))).orderBy("day").take(1):
-                raise SourceError(
-                    f"On {day}, updates leave values out, and their keys had no row before, so the values are not "
-                    f"known. For example: {describe_keys(layout.sample_keys(lacking))}. {_way_on(day)}"
-                )
         for snapshot in self._second_snapshots():
             first = max(day for day in firsts if day <= snapshot.day)
             if keys := layout.sample_keys(_left_out(snapshot, given.applied, earlier.where(f"day = '{first}'"), given)):
@@ -74,7 +68,7 @@ class UnloggedChanges:
                     f"whole. {_way_on(snapshot.day)}"
                 )
         if stored.count and any(self.batches[date].is_sharded for date in self.new):
-            self._require_one_shard_each(given, given.applied, earlier, is_new)
+            self._require_one_shard_each(given, given.applied, earlier, stored.scale)
 
     def _is_new(self, happening: Happening) -> bool:
         """Unless a snapshot of its day says what became of the rows."""
@@ -92,37 +86,35 @@ class UnloggedChanges:
         return any(fnmatch.fnmatchcase(database, each) for each in outer)
 
     def _second_snapshots(self) -> Iterator[Happening]:
-        """One for each batch. A snapshot that goes on from the batch before is none, nor is a shard's first."""
+        """One for each batch. Rows of an earlier batch's snapshot begin none, and a shard's first does not count."""
         for landed in self.new:
-            starts = {each.table: [each] for each in reversed(self.records.reads) if each.landed == landed}
-            marked: dict[str, list[Happening]] = {}
+            taken = max((batch.reads_until for date, batch in self.batches.items() if date < landed), default=0)
+            reads = (each for each in reversed(self.records.reads) if each.landed == landed and each.time > taken)
+            unmarked, marked = {each.table: [each] for each in reads}, defaultdict(list)
             for each in self.records.starts:
                 if each.landed == landed:
-                    marked.setdefault(each.table, []).append(each)
-            previous = self._previous(landed)
-            found = [
-                own[-1]
-                for table, own in ({**starts, **marked} if not previous.has_reads else marked).items()
-                if own[1:] or table in previous.tables or not self.batches[landed].is_sharded
-            ]
+                    marked[each.table].append(each)
+            known, is_sharded = self._previous(landed).tables, self.batches[landed].is_sharded
+            starts = {**unmarked, **marked}.items()
+            found = [own[-1] for table, own in starts if own[1:] or table in known or not is_sharded]
             if due := [each for each in found if self.schedule.applies(each.day)]:
                 yield min(due, key=lambda each: each.time)
 
     def _previous(self, landed: dt.date) -> Batch:
         return self.batches.get(max((date for date in self.batches if date < landed), default=dt.date.min), Batch())
 
-    def _require_one_shard_each(self, given: Input, events: DataFrame, earlier: DataFrame, is_new: str) -> None:
+    def _require_one_shard_each(self, given: Input, events: DataFrame, earlier: DataFrame, scale: Scale) -> None:
         """For a key that is open and comes as a new one. The table has no shards, but the batch that opened it has."""
         layout, known = given.layout, set(self._previous(min(self.new)).tables)
         is_known = sql.one_of("first.shard", map(sql.text, sorted(known)))
         per_key = events.where("place IS NOT NULL").groupBy(*layout.key)
         firsts = per_key.agg(F.min_by(F.struct("place.shard", "place.action", "landed"), "rank").alias("first"))
         arrivals = firsts.where(f"first.action = 'insert' OR first.action = 'read' AND NOT {is_known}")
-        arrivals = arrivals.select(*layout.key, "first.*").where(is_new)
+        arrivals = arrivals.select(*layout.key, "first.*").where(F.col("landed").isin(list(map(str, self.new))))
         opened = earlier.where(f"day = '{self.schedule.first}'").selectExpr(
             *layout.key, *layout.key_slots, "left(since, 10) AS since"
         )
-        suspects = opened.join(arrivals, layout.key).localCheckpoint(eager=False)
+        suspects = opened.join(scale.joinable(arrivals, given.events), layout.key).localCheckpoint(eager=False)
         if not (days := {dt.date.fromisoformat(row[0]) for row in suspects.select("since").distinct().collect()}):
             return
         state = self.transaction.whole_state
@@ -145,6 +137,22 @@ class UnloggedChanges:
                 f"rows by themselves, narrow changes.table, and give each its own history table. "
                 f"{_way_on(landed)}"
             )
+
+
+def require_known_values(given: Input, dates: Collection[dt.date], config: TableConfig) -> None:
+    """With `keep_when_null`, a flat log cannot tell an insert from an update, and a new key's NULL is just that."""
+    changes, layout = config.changes, given.layout
+    if given.applied is None or given.incomplete is None or changes is None:
+        return
+    if not changes.format and (changes.keep_when_null or changes.keeps_all_when_null):
+        return
+    partial = given.applied.where(IS_PARTIAL).where(F.col("landed").isin(list(map(str, dates))))
+    lacking = given.incomplete.join(partial, [*layout.key, "day"], "left_semi")
+    for (day,) in lacking.selectExpr(f"{layout.validity.date_of('day')} AS date").orderBy("date").take(1):
+        raise SourceError(
+            f"On {day}, updates leave values out, and their keys had no row before, so the values are not known. "
+            f"For example: {describe_keys(layout.sample_keys(lacking))}. {_way_on(day)}"
+        )
 
 
 def _left_out(snapshot: Happening, events: DataFrame, earlier: DataFrame, given: Input) -> DataFrame:

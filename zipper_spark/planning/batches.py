@@ -87,7 +87,7 @@ def _in_log_order(
         return log_order.by_position(rows)
     keys = scale.joinable(keys, count)
     doubtful = rows.join(keys, layout.key, "left_semi").withColumn("id", F.monotonically_increasing_id())
-    doubtful = scale.checkpoint(doubtful)
+    doubtful = scale.fit(scale.fit(doubtful).localCheckpoint())  # at once, so that both sides of the join have its ids
     placed = log_order.placed(doubtful, layout, ordering.rank() * bool(given.order_by), given.landmarks)
     moved = scale.checkpoint(log_order.by_placement(doubtful.join(scale.joinable(placed), "id"), zone))
     faulty = moved.where("disorder IS NOT NULL").where(_is_due(replay, layout.validity.open_end))

@@ -68,7 +68,8 @@ def message(record: dict[str, Any]) -> Message | None:
     time = time and time // SECOND
     if snapshot == "incremental":  # it stands between the changes, at the moment when it was sent
         return Message(action, table, time, place._replace(position=None), rows, declared)
-    return Message(action, table, time, place, rows, declared, snapshot="first" if "first" in snapshot else "next")
+    part = next((end for end in ("first", "last") if snapshot.startswith(end)), "next")
+    return Message(action, table, time, place, rows, declared, snapshot=part)
 
 
 def _place(source: dict[str, Any], body: dict[str, Any], is_read: bool) -> Place:

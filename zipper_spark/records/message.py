@@ -35,7 +35,7 @@ class Message(NamedTuple):
     rows: Sequence[tuple[Any, Any]] = ()  # each row, with its values before an update
     declared: Any = None  # what the record says of its columns
     statement: str = ""
-    snapshot: str = ""  # of a read that belongs to a snapshot of the whole table: first, or next
+    snapshot: str = ""  # of a read that belongs to a snapshot of the whole table: first, next or last
 
 
 @dataclass(frozen=True)

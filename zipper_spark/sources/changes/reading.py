@@ -99,18 +99,15 @@ def _summary(frames: Sequence[DataFrame]) -> list[Row]:
 
 
 def _batch(landed: dt.date, rows: Sequence[Row], records: RecordFindings) -> Batch:
-    days, has_reads = (
-        [dt.date.fromisoformat(row["day"]) for row in rows],
-        any(r.landed == landed for r in records.reads),
-    )
+    days = [dt.date.fromisoformat(row["day"]) for row in rows]
     extents = (Extent(day, *(row[name] for name in Extent._fields[1:])) for day, row in zip(days, rows))
     return Batch(
         events=sum(row["events"] for row in rows),
         days=tuple(as_ranges(set(days))),
         digest=records.digests.get(landed, sum(row["digest"] for row in rows)),
         late_digest=sum(row["time_digest"] for day, row in zip(days, rows) if day < landed),
-        spans_keys=has_reads or any(row["spans_keys"] for row in rows),
+        spans_keys=landed in records.reads_until or any(row["spans_keys"] for row in rows),
         tables=tuple(records.tables.get(landed, ())),
         extents=tuple(extent for extent in extents if extent.log is not None),
-        has_reads=has_reads,
+        reads_until=records.reads_until.get(landed, 0),
     )

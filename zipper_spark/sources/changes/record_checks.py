@@ -6,6 +6,7 @@ import datetime as dt
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import filterfalse
 from typing import NamedTuple
 
 from pyspark.sql import DataFrame, Row
@@ -17,6 +18,7 @@ from zipper_spark.errors import SourceError
 from zipper_spark.model.dates import as_ranges, describe
 from zipper_spark.model.table_config import ChangesConfig, TableConfig
 from zipper_spark.records import tools
+from zipper_spark.records.order import LONGEST_STATEMENT
 from zipper_spark.spark import sql
 
 _EVENTS = ("insert", "read", "update", "delete", "truncate")
@@ -47,6 +49,7 @@ class RecordFindings:
     truncates: Sequence[Happening] = ()
     starts: Sequence[Happening] = ()  # of snapshots, where the tool marks them
     reads: Sequence[Happening] = ()  # the first of each day and table
+    reads_until: Mapping[dt.date, int] = field(default_factory=dict)  # see `Batch`
     landmarks: Landmarks = field(default_factory=Landmarks)
 
 
@@ -75,6 +78,7 @@ def check_records(parsed: DataFrame, columns: Sequence[str], config: TableConfig
     absent, notes = _absent(with_rows, columns, has_whole_rows), _notes_on_fields(with_rows, columns, has_whole_rows)
     if others and not events:
         notes.append(f"No event is about {', '.join(config.changes.tables)}. The log has: {listed(others)}.")
+    absent = {date: frozenset(filterfalse(config.keeps_when_null, names)) for date, names in absent.items()}
     dropped = _dropped_columns(with_rows, columns, config) if has_whole_rows else []
     return RecordFindings(
         tables={date: sorted(names) for date, names in tables.items()},
@@ -87,6 +91,7 @@ def check_records(parsed: DataFrame, columns: Sequence[str], config: TableConfig
         truncates=_happenings(groups, "truncate"),
         starts=[*_happenings(groups, "start"), *_happenings([g for g in groups if g["snapshot"] == "first"], "read")],
         reads=_happenings([group for group in groups if group["snapshot"]], "read"),
+        reads_until=_reads_until([group for group in groups if group["snapshot"]]),
         landmarks=Landmarks(dict(starts), {each.table: each.text for each in _happenings(groups, "rename")}),
     )
 
@@ -138,6 +143,12 @@ def _happenings(groups: Sequence[Row], action: str) -> list[Happening]:
     return [_happening(group) for group in groups if group["action"] == action]
 
 
+def _reads_until(reads: Sequence[Row]) -> dict[dt.date, int]:
+    """A snapshot whose last row has not come may go on in the next batch."""
+    in_order = sorted(reads, key=lambda group: (group["last_time"], group["snapshot"] == "last"))
+    return {_landed(g): g["last_time"] + (0 if g["snapshot"] == "last" else LONGEST_STATEMENT) for g in in_order}
+
+
 def _fields(group: Row) -> list[str]:
     return str(group["fields"]).split("\0")
 
@@ -167,12 +178,15 @@ def _dropped_columns(groups: Sequence[Row], columns: Sequence[str], config: Tabl
     if config.missing_columns == "fill":
         return []
     stored = [name.lower() for name in columns if not (config.is_retired(name) or config.keeps_when_null(name))]
-    last_seen: dict[tuple[str, str], int] = {}
+    last_with: dict[tuple[str, str], int] = {}
     for group in sorted(groups, key=lambda group: group["last_time"]):
-        last_seen.update({(group["shard"], name): group["last_time"] for name in _fields(group)})
+        last_with.update({(group["shard"], name): group["last_time"] for name in _fields(group)})
+    first_without: dict[tuple[str, str], Row] = {}
+    for group in sorted(groups, key=lambda group: group["time"], reverse=True):
+        if group["action"] == "update":
+            first_without.update({(group["shard"], name): group for name in stored if name not in _fields(group)})
     return [
         _happening(group)._replace(text=f"drops the column {name!r}, as its later rows show (list it under `retired`)")
-        for group in groups
-        for name in sorted(set(stored) - set(_fields(group)))
-        if group["last_time"] >= last_seen.get((group["shard"], name), group["last_time"] + 1)
+        for (shard, name), group in first_without.items()
+        if group["time"] >= last_with.get((shard, name), group["time"] + 1)
     ]
