@@ -2,6 +2,7 @@
 
 import json
 import random
+from dataclasses import replace
 
 import pytest
 import yaml
@@ -215,3 +216,24 @@ def test_snapshot_that_goes_on_or_is_sent_again_is_no_second_one(new_hive_table,
     assert_history(table, (1, "a", 1, OPEN), (2, "a", 1, OPEN), (3, "a", 2, OPEN))
     with pytest.raises(SourceError, match=r"lacks open keys, for example id=2\."):
         table.run(day(4))
+
+
+def test_statements_before_the_first_row_change_nothing(new_hive_table, tmp_path):
+    dropped = canal(None, "ERASE", es=(NOON - 1) * 1000, sql="DROP TABLE IF EXISTS account")
+    table = records_table(new_hive_table, tmp_path, "canal", [[dropped, canal([{"id": "1", "status": "a"}])]])
+    assert table.run(day(1)).inserted == 1
+
+
+def test_maxwells_whole_rows_that_stop_having_a_column(new_hive_table, tmp_path):
+    def update(days, old, **data):
+        return maxwell({"id": 1, **data}, "update", ts=NOON + days * DAY, old=old)
+
+    columns, first = "id int, status string, city string, fax string", {"status": "a", "city": "x", "fax": "5"}
+    days = [[maxwell({"id": 1, **first})], [update(1, {"status": "a"}, status="minimal")]]
+    days.append([update(2, {"status": "minimal"}, status="b", city="x")])
+    table = records_table(new_hive_table, tmp_path, "maxwell", days, columns)
+    table.run_backfill(day(1), day(2))
+    with pytest.raises(SchemaError, match="has the field 'fax'"):
+        table.run(day(3))
+    ZipperTable(table.spark, replace(table.config, missing_columns="fill")).run(day(3))
+    assert_rows(table.current(), [[1, "b", "x", None]], columns)

@@ -8,7 +8,8 @@ from pyspark.sql import types as T
 
 from tests.support.busy_database import DAY, START, BusyDatabase
 from tests.support.messages import NOON, canal, debezium, maxwell
-from zipper_spark.records.order import Event, NoOrderError, in_order
+from zipper_spark.records.order.event import Event, NoOrderError
+from zipper_spark.records.order.key import in_order
 
 COLUMNS = {"id": T.LongType(), "status": T.StringType(), "amount": T.IntegerType()}
 

@@ -7,7 +7,7 @@ Beside the key and the slots, every event has all these *marks*, whichever kind 
 - `is_update`: it may leave values as they were, and `kept` names those columns, in lower case.
 - `is_move`: it is one half of an update that changes the key. Both halves share a `link`.
 - `origin`: a hash of its record, with event times. `part`: its place among that record's events.
-- `place`: what a capture tool says of its place in the log; see records/order.py.
+- `place`: what a capture tool says of its place in the log; see records/order/.
 - `fault`: the middle of a refusal, if it cannot be applied.
 
 Once it is known, `rank` is its place among the events of its key and day.

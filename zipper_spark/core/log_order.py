@@ -1,4 +1,4 @@
-"""Putting a capture tool's events in the log's own order. The rules are in records/order.py."""
+"""Putting a capture tool's events in the log's own order. The rules are in records/order/."""
 
 from __future__ import annotations
 
@@ -12,7 +12,8 @@ from pyspark.sql import types as T
 
 from zipper_spark.core.events import PLACE, day_of
 from zipper_spark.core.layout import Layout
-from zipper_spark.records import order
+from zipper_spark.records.order.event import LOGS, Event
+from zipper_spark.records.order.key import KeyOrder
 from zipper_spark.spark import python_workers, sql
 
 _PLACED = T.ArrayType(
@@ -35,7 +36,7 @@ class Landmarks:
 
 def doubtful_keys(events: DataFrame, layout: Layout) -> DataFrame:
     """The keys whose events do not plainly agree in time and position. Only these need Python."""
-    numbered = sql.one_of("kind", (sql.text(name) for name, log in order.LOGS.items() if log.is_numbered))
+    numbered = sql.one_of("kind", (sql.text(name) for name, log in LOGS.items() if log.is_numbered))
     fields = ["shard", "log", "file", "position", "kind", "sent"]
     places = events.where("NOT is_truncate").select(*layout.key, "time", *(f"place.{name}" for name in fields))
     by_time = f"OVER (PARTITION BY {', '.join(layout.key)} ORDER BY time, position)"
@@ -62,9 +63,9 @@ def placed(events: DataFrame, layout: Layout, arrival: str, landmarks: Landmarks
         "effect": f"if(present, xxhash64({layout.fingerprint(layout.slots)}, kept), 0)",
         "arrival": f"dense_rank() OVER ({by_key} ORDER BY {arrival})" if arrival else "CAST(NULL AS int)",
     }
-    fields = events.selectExpr(*layout.key, *(f"{own.get(name, name)} AS {name}" for name in order.Event._fields))
-    per_key = fields.groupBy(*layout.key).agg(F.collect_list(F.struct(*order.Event._fields)).alias("events"))
-    make = partial(order.KeyOrder, dict(landmarks.starts), dict(landmarks.former_names))
+    fields = events.selectExpr(*layout.key, *(f"{own.get(name, name)} AS {name}" for name in Event._fields))
+    per_key = fields.groupBy(*layout.key).agg(F.collect_list(F.struct(*Event._fields)).alias("events"))
+    make = partial(KeyOrder, dict(landmarks.starts), dict(landmarks.former_names))
     return per_key.select(F.inline(python_workers.call(make, _PLACED, F.col("events"))))
 
 

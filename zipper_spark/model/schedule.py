@@ -15,7 +15,7 @@ from zipper_spark.model.batch import Batch, Extent
 from zipper_spark.model.calendar import Calendar, Day, Window
 from zipper_spark.model.dates import ONE_DAY
 
-_FURTHEST_OVERTAKING = 4  # days, which covers records/order.py's LONGEST_SNAPSHOT
+_FURTHEST_OVERTAKING = 4  # days, which covers records/order/event.py's LONGEST_SNAPSHOT
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import datetime as dt
 import fnmatch
+import math
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 
@@ -26,7 +27,7 @@ from zipper_spark.planning.intake import Input, take_in
 from zipper_spark.planning.scale import Scale
 from zipper_spark.planning.stored_versions import StoredVersions
 from zipper_spark.records.message import MINUTE
-from zipper_spark.records.order import LONGEST_SNAPSHOT
+from zipper_spark.records.order.event import LONGEST_SNAPSHOT
 from zipper_spark.results import describe_keys
 from zipper_spark.sources.changes.reading import read_log
 from zipper_spark.sources.changes.record_checks import Happening, RecordFindings
@@ -71,7 +72,9 @@ class UnloggedChanges:
             self._require_one_shard_each(given, given.applied, earlier, stored.scale)
 
     def _is_new(self, happening: Happening) -> bool:
-        """Unless a snapshot of its day says what became of the rows."""
+        """Unless the table has had no rows yet, or a snapshot of its day says what became of them."""
+        if not self.state.days and happening.time < (self.records.first_time or math.inf):
+            return False
         reach = self.schedule.reach
         return happening.landed in self.new and (happening.day in reach or happening.day > reach.last)
 

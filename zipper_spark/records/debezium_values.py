@@ -41,7 +41,7 @@ def reader(data_type: T.DataType, column: str, declared: Any, settings: Settings
     if isinstance(data_type, T.DateType):
         return _date(usual, counts_days=declared is None or kind == "Date")
     if isinstance(data_type, (T.TimestampType, T.TimestampNTZType)):
-        unit = _unit(kind, "Timestamp") if declared else settings.time_units.get(column.lower(), "")
+        unit = _unit(kind, "Timestamp") if kind else settings.time_units.get(column.lower(), "")
         zone = settings.rules.zone or "UTC" if isinstance(data_type, T.TimestampType) else None
         return _timestamp(usual, column, unit, zone, kind if declared else None)
     return _bytes(declared) if isinstance(data_type, T.BinaryType) else usual

@@ -12,7 +12,7 @@ from pyspark.sql import types as T
 
 from zipper_spark.records import debezium, json_text
 from zipper_spark.records.message import Message, Place, Settings, Tool, microseconds
-from zipper_spark.records.order import ABSENT, PRESENT
+from zipper_spark.records.order.event import ABSENT, PRESENT
 from zipper_spark.records.rows import BadRecordError, Columns, RowReader, Shape, Typing, is_nested
 from zipper_spark.records.scalars import Read, as_text
 from zipper_spark.records.statements import Statements
@@ -37,15 +37,19 @@ class Marks(NamedTuple):
     is_move: bool = False  # one half of an update that changes the key
     kept: Sequence[str] | None = None
     fields: str | None = None  # see `Shape`
+    is_whole: bool = False  # so a column that it lacks is no longer in the table
     snapshot: str = ""  # see `Message`
-    before: int | None = None  # see order.py
+    before: int | None = None  # see order/event.py
     after: int | None = None
 
 
-_NUMBERS = {"time": "long", "part": "integer", "is_move": "boolean", "before": "long", "after": "long", "sent": "long"}
-MARKS = T.StructType()
-for _name in (*Marks._fields, *Place._fields):
-    MARKS.add(_name, T.ArrayType(T.StringType()) if _name == "kept" else _NUMBERS.get(_name, "string"))
+_TYPES: dict[str, T.DataType] = {
+    **dict.fromkeys(["time", "before", "after", "sent"], T.LongType()),
+    **dict.fromkeys(["is_move", "is_whole"], T.BooleanType()),
+    "part": T.IntegerType(),
+    "kept": T.ArrayType(T.StringType()),
+}
+MARKS = T.StructType([T.StructField(name, _TYPES.get(name, T.StringType())) for name in Marks._fields + Place._fields])
 Row = tuple[Any, ...]  # the values, the Marks and the Place
 
 
@@ -59,6 +63,7 @@ class Subject:
     renaming: dict[str, str] = field(default_factory=dict)
     retired: Collection[str] = ()
     null_values: Collection[str] = ()
+    fills_missing_columns: bool = False
 
 
 class EventReader:
@@ -152,32 +157,38 @@ class EventReader:
         if action == "delete":
             # PostgreSQL fills the other columns of a deleted row with NULLs and zeros.
             last = PRESENT if shape.lacking or place.kind == "commits" else _image(values)
-            return [(*self._key(values), action, shard, time, None, part, False, None, None, "", last, ABSENT, *place)]
+            return [(*self._key(values), *Marks(action, shard, time, None, part, before=last, after=ABSENT), *place)]
         former, kept = None, self._unavailable(values) if self._tool.placeholders else []
+        is_whole = self._tool.has_whole_rows
         if action == "update":
-            former, omitted = self._former(values, shape, old)
-            kept += omitted
-        is_whole = not kept and (self._tool.has_whole_rows or not shape.lacking)
-        after = _image(values) if is_whole else PRESENT
-        before = _image(former) if former and is_whole else _BEFORE[action]
+            former, omitted, is_whole = self._former(values, shape, old)
+            kept += () if is_whole and self._subject.fills_missing_columns else omitted
+        is_known = not kept and (is_whole or not shape.lacking)
+        after = _image(values) if is_known else PRESENT
+        before = _image(former) if former and is_known else _BEFORE[action]
         events = []
         if former and [n for n in self._keys if former[n] != values[n] and former[n] is not None]:
             key = self._key([values[n] if value is None else value for n, value in enumerate(former)])
             events.append((*key, *Marks("delete", shard, time, None, part, True, before=before, after=ABSENT), *place))
             part, before = part + 1, ABSENT
-        marks = action, shard, time, None, part, bool(events), kept or None, shape.fields, message.snapshot
+        marks = action, shard, time, None, part, bool(events), kept or None, shape.fields, is_whole, message.snapshot
         return [*events, (*self._typed(values), *marks, before, after, *place)]
 
-    def _former(self, values: list[Any], shape: Shape, old: Any) -> tuple[list[Any] | None, Sequence[str]]:
-        """The row before an update, if the record tells it, and the columns that the update leaves out."""
+    def _former(self, values: list[Any], shape: Shape, old: Any) -> tuple[list[Any] | None, Sequence[str], bool]:
+        """The row before an update, if the record tells it; the columns that it leaves out; and whether it is whole."""
+        is_always_whole = self._tool.has_whole_rows
         if not isinstance(old, dict):
-            return None, () if self._tool.has_whole_rows else shape.lacking
+            return None, () if is_always_whole else shape.lacking, is_always_whole
         former, old_shape = self._columns.find(old)
-        if self._tool.has_whole_rows:
-            return former, ()
+        if is_always_whole:
+            return former, (), True
         former = [value if name is None else was for value, was, name in zip(values, former, old_shape.spellings)]
-        # A field that only `old` has became NULL.
-        return former, [name for name in shape.lacking if name in old_shape.lacking]
+        omitted = [name for name in shape.lacking if name in old_shape.lacking]  # one that `old` has became NULL
+        if not omitted or omitted != shape.lacking:
+            return former, omitted, False
+        # A minimal image has no values that have not changed.
+        given = [n for n, name in enumerate(shape.spellings) if name and n not in self._keys]
+        return former, omitted, {bool(old_shape.spellings[n]) for n in given} == {True, False}
 
     def _unavailable(self, values: list[Any]) -> list[str]:
         """Takes the placeholders out of the values, and names their columns."""

@@ -24,7 +24,7 @@ class Place(NamedTuple):
     position: str | None = None
     detail: str = ""  # the likely order among the records of one position
     sent: int | None = None  # when the tool wrote it, by its own clock
-    kind: str = "binlog"  # a key of order.LOGS
+    kind: str = "binlog"  # a key of LOGS in order/event.py
 
 
 class Message(NamedTuple):

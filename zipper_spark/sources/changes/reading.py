@@ -15,7 +15,7 @@ from zipper_spark.core.events import IS_PARTIAL_MOVE, MARKS, day_of, refusal
 from zipper_spark.model.batch import Batch, Extent
 from zipper_spark.model.dates import as_ranges
 from zipper_spark.model.table_config import TableConfig
-from zipper_spark.records.order import LONGEST_SNAPSHOT, LONGEST_STATEMENT
+from zipper_spark.records.order.event import LONGEST_SNAPSHOT, LONGEST_STATEMENT
 from zipper_spark.sources.changes.flat import flat_events
 from zipper_spark.sources.changes.marks import mark
 from zipper_spark.sources.changes.record_checks import RecordFindings, digest_of

@@ -18,7 +18,7 @@ from zipper_spark.errors import SourceError
 from zipper_spark.model.dates import as_ranges, describe
 from zipper_spark.model.table_config import ChangesConfig, TableConfig
 from zipper_spark.records import tools
-from zipper_spark.records.order import LONGEST_STATEMENT
+from zipper_spark.records.order.event import LONGEST_STATEMENT
 from zipper_spark.spark import sql
 
 _EVENTS = ("insert", "read", "update", "delete", "truncate")
@@ -49,6 +49,7 @@ class RecordFindings:
     truncates: Sequence[Happening] = ()
     starts: Sequence[Happening] = ()  # of snapshots, where the tool marks them
     reads: Sequence[Happening] = ()  # the first of each day and table
+    first_time: int | None = None  # of any event
     reads_until: Mapping[dt.date, int] = field(default_factory=dict)  # see `Batch`
     landmarks: Landmarks = field(default_factory=Landmarks)
 
@@ -74,11 +75,13 @@ def check_records(parsed: DataFrame, columns: Sequence[str], config: TableConfig
     for marker in _happenings(groups, "start"):
         starts[marker.table].append(marker.time)
     others = sorted({group["shard"] for group in groups if group["action"] == "other"})
-    with_rows, has_whole_rows = [g for g in events if g["fields"]], tools.BY_NAME[config.changes.format].has_whole_rows
-    absent, notes = _absent(with_rows, columns, has_whole_rows), _notes_on_fields(with_rows, columns, has_whole_rows)
+    with_rows = [group for group in events if group["fields"]]
+    absent = _absent(with_rows, columns, {_landed(group) for group in with_rows if group["is_whole"]})
+    notes = _notes_on_fields(with_rows, columns, absent.keys())
     if others and not events:
         notes.append(f"No event is about {', '.join(config.changes.tables)}. The log has: {listed(others)}.")
     absent = {date: frozenset(filterfalse(config.keeps_when_null, names)) for date, names in absent.items()}
+    has_whole_rows = tools.BY_NAME[config.changes.format].has_whole_rows
     dropped = _dropped_columns(with_rows, columns, config) if has_whole_rows else []
     return RecordFindings(
         tables={date: sorted(names) for date, names in tables.items()},
@@ -86,11 +89,12 @@ def check_records(parsed: DataFrame, columns: Sequence[str], config: TableConfig
         skipped=sum(group["rows"] for group in groups if group["action"] not in _EVENTS),
         digests=dict(digests),
         notes=notes,
-        absent=absent if has_whole_rows else {},
+        absent=absent,
         statements=[*_happenings(groups, "statement"), *dropped],
         truncates=_happenings(groups, "truncate"),
         starts=[*_happenings(groups, "start"), *_happenings([g for g in groups if g["snapshot"] == "first"], "read")],
         reads=_happenings([group for group in groups if group["snapshot"]], "read"),
+        first_time=min((group["time"] for group in events), default=None),
         reads_until=_reads_until([group for group in groups if group["snapshot"]]),
         landmarks=Landmarks(dict(starts), {each.table: each.text for each in _happenings(groups, "rename")}),
     )
@@ -117,7 +121,7 @@ def _groups(parsed: DataFrame, zone: str) -> list[Row]:
     """Rows of a kind together, and each happening by itself, in order of time."""
     is_one = "action IN ('start', 'statement', 'rename', 'truncate') OR snapshot = 'first'"
     kinds = parsed.groupBy(
-        *("landed", "action", "shard", "fields", "snapshot"),
+        *("landed", "action", "shard", "fields", "is_whole", "snapshot"),
         F.expr(f"{day_of('timestamp_micros(time)', zone)} AS day"),
         F.expr(f"if({is_one}, struct(time, text), NULL) AS one"),
     )
@@ -153,18 +157,19 @@ def _fields(group: Row) -> list[str]:
     return str(group["fields"]).split("\0")
 
 
-def _absent(groups: Sequence[Row], columns: Sequence[str], has_whole_rows: bool) -> dict[dt.date, frozenset[str]]:
-    """For each date with whole rows, the columns that none of its records has."""
+def _absent(groups: Sequence[Row], columns: Sequence[str], dates: Collection[dt.date]) -> dict[dt.date, frozenset[str]]:
+    """For each of the dates, the columns that none of its records has."""
     seen = defaultdict(set)
     for group in groups:
         seen[_landed(group)].update(_fields(group))
-    dates = {_landed(group) for group in groups if has_whole_rows or group["action"] != "update"}
     declared = frozenset(map(str.lower, columns))
     return {date: declared - seen[date] for date in dates if declared - seen[date]}
 
 
-def _notes_on_fields(groups: Sequence[Row], columns: Sequence[str], has_whole_rows: bool) -> list[str]:
-    notes, absent = [], {} if has_whole_rows else _absent(groups, columns, has_whole_rows)
+def _notes_on_fields(groups: Sequence[Row], columns: Sequence[str], checked: Collection[dt.date]) -> list[str]:
+    """The `checked` dates get their note from the check of missing columns."""
+    with_inserts = {_landed(group) for group in groups if group["action"] != "update"}
+    notes, absent = [], _absent(groups, columns, with_inserts - set(checked))
     if unlisted := sorted({name for group in groups for name in _fields(group)} - set(map(str.lower, columns))):
         notes.append(f"The records have fields that changes.columns does not name, left out: {listed(unlisted)}.")
     for name in columns:

@@ -81,6 +81,7 @@ def _reader(columns: T.StructType, config: TableConfig) -> Callable[[], events.E
         renaming=dict(config.renaming.names),
         retired=[name.lower() for name in config.retired],
         null_values=frozenset(changes.null_values),
+        fills_missing_columns=config.missing_columns == "fill",
     )
     rules = Rules(zone=config.event_zone if tool.writes_local_times else config.stored_zone)
     return partial(events.EventReader, tool, subject, Settings(rules, changes.decimals, units))
