@@ -83,7 +83,7 @@ def test_records_are_parsed_on_the_nodes(version, submit, hdfs, driver, tmp_path
 
     submit("cluster", ["--files", "t.yaml"], "run", "t.yaml", "--date", "20240101", version=version)
 
-    assert driver.history(tmp_path / "t.yaml") == [["1", "武汉", "20240101", "99991231"]]
+    assert driver.history(tmp_path / "t.yaml") == [[1, "武汉", "20240101", "99991231"]]
 
 
 def test_twenty_tables_after_two_missed_nights(submit, hdfs, driver, tmp_path):

@@ -1,11 +1,14 @@
 """Snapshots and batches with event times, from one configuration and in any order."""
 
+import random
+
 import pytest
 
 from tests.operations.test_event_times import OPEN, Landing, assert_history, day, event, plain
 from tests.support.drops import put
-from tests.support.frames import assert_rows, frame
+from tests.support.frames import assert_rows, assert_same, frame
 from tests.support.marks import slow_on_delta
+from tests.support.shapes import ALL_DERIVED
 from zipper_spark import ConfigError, GuardError, OutOfOrderError
 
 pytestmark = pytest.mark.ci
@@ -70,3 +73,31 @@ def test_second_source_must_be_configured(new_hive_table):
         new_hive_table().run(day(1), snapshot=True)
     with pytest.raises(ConfigError, match="second source of a log"):
         new_hive_table(snapshots={"table": "ods.a"})
+
+
+@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 12))])
+def test_two_orders_of_the_same_inputs_end_in_one_table(seed, new_hive_table, log, request):
+    draw, numbers = random.Random(seed), range(1, 7)
+    if seed % 2:
+        request.getfixturevalue("as_if_large")
+    steps = [(True, number) for number in draw.sample(numbers, 2)] + [(False, n) for n in draw.sample(numbers, 3)]
+    for is_snapshot, number in steps:
+        if is_snapshot:
+            rows = (f"{key},{draw.choice('ab')}" for key in draw.sample(range(1, 9), 5))
+            put(log.folder, {f"full/{day(number)}.csv": "\n".join(["id,status", *rows])})
+        else:
+            days = (draw.choice([number, number, draw.choice(numbers)]) for _ in range(8))
+            log[number] = [event(key, draw.choice(["a", "b", None]), on, number) for key, on in enumerate(days, 1)]
+    shape = [{}, {"derived": ALL_DERIVED}, {"format": "delta"}, {"partition_by": []}][seed % 4]
+    tables = [new_hive_table(**log.config, **shape) for _ in range(2)]
+
+    for table in tables:
+        for is_snapshot, number in [*draw.sample(steps, len(steps)), draw.choice(steps)]:
+            others = [day(other) for other in numbers if other != number]
+            result = table.run(day(number), skip=others, snapshot=is_snapshot)
+            assert [counts.keys_after for counts in result.days] == [table.as_of(day(number)).count()] * len(
+                result.days
+            )
+
+    assert_same(tables[0].history(), tables[1].history())
+    assert tables[0].verify(warnings=True) == []

@@ -97,6 +97,10 @@ class Tally:
                 keys -= row["starts"] - row["ends"]
         return keys
 
+    def growth(self, first: dt.date, day: dt.date) -> int:
+        """The keys that are gained from `first` on, and before `day`."""
+        return sum(row["starts"] - row["ends"] for date, row in self.rows.items() if first <= date < day)
+
     def day_counts(self, duplicates: Mapping[dt.date, int], keys_before: int) -> list[DayCounts]:
         """The counts for the dates in `duplicates`, given the number of keys just before the first."""
         counts, keys, first = [], keys_before, min(duplicates)

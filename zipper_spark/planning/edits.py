@@ -98,11 +98,14 @@ def by_splice(
     spliced = deriving.with_carried_values(spliced, gathered.where("is_old"), stored)
     counted = Tally.of(tally.by_date(scale.fit(tally.edges(gathered, spliced, layout))).collect())
     counts = []
-    if duplicates and min(duplicates) > stored.first:  # late events change days that the run does not load
+    if duplicates and min(duplicates) > stored.first and windows[-1].resume == layout.validity.open_end:
+        # Late events change days that the run does not load, and `keys` need not be all that change on those.
         keys_before = counted.keys_before(min(duplicates), stored.open_count, layout.validity.open_end)
         counts = counted.day_counts(duplicates, keys_before)
     elif duplicates:
-        counts = counted.day_counts(duplicates, stored.count_previous_keys())
+        counts = counted.day_counts(
+            duplicates, stored.count_previous_keys() + counted.growth(stored.first, min(duplicates))
+        )
     for position, day in enumerate(counts):
         if gaps and counted.has_changes_between(gaps[day.date], day.date):
             counts[position] = _counted_from(gaps[day.date], day, spliced, layout)
