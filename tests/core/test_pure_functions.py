@@ -11,6 +11,7 @@ from tests.support.frames import assert_rows, frame
 from zipper_spark import OutOfOrderError, SchemaError
 from zipper_spark.config.reading import load_config
 from zipper_spark.core import backfill, duplicates, equality, guards, sets, splice
+from zipper_spark.core.events import marks
 from zipper_spark.core.layout import Layout
 from zipper_spark.model import column_rules, data_types
 from zipper_spark.model.calendar import Calendar, Day, Window
@@ -46,9 +47,7 @@ def test_winners(spark):
         [4, "a", None],
         [4, "b", 0],
     ]
-    ranked = LAYOUT.pack(
-        frame(spark, rows, "id int, status string, r int"), "'d' day", "true present", "struct(r) rank"
-    )
+    ranked = LAYOUT.pack(frame(spark, rows, "id int, status string, r int"), *marks(day="'d'"), "struct(r) rank")
     found = duplicates.winners(ranked, LAYOUT).selectExpr("c0", "if(is_tied, 'tie', c1) c1")
     assert_rows(found, [[1, "b"], [2, "tie"], [3, "a"], [4, "b"]], "c0 int, c1 string")
 
