@@ -50,6 +50,11 @@ def marks(prefix: str = "", **values: str) -> list[str]:
     return [f"{value} AS {prefix}{name}" for name, value in {**MARKS, **values}.items()]
 
 
+def effect_of(layout: Layout) -> str:
+    """SQL for a hash of what an event stores."""
+    return f"if(present, xxhash64({layout.fingerprint(layout.slots)}, kept), 0)"
+
+
 def day_of(time: str, zone: str) -> str:
     """SQL for its date as ISO text. A cast to date would use the session's zone."""
     local_seconds = f"unix_seconds(from_utc_timestamp({time}, {sql.text(zone)}))"

@@ -10,7 +10,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from zipper_spark.core.events import PLACE, day_of
+from zipper_spark.core.events import PLACE, day_of, effect_of
 from zipper_spark.core.layout import Layout
 from zipper_spark.records.order.event import LOGS, Event
 from zipper_spark.records.order.key import KeyOrder
@@ -60,7 +60,7 @@ def placed(events: DataFrame, layout: Layout, arrival: str, landmarks: Landmarks
     own = {
         **{name: f"place.{name}" for name in PLACE},
         "time": "unix_micros(time)",
-        "effect": f"if(present, xxhash64({layout.fingerprint(layout.slots)}, kept), 0)",
+        "effect": effect_of(layout),
         "arrival": f"dense_rank() OVER ({by_key} ORDER BY {arrival})" if arrival else "CAST(NULL AS int)",
     }
     fields = events.selectExpr(*layout.key, *(f"{own.get(name, name)} AS {name}" for name in Event._fields))

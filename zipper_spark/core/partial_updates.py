@@ -8,6 +8,7 @@ from __future__ import annotations
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+from zipper_spark.core.events import effect_of
 from zipper_spark.core.layout import Layout
 from zipper_spark.spark import sql
 
@@ -27,8 +28,7 @@ class Timelines:
     def with_cells(self, events: DataFrame, earlier: DataFrame) -> DataFrame:
         """`earlier` are the keys' versions just before each window, with the window's `day` and `until`."""
         layout = self.layout
-        effect = f"if(present, xxhash64({layout.fingerprint(layout.slots)}, kept), 0)"
-        rows = events.selectExpr("*", "true AS is_event", f"{effect} AS effect")
+        rows = events.selectExpr("*", "true AS is_event", f"{effect_of(layout)} AS effect")
         rows = rows.withColumn("origin", F.coalesce("origin", "effect"))
         start = earlier.selectExpr(*layout.key, *layout.slots, "day", "until", "true AS present", "false AS is_event")
         cells = []

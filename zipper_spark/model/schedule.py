@@ -6,9 +6,8 @@ It follows from the ledger and the request alone. The rules are in docs/change-l
 from __future__ import annotations
 
 import datetime as dt
-from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from zipper_spark.model.batch import Batch, Extent
@@ -84,7 +83,8 @@ def schedule(accepted: Accepted, request: Request) -> Schedule:
     touched = {day for day in touched if day in was or day in reach}
     touched |= {day for day in _days_of(accepted.batches) | _days_of(batches) if (day in was) != (day in reach)}
     touched |= {*dates, *([request.dropped_from] if request.dropped_from < dt.date.max else [])}
-    spans = _spans(touched - fixed or {reach.last + ONE_DAY}, sorted(fixed))
+    firsts = touched - fixed or {reach.last + ONE_DAY}
+    spans = Calendar({date: staying[date] for date in fixed}, firsts).windows(dt.date.max)
 
     def is_due(day: dt.date) -> bool:
         return day in reach and _is_in(spans, day)
@@ -168,15 +168,6 @@ def _overtakings(batches: Mapping[dt.date, Batch], since: dt.date) -> Iterator[S
         earlier = [each for back in range(1, _FURTHEST_OVERTAKING + 1) for each in by_day.get(day - back, ())]
         for date, extent in extents:
             yield from (((landed, one.day), (date, extent.day)) for landed, one in earlier if one.overtakes(extent))
-
-
-def _spans(touched: Iterable[dt.date], fixed: Sequence[dt.date]) -> list[Window]:
-    """From each touched day up to the next date whose state is fixed."""
-    firsts: dict[dt.date, dt.date] = {}
-    for day in sorted(touched):
-        following = bisect_left(fixed, day)
-        firsts.setdefault(fixed[following] if following < len(fixed) else dt.date.max, day)
-    return [Window(first, resume) for resume, first in firsts.items()]
 
 
 def _is_in(spans: Sequence[Window], day: dt.date) -> bool:

@@ -119,13 +119,11 @@ def _due(rows: DataFrame, given: Input, stored: StoredVersions, replay: Replay) 
     # At `grain: event`, each moment is a day of its own to the later steps.
     start = validity.start if validity.grain == "event" else None
     moment = start.moment_of("time") if isinstance(start, TimeColumn) else "day"
-    if given.consulted:  # whoever loaded these batches has counted each event for its landing date
-        is_off = sql.one_of("landed", (f"'{date}'" for date in given.consulted)) + " AND day != landed"
-        rows = rows.withColumns(
-            {"moment": F.expr(f"if({is_off}, landed, {moment})"), "day": F.expr(f"if({is_off}, landed, day)")}
-        )
-    else:
-        rows = rows.withColumn("moment", F.expr(moment))
+    # Whoever loaded the consulted batches has counted each event for its landing date.
+    is_off = sql.one_of("landed", (f"'{date}'" for date in given.consulted)) + " AND day != landed"
+    rows = rows.withColumns(
+        {"moment": F.expr(f"if({is_off}, landed, {moment})"), "day": F.expr(f"if({is_off}, landed, day)")}
+    )
     rows = rows.where(_is_due(replay, validity.open_end))
     if replay.schedule.inherited:
         inherited = implied_events.inherited_changes(stored.rows, replay.schedule.inherited, layout)
