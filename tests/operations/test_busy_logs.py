@@ -14,6 +14,7 @@ from tests.support.drops import put
 from tests.support.frames import assert_rows, assert_same, frame
 from tests.support.messages import NOON, canal, debezium, maxwell
 from zipper_spark import SchemaError, SourceError, ZipperTable, draft_config
+from zipper_spark.model.renaming import Renaming
 
 pytestmark = pytest.mark.ci
 DAY, MIDNIGHT = 86_400, 43_200  # after NOON
@@ -237,3 +238,26 @@ def test_maxwells_whole_rows_that_stop_having_a_column(new_hive_table, tmp_path)
         table.run(day(3))
     ZipperTable(table.spark, replace(table.config, missing_columns="fill")).run(day(3))
     assert_rows(table.current(), [[1, "b", "x", None]], columns)
+
+
+@pytest.mark.parametrize("is_overnight", [True, False], ids=["overnight", "within a batch"])
+def test_column_that_is_renamed_without_a_statement(is_overnight, new_hive_table, tmp_path):
+    old, new = maxwell({"id": 1, "status": "a"}, "insert"), maxwell({"id": 2, "state": "b"}, "insert", ts=NOON + DAY)
+    days = [[old], [new]] if is_overnight else [[maxwell({"id": 0}, "insert")], [{**old, "ts": NOON + DAY - 9}, new]]
+    table = records_table(new_hive_table, tmp_path, "maxwell", days)
+    table.run(day(1))
+    with pytest.raises(SourceError, match=r"new field 'state', and no longer 'status'.*source\.rename"):
+        table.run(day(2))
+
+    table.config = replace(table.config, source=replace(table.config.source, rename=Renaming({"state": "status"})))
+    table.run(day(2))
+    assert_rows(table.current().where("id > 0"), [[1, "a"], [2, "b"]], "id int, status string")
+
+
+def test_fields_that_come_and_go_with_their_nulls_are_no_rename(new_hive_table, tmp_path):
+    rows = [{"id": 1, "status": "a", "memo": "x"}, {"id": 2}, {"id": 3, "memo": "y"}]
+    days = [[maxwell(row, "insert", ts=NOON + n * DAY)] for n, row in enumerate(rows)]
+    table = records_table(new_hive_table, tmp_path, "maxwell", days)
+    for number in (1, 2, 3):
+        table.run(day(number))
+    assert_rows(table.current(), [[1, "a"], [2, None], [3, None]], "id int, status string")

@@ -289,9 +289,9 @@ def _encode_ranges(ranges: Iterable[DateRange]) -> list[list[str | None]]:
 
 
 def _encode_batches(batches: Mapping[dt.date, Batch]) -> list[Stored]:
-    """A table may have a thousand shards, so a batch names them only if they differ from the one before."""
+    """A table may have a thousand shards, so a batch names tables and fields only where the one before has others."""
     stored: list[Stored] = []
-    tables: Sequence[str] = ()
+    previous = Batch()
     for date, batch in sorted(batches.items()):
         stored.append(
             {
@@ -300,20 +300,21 @@ def _encode_batches(batches: Mapping[dt.date, Batch]) -> list[Stored]:
                 "days": _encode_ranges(batch.days),
                 "digest": batch.digest,
                 "late_digest": batch.late_digest,
-                **({"tables": batch.tables} if batch.tables != tables else {}),
+                **({"tables": batch.tables} if batch.tables != previous.tables else {}),
+                **({"fields": batch.fields} if batch.fields != previous.fields else {}),
                 **_unless_empty(spans_keys=batch.spans_keys, handed_in=batch.is_handed_in),
                 **_unless_empty(reads_until=batch.reads_until, sharded=batch.is_sharded),
                 **_unless_empty(extents=[[_encode_date(day), *rest] for day, *rest in batch.extents]),
             }
         )
-        tables = batch.tables
+        previous = batch
     return stored
 
 
 def _decode_batches(stored: Sequence[Stored]) -> dict[dt.date, Batch]:
-    batches, tables = {}, ()
+    batches, tables, fields = {}, (), ()
     for batch in stored:
-        tables = batch.get("tables", tables)
+        tables, fields = batch.get("tables", tables), batch.get("fields", fields)
         batches[to_date(batch["landed"])] = Batch(
             events=batch["events"],
             days=tuple(DateRange(to_date(first), to_date(last)) for first, last, *_ in batch["days"]),
@@ -321,6 +322,7 @@ def _decode_batches(stored: Sequence[Stored]) -> dict[dt.date, Batch]:
             late_digest=batch["late_digest"],
             spans_keys=batch.get("spans_keys", False),
             tables=(batch["table"].lower(),) if "table" in batch else tuple(tables),  # format 1 has one
+            fields=tuple(fields),
             is_handed_in=batch.get("handed_in", False),
             extents=tuple(Extent(to_date(day), *rest[:5]) for day, *rest in batch.get("extents", [])),
             reads_until=batch.get("reads_until", 0),

@@ -35,6 +35,7 @@ class Batch:
     late_digest: int = 0  # of the times of its late events
     spans_keys: bool = False  # an event bears on other keys than its own
     tables: tuple[str, ...] = ()  # that its events are about
+    fields: tuple[str, ...] = ()  # that the log's rows have had so far
     is_handed_in: bool = False  # it came as a DataFrame, so the source may not have it
     extents: tuple[Extent, ...] = ()
     reads_until: int = 0  # the last time that a row of its snapshot may have, if the capture tool took one

@@ -168,6 +168,7 @@ class Load:
             replay_checks.require_not_too_late(own, wanted.state, wanted.schedule.reach, first_asked, self.changes)
             self._unlogged = UnloggedChanges(self.transaction, self.config, wanted, log.records)
             self._unlogged.require_no_statement()
+            self._unlogged.require_no_renamed_field()
         return self.replay(wanted, log)
 
     def _load_snapshots(self, deliveries: Sequence[Delivery], dates: list[dt.date]) -> RunResult:

@@ -100,16 +100,19 @@ def require_same_zone(zones: Collection[str], transaction: Transaction) -> None:
 def with_tables(
     own: Mapping[dt.date, Batch], before: Mapping[dt.date, Batch], changes: ChangesConfig
 ) -> dict[dt.date, Batch]:
-    """Each batch hands on which tables the log has shown so far, across quiet days too."""
-    names, accepted, so_far = TableNames(changes.tables), {}, set[str]()
+    """Each batch hands on which tables and fields the log has shown so far, across quiet days too."""
+    names, accepted, so_far, fields = TableNames(changes.tables), {}, set[str](), set[str]()
     for date in sorted({*before, *own}):
         batch = own.get(date) or before[date]
         so_far |= {table for table in batch.tables if names.look_up(tuple(table.split(".")))[1]}
+        fields.update(batch.fields)
         if date in own:
             is_sharded = len(so_far) > 1 or changes.names_shards
             if date in before and before[date].digest == batch.digest:
                 is_sharded = before[date].is_sharded
-            accepted[date] = replace(batch, tables=tuple(sorted(so_far)), is_sharded=is_sharded)
+            accepted[date] = replace(
+                batch, tables=tuple(sorted(so_far)), fields=tuple(sorted(fields)), is_sharded=is_sharded
+            )
     require_one_table(so_far, changes)
     return accepted
 

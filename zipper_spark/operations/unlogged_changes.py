@@ -53,6 +53,25 @@ class UnloggedChanges:
                     f"{statement.text}. No event says what became of the rows. {_way_on(statement.day)}"
                 )
 
+    def require_no_renamed_field(self) -> None:
+        """Refuses where an unknown field first appears, if a stored one is missing from then on."""
+        columns, shapes = set(self.records.columns), self.records.shapes
+        stored = {name for name in columns if not (self.config.is_retired(name) or self.config.keeps_when_null(name))}
+        known = set(self._previous(min(self.new, default=dt.date.min)).fields)
+        for first, _, fields, is_whole in shapes:
+            if is_whole and (new := fields - known - columns) and self._is_new(first):
+                later = (
+                    each.fields for each in shapes if each.first.table == first.table and each.last_time > first.time
+                )
+                if gone := (known & stored).difference(fields, *later):
+                    raise SourceError(
+                        f"In the batch of {first.landed}, the rows of {first.table} have the new field {min(new)!r}, and "
+                        f"no longer {min(gone)!r}. Nothing was changed. If that is its new name, follow it with "
+                        "source.rename. If the column was dropped, list it under `retired`. If it is only NULL in "
+                        "these rows, pass --force."
+                    )
+            known |= fields if is_whole else fields & columns
+
     def require_complete(self, given: Input, stored: StoredVersions, calendar: Calendar) -> None:
         """Takes the input once its events have been applied."""
         require_known_values(given, self.new, self.config)

@@ -108,6 +108,7 @@ def _batch(landed: dt.date, rows: Sequence[Row], records: RecordFindings) -> Bat
         late_digest=sum(row["time_digest"] for day, row in zip(days, rows) if day < landed),
         spans_keys=landed in records.reads_until or any(row["spans_keys"] for row in rows),
         tables=tuple(records.tables.get(landed, ())),
+        fields=tuple(sorted({name for each in records.shapes if each.first.landed == landed for name in each.fields})),
         extents=tuple(extent for extent in extents if extent.log is not None),
         reads_until=records.reads_until.get(landed, 0),
     )

@@ -37,6 +37,15 @@ class Happening(NamedTuple):
     position: str | None = None
 
 
+class RowShape(NamedTuple):
+    """A batch's rows of one table that have the same fields."""
+
+    first: Happening
+    last_time: int
+    fields: frozenset[str]
+    is_whole: bool  # they leave out no field but for its NULL
+
+
 @dataclass(frozen=True)
 class RecordFindings:
     tables: Mapping[dt.date, Sequence[str]] = field(default_factory=dict)  # that each batch's events are about
@@ -45,6 +54,8 @@ class RecordFindings:
     digests: Mapping[dt.date, int] = field(default_factory=dict)  # of all records
     notes: Sequence[str] = ()
     absent: Mapping[dt.date, frozenset[str]] = field(default_factory=dict)  # as in a Delivery
+    columns: Sequence[str] = ()  # the declared ones, in lower case
+    shapes: Sequence[RowShape] = ()  # in order of time
     statements: Sequence[Happening] = ()  # that change rows or columns without events
     truncates: Sequence[Happening] = ()
     starts: Sequence[Happening] = ()  # of snapshots, where the tool marks them
@@ -90,6 +101,11 @@ def check_records(parsed: DataFrame, columns: Sequence[str], config: TableConfig
         digests=dict(digests),
         notes=notes,
         absent=absent,
+        columns=[name.lower() for name in columns],
+        shapes=[
+            RowShape(_happening(g), g["last_time"], frozenset(_fields(g)), g["is_whole"] or g["action"] != "update")
+            for g in with_rows
+        ],
         statements=[*_happenings(groups, "statement"), *dropped],
         truncates=_happenings(groups, "truncate"),
         starts=[*_happenings(groups, "start"), *_happenings([g for g in groups if g["snapshot"] == "first"], "read")],
