@@ -35,11 +35,11 @@ class Batch:
     late_digest: int = 0  # of the times of its late events
     spans_keys: bool = False  # an event bears on other keys than its own
     tables: tuple[str, ...] = ()  # that its events are about
-    fields: tuple[str, ...] = ()  # that the log's rows have had so far
     is_handed_in: bool = False  # it came as a DataFrame, so the source may not have it
     extents: tuple[Extent, ...] = ()
     reads_until: int = 0  # the last time that a row of its snapshot may have, if the capture tool took one
     is_sharded: bool = False  # the table had several shards by then, so a truncate of one does not apply
+    fields: tuple[str, ...] = ()  # that the log's rows have had so far
 
     @cached_property
     def dates(self) -> frozenset[dt.date]:
