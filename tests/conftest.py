@@ -13,7 +13,7 @@ from tests.support.release import first_release, last_release  # noqa: F401 (fix
 from tests.support.submitting import bare, dist_zip  # noqa: F401 (fixtures)
 from zipper_spark import ZipperTable, local_session
 from zipper_spark.cli import cli
-from zipper_spark.planning import scale
+from zipper_spark.history import scale
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
@@ -85,7 +85,7 @@ def as_if_large(monkeypatch):
     monkeypatch.setattr(scale, "SMALL_INPUT_BYTES", 0)
     monkeypatch.setattr(scale, "_MAX_BROADCAST_ROWS", 2)
     monkeypatch.setattr(scale, "_VALUES_PER_TASK", 8)
-    monkeypatch.setattr("zipper_spark.formats.hive.staging.DIRECT_WRITE_ROWS", 0)
+    monkeypatch.setattr("zipper_spark.storage.hive.staging.DIRECT_WRITE_ROWS", 0)
 
 
 @pytest.fixture

@@ -13,7 +13,8 @@ from tests.support.random_steps import DATES, History, apply_to_table
 from tests.support.scenario import CONVENTIONS, assert_equals_model
 from tests.support.shapes import SHAPES
 from tests.support.storage import live_files, stored_table
-from zipper_spark.formats import registry
+from zipper_spark.storage import registry
+from zipper_spark.storage.opening import begin
 
 STEPS = 7
 OPTIONS = [
@@ -70,7 +71,7 @@ def assert_partitions_have_their_files(table):
         assert all(file.is_file() for file in live_files(table.history()))
         return
     stored = stored_table(table)
-    with stored.begin(heal=False) as transaction:
+    with begin(stored, heal=False) as transaction:
         recorded = transaction.whole_state.partitions
     for label, place in stored.partitions.locations(sorted(stored.partitions.labels())).items():
         assert list(Path(place.removeprefix("file:")).glob("part-*")), place

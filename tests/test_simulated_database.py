@@ -13,8 +13,8 @@ from tests.support.memory_format import Memory, memory_format
 from tests.support.shapes import ALL_DERIVED
 from tests.support.values import parse
 from zipper_spark import SourceError
-from zipper_spark.formats import registry
 from zipper_spark.spark.settings import temporarily
+from zipper_spark.storage import registry
 
 # The clocks go forward in the first, and back in the second.
 PLACES = [

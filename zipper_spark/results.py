@@ -61,6 +61,7 @@ class RunResult:
     erased_rows: int = 0  # of the input, left out because `forget` has erased their keys
     expired_versions: int = 0
     widened_columns: dict[str, str] = field(default_factory=dict)  # each with its new type
+    plan: str = ""  # of a load or a rollback: one_pass, append or splice
 
 
 @dataclass(frozen=True)

@@ -10,40 +10,42 @@ from dataclasses import replace
 
 from pyspark.sql import DataFrame, SparkSession
 
-from zipper_spark import sources
 from zipper_spark.adoption import stale_columns
 from zipper_spark.adoption.adopt import adopt
 from zipper_spark.adoption.advice import with_last_date
 from zipper_spark.adoption.convert import convert
 from zipper_spark.config.reading import ConfigLike, load_config
-from zipper_spark.core import differences, queries
-from zipper_spark.core.chosen_keys import ChosenKeys
-from zipper_spark.core.layout import Layout, layout_of
-from zipper_spark.core.point_in_time import JoinColumns, join_as_of
 from zipper_spark.errors import SourceError, TableStateError
-from zipper_spark.formats import registry
-from zipper_spark.formats.interface import StoredTable
+from zipper_spark.history import reads
+from zipper_spark.history.chosen_keys import ChosenKeys
+from zipper_spark.history.layout import Layout, layout_of
+from zipper_spark.history.point_in_time import JoinColumns, join_as_of
+from zipper_spark.inputs import sources
+from zipper_spark.inputs.delivery import Delivery, dated, dates_in, find_column, without_column
 from zipper_spark.model.dates import COMPACT, DateLike, require_backfill_range, to_date
 from zipper_spark.model.horizon import require_kept
 from zipper_spark.model.instants import date_or_instant
 from zipper_spark.model.table_config import ChangesConfig, TableConfig
-from zipper_spark.operations import verify
+from zipper_spark.operations import arrivals, verify
 from zipper_spark.operations.alter import alter
 from zipper_spark.operations.expire import expire
 from zipper_spark.operations.failures import recognising_refusals
 from zipper_spark.operations.forget import forget
-from zipper_spark.operations.from_source import run_date, run_delivery, run_range
-from zipper_spark.operations.load import Load, loading
+from zipper_spark.operations.load import load
 from zipper_spark.operations.restarts import Result, with_restarts
 from zipper_spark.operations.rollback import rollback
+from zipper_spark.operations.run import Arrival, Run
 from zipper_spark.operations.status import status
 from zipper_spark.operations.views import create_views
 from zipper_spark.report.page import render
 from zipper_spark.results import Finding, RunResult, Status
-from zipper_spark.sources.delivery import Delivery, dated, dates_in, find_column, without_column
 from zipper_spark.spark import dialects, sql
 from zipper_spark.spark.outages import recognising_outages
 from zipper_spark.spark.settings import run_settings
+from zipper_spark.storage import registry
+from zipper_spark.storage.interface import StoredTable, Use
+from zipper_spark.storage.opening import begin, expired_before, take_stored_types
+from zipper_spark.storage.reading import data_columns, fresh_rows
 
 
 class ZipperTable:
@@ -62,13 +64,13 @@ class ZipperTable:
     def load(self, df: DataFrame, date: DateLike, force: bool = False, *, dry_run: bool = False) -> RunResult:
         """Set the state of one date, new or old, from its snapshot."""
         delivery = self._delivery(df, date)
-        return self._load("load", None, force, dry_run, lambda load: run_delivery(load, delivery))
+        return self._load("load", None, force, dry_run, lambda run: arrivals.handed_in(run, delivery))
 
     def load_changes(self, df: DataFrame, date: DateLike, force: bool = False, *, dry_run: bool = False) -> RunResult:
         """Apply a day's events to the previous loaded date's state."""
         delivery = self._delivery(df, date)
         changes = self.config.changes or ChangesConfig()
-        return self._load("load_changes", changes, force, dry_run, lambda load: run_delivery(load, delivery))
+        return self._load("load_changes", changes, force, dry_run, lambda run: arrivals.handed_in(run, delivery))
 
     def backfill(
         self,
@@ -89,7 +91,9 @@ class ZipperTable:
                 raise SourceError("The backfill has no dates: the input has no rows, or `dates` is empty.")
             require_backfill_range(wanted[0], wanted[-1])
             delivery = dated(df, field, spellings, wanted)
-        return self._load("backfill", self.config.changes, force, dry_run, lambda load: run_delivery(load, delivery))
+        return self._load(
+            "backfill", self.config.changes, force, dry_run, lambda run: arrivals.handed_in(run, delivery)
+        )
 
     def run(
         self,
@@ -109,7 +113,7 @@ class ZipperTable:
         changes = (self.config.for_snapshots if snapshot else self.config).changes
         operation = "load_changes" if changes else "load"
         return self._load(
-            operation, changes, force, dry_run, lambda load: run_date(load, day, catch_up, skipped), snapshot
+            operation, changes, force, dry_run, lambda run: arrivals.of_date(run, day, catch_up, skipped), snapshot
         )
 
     def run_backfill(
@@ -125,7 +129,7 @@ class ZipperTable:
         start, end, skipped = self._date(first), self._date(last), set(map(to_date, skip))
         require_backfill_range(start, end)
         changes = self.config.changes
-        return self._load("backfill", changes, force, dry_run, lambda load: run_range(load, start, end, skipped))
+        return self._load("backfill", changes, force, dry_run, lambda run: arrivals.of_range(run, start, end, skipped))
 
     def rollback(self, date: DateLike, *, dry_run: bool = False) -> RunResult:
         """Drop the loaded dates from `date` on."""
@@ -190,41 +194,40 @@ class ZipperTable:
     def history(self) -> DataFrame:
         """Every version, as stored: the data columns, then start and end, then the derived ones."""
         with self._operation() as table:
-            return queries.history(table.fresh_rows(), table.config)
+            return reads.history(fresh_rows(table), table.config)
 
     def current(self) -> DataFrame:
         """The open rows' data columns."""
         with self._operation() as table:
-            return queries.current(table.fresh_rows(), table.config)
+            return reads.current(fresh_rows(table), table.config)
 
     def as_of(self, date: DateLike) -> DataFrame:
         """That day's snapshot. A table with times of day also tells the rows at an instant."""
         with self._operation() as table:
-            return queries.as_of(table.fresh_rows(), _kept(date, table), table.config)
+            return reads.as_of(fresh_rows(table), _kept(date, table), table.config)
 
     def changes(self, date: DateLike) -> DataFrame:
         """That day's increment: the data columns, then `change` (insert, update or delete)."""
         with self._operation() as table:
-            stored = table.fresh_rows()
-            require_kept(self._date(date), table.horizon(), self.config.table, needs_day_before=True)
-            return queries.changes(stored, self._date(date), _layout(table))
+            stored = fresh_rows(table)
+            require_kept(self._date(date), expired_before(table), self.config.table, needs_day_before=True)
+            return reads.changes(stored, self._date(date), _layout(table))
 
     def diff(self, first: DateLike, second: DateLike) -> DataFrame:
         """The key columns, then `change` (added, removed or changed) and, if changed, `column`, `old` and `new`."""
         with self._operation() as table:
-            stored = table.fresh_rows()
-            return differences.between_dates(stored, _kept(first, table), _kept(second, table), _layout(table))
+            stored = fresh_rows(table)
+            return reads.between_dates(stored, _kept(first, table), _kept(second, table), _layout(table))
 
     def join_as_of(self, facts: DataFrame, on: JoinColumns = None, date_column: str = "dt") -> DataFrame:
         """Each fact once, with the values that its key had on its date, or with NULLs."""
         with self._operation() as table:
-            return join_as_of(facts, table.fresh_rows(), on, date_column, table.config, table.horizon())
+            return join_as_of(facts, fresh_rows(table), on, date_column, table.config, expired_before(table))
 
     def compare(self, other: str, since: DateLike | None = None) -> DataFrame:
         """The versions that only this table or only the other has, as `history` gives them, then `only_in`."""
         with self._operation() as table:
-            table.refresh()
-            layout = _layout(table)
+            layout = layout_of(data_columns(table, refresh=True), table.config)
             differing = verify.differing_versions(table, layout, other, None if since is None else to_date(since))
             side = f"if(surplus > 0, {sql.text(self.config.table)}, {sql.text(other)})"
             dates = [f"{slot} AS {column.quoted}" for slot, column in layout.managed_slots.items()][:2]  # start and end
@@ -250,9 +253,8 @@ class ZipperTable:
     def report(self, keys: ChosenKeys | None = None) -> str:
         """One self-contained HTML page about the history, with the timelines of `keys`."""
         with self._operation() as table:
-            table.refresh()
-            layout = _layout(table)
-            with table.begin(heal=False, strict=False) as transaction:
+            layout = layout_of(data_columns(table, refresh=True), table.config)
+            with begin(table, heal=False, strict=False) as transaction:
                 return render(transaction, layout, keys)
 
     def runs(self) -> DataFrame:
@@ -260,7 +262,7 @@ class ZipperTable:
         return registry.named(self.config.format).open_table(self.spark, self.config).ledger.frame()
 
     def status(self) -> Status:
-        with self._operation() as table, table.begin(heal=False, strict=False) as transaction:
+        with self._operation() as table, begin(table, heal=False, strict=False) as transaction:
             return status(transaction)
 
     def verify(
@@ -273,9 +275,9 @@ class ZipperTable:
         """The table's faults, if any. It also compares `date` with the source, and the history with `against`."""
 
         def check(table: StoredTable) -> list[Finding]:
-            stored = table.fresh_rows()
+            stored = fresh_rows(table)
             layout = _layout(table)
-            findings = verify.check_versions(stored, layout, has_expired=table.horizon() is not None)
+            findings = verify.check_versions(stored, layout, has_expired=expired_before(table) is not None)
             findings += verify.check_ledger(table, layout)
             findings += stale_columns.named_flags(stored, layout) if warnings else []
             if date is not None:
@@ -301,12 +303,19 @@ class ZipperTable:
         changes: ChangesConfig | None,
         force: bool,
         dry_run: bool,
-        steps: Callable[[Load], RunResult],
+        arrive: Callable[[Run], Arrival],
         of_snapshots: bool = False,
     ) -> RunResult:
         def operation(table: StoredTable) -> RunResult:
-            with loading(table, name, changes, force, dry_run, of_snapshots) as load:
-                return steps(load)
+            config = table.config.for_snapshots if of_snapshots else replace(table.config, changes=changes)
+            with begin(table, heal=not dry_run) as transaction:
+                if not transaction.state.columns:
+                    config.validity.require_plain_open_end()
+                    table.check(Use.CREATE)
+                run = Run(transaction, name, config, force, dry_run)
+                if (arrival := arrive(run)).deliveries:
+                    return load(run, arrival)
+                return RunResult(config.table, name, notes=run.notes, dry_run=dry_run)
 
         return self._restartable(operation)
 
@@ -324,7 +333,7 @@ class ZipperTable:
         with run_settings(self.spark, table_format.session_settings), recognising_outages():
             try:
                 with recognising_refusals(table):
-                    table.take_stored_types()
+                    take_stored_types(table)
                     yield table
             except TableStateError as error:
                 if is_advising:
@@ -333,11 +342,11 @@ class ZipperTable:
 
 
 def _layout(table: StoredTable) -> Layout:
-    return layout_of(table.data_columns(), table.config)
+    return layout_of(data_columns(table), table.config)
 
 
 def _kept(when: DateLike, table: StoredTable) -> dt.date:
     """The date or the instant, unless it has expired."""
     moment = date_or_instant(when, table.config.time_zone)
-    require_kept(moment, table.horizon(), table.config.table)
+    require_kept(moment, expired_before(table), table.config.table)
     return moment

@@ -10,9 +10,9 @@ from tests.support.chaos import Killed, stop
 from tests.support.drops import put
 from tests.support.frames import assert_rows
 from zipper_spark import ZipperTable
-from zipper_spark.formats import registry
 from zipper_spark.operations import load
 from zipper_spark.spark.settings import RUN_SETTINGS
+from zipper_spark.storage import registry
 
 
 def described(table, query="SELECT 1 AS id, '{date}' AS status", **more):

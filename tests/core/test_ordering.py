@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.frames import assert_rows, frame
-from zipper_spark.core.ordering import OrderColumn, Ordering
+from zipper_spark.history.ordering import OrderColumn, Ordering
 
 # Each list is in rising order, and is one day's column.
 RISING = {

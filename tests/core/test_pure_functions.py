@@ -10,9 +10,9 @@ from tests.support import model
 from tests.support.frames import assert_rows, frame
 from zipper_spark import OutOfOrderError, SchemaError
 from zipper_spark.config.reading import load_config
-from zipper_spark.core import backfill, duplicates, equality, guards, sets, splice
-from zipper_spark.core.events import marks
-from zipper_spark.core.layout import Layout
+from zipper_spark.history import comparison, duplicates, equality, guards, stretches, timeline
+from zipper_spark.history.events.marks import marks
+from zipper_spark.history.layout import Layout
 from zipper_spark.model import column_rules, data_types
 from zipper_spark.model.calendar import Calendar, Day, Window
 from zipper_spark.model.schema import Schema
@@ -30,10 +30,10 @@ def january(day):
 def test_changed_and_deleted_sets(spark):
     previous = [[None, "a"], [1, "a"], [2, None], [3, ""], [4, "a"]]
     snapshot = [[None, "a"], [0, "a"], [1, "A"], [2, None], [3, None], [3, "x"]]
-    old, new = (sets.fingerprints(LAYOUT.pack(frame(spark, rows)), LAYOUT) for rows in (previous, snapshot))
-    assert_rows(sets.changed_set(new, old, LAYOUT).select("k0"), [[0], [1], [3], [3]], "k0 int")
-    assert_rows(sets.deleted_set(new, old, LAYOUT).drop("n0"), [[4]], "k0 int")
-    assert_rows(sets.repeated_keys(new, LAYOUT).drop("n0"), [[3]], "k0 int")
+    old, new = (comparison.fingerprints(LAYOUT.pack(frame(spark, rows)), LAYOUT) for rows in (previous, snapshot))
+    assert_rows(comparison.changed_set(new, old, LAYOUT).select("k0"), [[0], [1], [3], [3]], "k0 int")
+    assert_rows(comparison.deleted_set(new, old, LAYOUT).drop("n0"), [[4]], "k0 int")
+    assert_rows(comparison.repeated_keys(new, LAYOUT).drop("n0"), [[3]], "k0 int")
 
 
 def test_winners(spark):
@@ -59,7 +59,9 @@ def test_splice_splits_merges_and_resumes(spark):
     versions = LAYOUT.pack_versions(frame(spark, before, "id int, status string, sdate string, edate string"))
     incoming = LAYOUT.pack(frame(spark, [[1, "b"], [4, "a"]]), "'2024-01-03' day", "'2024-01-05' until", "true present")
 
-    after = splice.splice(splice.gather(versions, incoming, LAYOUT), [Window(january(3), january(5))], LAYOUT, False)
+    after = timeline.spliced(
+        timeline.gather(versions, incoming, LAYOUT), [Window(january(3), january(5))], LAYOUT, False
+    )
 
     expected = [[1, "a", "2024-01-01", "2024-01-03"], [1, "b", "2024-01-03", "2024-01-05"],
                 [1, "a", "2024-01-05", OPEN],
@@ -74,8 +76,8 @@ def test_stretches_stop_at_changes_gaps_and_dates_that_stay(spark):
     ends = [day + dt.timedelta(days=1) for day in dates]
     rows = [[1, "b" if day == january(3) else "a", str(day)] for day in dates if day != january(66)]
     packed = LAYOUT.pack(frame(spark, rows, "id int, status string, day string"), "day")
-    found = backfill.stretches(
-        backfill.dates_of_rows(sets.fingerprints(packed, LAYOUT, "day"), dates, LAYOUT), dates, ends, LAYOUT
+    found = stretches.stretches(
+        stretches.dates_of_rows(comparison.fingerprints(packed, LAYOUT, "day"), dates, LAYOUT), dates, ends, LAYOUT
     )
     spans = [(1, 3), (3, 4), (4, 10), (11, 64), (64, 66), (67, 71)]  # 64 starts the second word
     assert_rows(

@@ -6,10 +6,10 @@ import pytest
 from pyspark.sql import types as T
 
 from tests.support.frames import assert_rows, frame
-from zipper_spark.core import strict
+from zipper_spark.history import strict
+from zipper_spark.inputs import json_columns
+from zipper_spark.inputs.spelling import parsed_once, spelling_of
 from zipper_spark.records import scalars
-from zipper_spark.sources import json_columns
-from zipper_spark.sources.spelling import parsed_once, spelling_of
 from zipper_spark.spark.settings import temporarily
 
 TYPES = {

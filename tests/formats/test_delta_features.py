@@ -11,8 +11,8 @@ from tests.support.chaos import Killed, stop
 from tests.support.frames import assert_rows, frame
 from tests.support.storage import root_of
 from zipper_spark import ConcurrentRunError, ExpiredError, SchemaError, TableStateError
-from zipper_spark.formats.delta import transaction, writing
 from zipper_spark.operations import expire
+from zipper_spark.storage.delta import transaction, writing
 
 pytestmark = pytest.mark.ci
 CURRENT = "id int, status string"

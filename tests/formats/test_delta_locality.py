@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.storage import live_files
-from zipper_spark.planning import scale
+from zipper_spark.history import scale
 
 pytestmark = pytest.mark.slow
 

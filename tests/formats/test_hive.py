@@ -8,8 +8,8 @@ from tests.support.chaos import Chaos, Killed, stop
 from tests.support.frames import assert_rows, frame
 from tests.support.storage import data_files, live_files, root_of
 from zipper_spark import SchemaError, TableStateError, ZipperTable
-from zipper_spark.ledger.log import Ledger
 from zipper_spark.spark.settings import temporarily
+from zipper_spark.storage.ledger.parquet import ParquetLedger
 
 
 @pytest.mark.parametrize("stored_as", [pytest.param("parquet", marks=pytest.mark.ci), "orc"])
@@ -58,7 +58,7 @@ def test_superseded_files_and_orphans_go_after_the_grace_period(new_hive_table, 
     chaos = Chaos(new_hive_table())
     table, first_files = chaos.table, data_files(chaos.table)
     with monkeypatch.context() as patch, pytest.raises(Killed):
-        stop(patch, Ledger, "_claim", "before")
+        stop(patch, ParquetLedger, "_claim", "before")
         chaos.apply(chaos.draw("daily"))
     chaos.run(chaos.draw("daily"))
     assert first_files.keys() < data_files(table).keys() > live_files(table.history())

@@ -8,9 +8,9 @@ from tests.support.frames import assert_rows, frame
 from tests.support.memory_format import Memory, memory_format
 from tests.support.processes import ROOT
 from zipper_spark import ZipperTable
-from zipper_spark.formats import registry
-from zipper_spark.formats.interface import StoredTable
 from zipper_spark.spark.settings import run_settings
+from zipper_spark.storage import registry
+from zipper_spark.storage.interface import StoredTable
 
 LEGACY_PARQUET = "spark.sql.parquet.writeLegacyFormat"
 
@@ -24,7 +24,7 @@ def memory(monkeypatch):
 
 def test_no_code_outside_the_formats_compares_a_value_with_their_names():
     package, askers = ROOT / "zipper_spark", []
-    for path in set(package.rglob("*.py")) - set((package / "formats").rglob("*.py")):
+    for path in set(package.rglob("*.py")) - set((package / "storage").rglob("*.py")):
         for comparison in ast.walk(ast.parse(path.read_text("utf-8"))):
             parts = ast.walk(comparison) if isinstance(comparison, ast.Compare) else []
             if any(isinstance(part, ast.Constant) and part.value in registry.names() for part in parts):

@@ -8,7 +8,7 @@ from tests.support.chaos import Killed, stop
 from tests.support.frames import assert_same, frame
 from tests.support.storage import data_files, live_files, root_of
 from zipper_spark import ZipperTable
-from zipper_spark.formats.hive.partitions import Partitions
+from zipper_spark.storage.hive.partitions import Partitions
 
 SHAPES = [{}, pytest.param({"partition_by": []}, marks=pytest.mark.ci)]
 

@@ -6,8 +6,8 @@ from tests.support.chaos import Killed, stop
 from tests.support.frames import assert_rows, frame
 from tests.support.storage import data_files
 from zipper_spark import ConfigError, SchemaError, SourceError, ZipperTable
-from zipper_spark.ledger.log import Ledger
 from zipper_spark.spark.settings import temporarily
+from zipper_spark.storage.ledger.parquet import ParquetLedger
 
 REJECTED = "SELECT 1 id, 'b' status, 'x' AS `status `"  # the metastore's database ignores the trailing space
 TWO_DAYS = [[1, "a", "20240101", "20240101"], [1, "b", "20240102", "99991231"]]
@@ -49,7 +49,7 @@ def test_stopped_run_whose_files_are_gone_is_undone(new_hive_table, spark, monke
     table.load(frame(spark, [[1, "a"]]), "2024-01-01")
     before = data_files(table)
     with monkeypatch.context() as patch, pytest.raises(Killed):
-        stop(patch, Ledger, "_claim", "after")
+        stop(patch, ParquetLedger, "_claim", "after")
         table.load(frame(spark, [[1, "lost"]]), "2024-01-02")
     for path in data_files(table).keys() - before.keys():
         path.unlink()

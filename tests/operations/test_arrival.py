@@ -7,7 +7,7 @@ import pytest
 from tests.support.drops import put
 from tests.support.frames import assert_rows
 from zipper_spark import ConfigError, NotArrivedError, ZipperTable
-from zipper_spark.sources import parts
+from zipper_spark.inputs import parts
 
 IDS = "id string"
 KINDS = {

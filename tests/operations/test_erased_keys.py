@@ -10,8 +10,8 @@ from tests.support.frames import assert_rows, frame
 from tests.support.marks import slow_on_delta
 from zipper_spark import TableStateError
 from zipper_spark.config.reading import load_config
-from zipper_spark.core.erased_keys import hashes_of
-from zipper_spark.core.layout import Layout
+from zipper_spark.history.erased_keys import hashes_of
+from zipper_spark.history.layout import Layout
 from zipper_spark.model.schema import Schema
 
 TODAY = dt.date.today()

@@ -15,8 +15,8 @@ from tests.support.messages import NOON, canal, debezium, maxwell
 from tests.support.records import LOGICAL_TYPES, PLACEHOLDER, as_json, with_schema
 from tests.support.storage import data_files
 from zipper_spark import ConfigError, DuplicateKeyError, GuardError, OutOfOrderError, SourceError, ZipperTable
-from zipper_spark.ledger.log import Ledger
 from zipper_spark.model.dates import describe
+from zipper_spark.storage.ledger.parquet import ParquetLedger
 
 TIMED = {"time_zone": "Asia/Shanghai", "changes": {"time_column": "at"}}
 EVENTS = "id int, status string, op string, at string"
@@ -241,7 +241,7 @@ def test_stopped_run_with_a_late_event_is_finished_or_undone(are_its_files_lost,
     table.run_backfill(day(1), day(2))
     before, log[2] = data_files(table), [event(1, "late", 1, 23)]
     with monkeypatch.context() as patch, pytest.raises(Killed):
-        stop(patch, Ledger, "_claim", "after")
+        stop(patch, ParquetLedger, "_claim", "after")
         table.run(day(2))
     if are_its_files_lost:
         log[2] = [event(1, "waits", 3)]

@@ -8,7 +8,7 @@ from tests.support.chaos import Killed, stop
 from tests.support.frames import assert_rows, frame
 from tests.support.storage import data_files, live_files, root_of
 from zipper_spark import SourceError
-from zipper_spark.ledger.log import Ledger
+from zipper_spark.storage.ledger.parquet import ParquetLedger
 
 SCHEMA = "id string, status string"
 DAYS = [[["gone", "a"], ["kept", "a"]], [["gone", "a"], ["kept", "b"]], [["gone", "b"], ["kept", "b"]]]
@@ -27,7 +27,7 @@ def test_no_file_under_a_hive_table_holds_the_key(options, new_hive_table, spark
     table = new_hive_table(**options)
     load_days(table)
     with monkeypatch.context() as patch, pytest.raises(Killed):  # leaves orphans
-        stop(patch, Ledger, "_claim", "before")
+        stop(patch, ParquetLedger, "_claim", "before")
         table.load(frame(spark, [["gone", "c"], ["kept", "b"]], SCHEMA), "2024-01-04")
     untouched = live_files(table.history().where("edate = '20240101'"))
     assert table.forget([{"id": "gone"}], dry_run=True).erased_versions == 2

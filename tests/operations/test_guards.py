@@ -52,7 +52,7 @@ def snapshot(spark, emptied=0, rare=5):
 @pytest.mark.parametrize("plan", ["small", pytest.param("large", marks=pytest.mark.ci)])
 def test_column_that_turns_null_for_nine_in_ten(new_hive_table, spark, request, plan, monkeypatch):
     if plan == "large":
-        monkeypatch.setattr("zipper_spark.planning.scale.SMALL_INPUT_BYTES", 0)
+        monkeypatch.setattr("zipper_spark.history.scale.SMALL_INPUT_BYTES", 0)
     table = new_hive_table()
     table.load(snapshot(spark), "2024-01-01")
     with pytest.raises(GuardError, match="NULL in 'tier' for 180 of the 200 keys that had a value\\. Nothing"):

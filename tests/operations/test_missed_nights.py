@@ -8,7 +8,7 @@ from tests.support.drops import put
 from tests.support.frames import assert_rows, frame
 from zipper_spark import GuardError
 from zipper_spark.config.reading import load_config
-from zipper_spark.core import guards
+from zipper_spark.history import guards
 from zipper_spark.results import DayCounts
 
 TEXT = "id string, status string, sdate string, edate string"

@@ -6,9 +6,9 @@ from tests.support.chaos import Chaos, Killed, stop
 from tests.support.frames import assert_rows, frame
 from tests.support.storage import live_files, root_of
 from zipper_spark import DuplicateKeyError, GuardError, SourceError
-from zipper_spark.formats.hive import staging
-from zipper_spark.ledger.log import Ledger
-from zipper_spark.planning import one_pass, scale
+from zipper_spark.history import scale
+from zipper_spark.storage.hive import one_pass, staging
+from zipper_spark.storage.ledger.parquet import ParquetLedger
 
 pytestmark = [pytest.mark.ci, pytest.mark.usefixtures("as_if_large")]
 FIRST, SECOND = [[1, "a"], [2, "a"], [3, "a"]], [[1, "a"], [2, "b"], [None, "a"]]
@@ -87,8 +87,8 @@ def test_stop_at_each_step(new_hive_table, monkeypatch):
     chaos = Chaos(new_hive_table(grace_hours=0))
     for owner, method, when in (
         (staging, "stage_open_rows", "after"),
-        (Ledger, "_claim", "before"),
-        (Ledger, "_claim", "after"),
+        (ParquetLedger, "_claim", "before"),
+        (ParquetLedger, "_claim", "after"),
     ):
         step = chaos.draw("daily")
         with monkeypatch.context() as patch, pytest.raises(Killed):

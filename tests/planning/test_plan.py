@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from zipper_spark.planning import comparison, scale
+from zipper_spark.history import comparison, scale
 
 pytestmark = pytest.mark.usefixtures("as_if_large")
 KEYS = 1_000

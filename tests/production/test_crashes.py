@@ -10,25 +10,24 @@ from tests.support.frames import assert_rows, frame
 from tests.support.kills import kill_and_recover
 from tests.support.marks import slow_on_delta
 from tests.support.shapes import PARTITIONINGS, SHAPES
-from zipper_spark.formats.delta.transaction import DeltaTransaction
-from zipper_spark.formats.hive import overwrite, staging
-from zipper_spark.formats.hive.partitions import Partitions
-from zipper_spark.formats.hive.whole_table import WholeTable
-from zipper_spark.ledger.log import Ledger
 from zipper_spark.spark import jvm
 from zipper_spark.spark.settings import temporarily
+from zipper_spark.storage.delta.transaction import DeltaTransaction
+from zipper_spark.storage.hive import overwrite, staging
+from zipper_spark.storage.hive.partitions import Partitions, WholeTable
+from zipper_spark.storage.ledger.parquet import ParquetLedger
 
 # (class, method, before or after it, whether the run has committed and is unfinished)
 STEPS = {
     "hive": [
         (staging, "write_files", "after", False),
-        (Ledger, "_claim", "before", False),
-        (Ledger, "_claim", "after", True),
+        (ParquetLedger, "_claim", "before", False),
+        (ParquetLedger, "_claim", "after", True),
         (Partitions, "_add", "after", True),
-        (Ledger, "mark_done", "before", True),
-        (Ledger, "mark_done", "after", False),
+        (ParquetLedger, "mark_done", "before", True),
+        (ParquetLedger, "mark_done", "after", False),
     ],
-    "sql_only": [(Ledger, "_claim", "after", True), (Partitions, "_set_location", "after", True)],
+    "sql_only": [(ParquetLedger, "_claim", "after", True), (Partitions, "_set_location", "after", True)],
     "overwrite": [
         (jvm.FileSystem, "delete", "after", True),
         (jvm.FileSystem, "move", "after", True),
@@ -37,7 +36,7 @@ STEPS = {
     "delta": [
         (DeltaTransaction, "_write", "before", False),
         (DeltaTransaction, "_write", "after", True),
-        (Ledger, "_claim", "before", True),
+        (ParquetLedger, "_claim", "before", True),
     ],
 }
 CONFIGS = {"overwrite": {"publish": "overwrite"}, "delta": {"format": "delta"}}
@@ -155,7 +154,7 @@ def test_next_run_adds_the_columns_of_a_stopped_one_and_a_dry_run_does_not(new_h
     table, wider = new_hive_table(), "id int, status string, tier int"
     table.load(frame(spark, [[1, "a"]]), "2024-01-01")
     with monkeypatch.context() as patch, pytest.raises(Killed):
-        stop(patch, Ledger, "_claim", "after")
+        stop(patch, ParquetLedger, "_claim", "after")
         table.load(frame(spark, [[1, "a", 7]], wider), "2024-01-02")
 
     assert table.load(frame(spark, [[1, "a", 7]], wider), "2024-01-03", dry_run=True).unchanged == 1

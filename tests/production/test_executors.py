@@ -13,7 +13,7 @@ from tests.support.driver import Driver
 from tests.support.frames import assert_rows
 
 pytestmark = pytest.mark.slow
-COMMIT = "zipper_spark.formats.{0}.transaction.{1}Transaction.commit"
+COMMIT = "zipper_spark.storage.{0}.transaction.{1}Transaction.commit"
 SOURCES = {
     "snapshot": {"source": {"query": "SELECT int(id), if(id = 0, '{date}', 'a') AS status FROM range(0, 3, 1, 2)"}},
     "change_log": {

@@ -8,9 +8,9 @@ from tests.support.frames import frame
 from tests.support.marks import slow_on_delta
 from tests.support.storage import root_of
 from zipper_spark import ConcurrentRunError, TableStateError
-from zipper_spark.formats.delta.transaction import DeltaTransaction
-from zipper_spark.formats.hive import publish
-from zipper_spark.formats.hive.transaction import HiveTransaction
+from zipper_spark.storage.delta.transaction import DeltaTransaction
+from zipper_spark.storage.hive import publish
+from zipper_spark.storage.hive.transaction import HiveTransaction
 
 TRANSACTIONS = {"hive": HiveTransaction, "delta": DeltaTransaction}
 

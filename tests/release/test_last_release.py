@@ -8,9 +8,9 @@ from tests.support.drops import put
 from tests.support.frames import assert_rows, assert_same, frame
 from tests.support.marks import slow_on_delta
 from tests.support.messages import NOON, maxwell
-from zipper_spark.planning.one_pass import FINGERPRINT
 
 pytestmark = pytest.mark.ci
+FINGERPRINT = "__zipper_fingerprint"  # the column's name in the files
 DERIVED = {"current": "is_current", "version": "ver", "surrogate_key": "sk", "start_copy": "updated"}
 KEY = "id int, code string, at timestamp, clock timestamp_ntz"
 KEY_VALUES = [1, "武汉", "2024-01-01 10:00:00.000001Z", "2024-01-01 10:00:00.123"]

@@ -5,7 +5,7 @@ import pytest
 from tests.support.drops import assert_delivers, delivered
 from tests.support.frames import assert_rows, frame
 from zipper_spark import SourceError
-from zipper_spark.sources.folders import as_table_types
+from zipper_spark.inputs.folders import as_table_types
 
 ONE, STALE = "id\n1\n", "id\n8\n"
 

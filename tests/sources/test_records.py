@@ -11,9 +11,9 @@ from tests.support.frames import assert_rows, frame
 from tests.support.messages import NOON, canal, debezium, maxwell
 from tests.support.records import PLACEHOLDER, as_json, decimal_bytes, with_schema
 from zipper_spark import ConfigError, SourceError
-from zipper_spark.sources.changes.marks import data_columns, mark
-from zipper_spark.sources.changes.reading import read_log
-from zipper_spark.sources.delivery import Delivery
+from zipper_spark.inputs.delivery import Delivery
+from zipper_spark.inputs.logs.batches import read_log
+from zipper_spark.inputs.logs.own_columns import data_columns, mark
 from zipper_spark.spark.settings import temporarily
 
 pytestmark = pytest.mark.ci

@@ -3,7 +3,7 @@
 import datetime as dt
 
 from tests.support.frames import assert_rows
-from zipper_spark import sources
+from zipper_spark.inputs import sources
 
 DAY = dt.date(2024, 1, 1)
 

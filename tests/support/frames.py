@@ -6,7 +6,7 @@ from decimal import Decimal
 from chispa import assert_df_equality
 
 from tests.support.values import parse, split
-from zipper_spark.core.equality import comparable
+from zipper_spark.history.equality import comparable
 from zipper_spark.spark import sql
 
 

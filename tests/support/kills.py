@@ -5,8 +5,8 @@ import time
 from tests.support.chaos import OPERATIONS, Chaos
 from tests.support.driver import Driver
 
-LEDGER = "zipper_spark.ledger.log.Ledger"
-DELTA = "zipper_spark.formats.delta.transaction.DeltaTransaction"
+LEDGER = "zipper_spark.storage.ledger.parquet.ParquetLedger"
+DELTA = "zipper_spark.storage.delta.transaction.DeltaTransaction"
 # Where a driver is held until it is killed, and what that must leave.
 AIMS = {
     "hive": [(f"{LEDGER}.mark_done", "unfinished"), (f"{LEDGER}._claim", "not committed")],

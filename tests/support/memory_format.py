@@ -1,6 +1,5 @@
 """A third table format, which keeps its rows in Spark's memory so that many random sequences run quickly."""
 
-from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from functools import reduce
 
@@ -8,12 +7,14 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from tests.support.frames import assert_same
-from zipper_spark.formats import refusals
-from zipper_spark.formats.interface import StoredTable, TableFormat, Transaction
-from zipper_spark.ledger import codec
-from zipper_spark.ledger.entry import Partition
-from zipper_spark.ledger.log import Ledger, Position
 from zipper_spark.spark import sql
+from zipper_spark.storage import refusals
+from zipper_spark.storage.interface import StoredTable, TableFormat, Transaction
+from zipper_spark.storage.ledger import codec
+from zipper_spark.storage.ledger.entry import Partition
+from zipper_spark.storage.ledger.interface import Ledger, Position
+from zipper_spark.storage.ledger.state import State
+from zipper_spark.storage.reading import state_at
 
 
 @dataclass
@@ -24,7 +25,6 @@ class Memory:
     entries: list = field(default_factory=list)  # in their stored form
     side_rows: dict = field(default_factory=dict)
     patches: int = 0
-    fingerprinted: tuple = ("", None)  # a recipe, and the open rows as a draft wrote them
 
 
 def memory_format(memory):
@@ -32,8 +32,7 @@ def memory_format(memory):
 
 
 class MemoryLedger(Ledger):
-    def __init__(self, spark, name, memory):
-        super().__init__(spark, name)
+    def __init__(self, memory):
         self.memory = memory
 
     def create(self):
@@ -45,6 +44,14 @@ class MemoryLedger(Ledger):
     def side_rows(self, names, columns):
         return reduce(DataFrame.union, (self.memory.side_rows[name] for name in names))
 
+    def frame(self):
+        raise NotImplementedError("no test asks this format for its runs")
+
+    def append(self, entry, name):
+        if is_next := entry.seq == len(self.memory.entries) + 1:
+            self.memory.entries.append(codec.encode(entry))
+        return is_next
+
     def position(self):
         return Position(len(self.memory.entries), is_done=True)
 
@@ -54,55 +61,33 @@ class MemoryLedger(Ledger):
 
 class MemoryTable(StoredTable):
     def __init__(self, spark, config, memory):
-        super().__init__(spark, config, MemoryLedger(spark, config.ledger, memory))
+        super().__init__(spark, config, MemoryLedger(memory))
         self.memory = memory
 
     def exists(self):
         return self.memory.rows is not None
 
-    def rows(self):
+    def rows(self, refresh=False):
         return self.memory.rows
 
     def create(self, columns):
         fields = columns.extended(column.field for column in self.config.managed_columns)
         self.memory.rows = widened(self.spark.range(0).drop("id"), fields)
 
-    def recover(self, position, heal, strict):
-        return self.transaction(self.state_at(self.ledger.entry(position.seq) if position.seq else None))
+    def transaction(self, position, heal, strict):
+        last = self.ledger.entry(position.seq) if position and position.seq else None
+        return MemoryTransaction(self, state_at(self, last) if position else State())
 
-    def transaction(self, state):
-        return MemoryTransaction(self, state)
-
-
-@dataclass
-class MemoryDraft:
-    memory: Memory
-    written: tuple = ("", None)
-
-    def open_rows(self, recipe):
-        made_by, rows = self.memory.fingerprinted
-        return rows if made_by == recipe else None
-
-    def write(self, rows, recipe):
-        self.written = recipe, rows.localCheckpoint()
-        return self.written[1]
-
-    def discard(self):
-        self.written = "", None
+    def announced_expiry(self):
+        return self.ledger.entry(len(self.memory.entries)).head.expired_before if self.memory.entries else None
 
 
 class MemoryTransaction(Transaction):
-    draft = None
-
-    def drafting(self, entry):
-        self.draft = MemoryDraft(self.table.memory)
-        return nullcontext(self.draft)
-
     def read(self, labels):
         return self.table.rows().where(self.config.partitioning.is_in(labels))
 
     def commit(self, entry, write):
-        """Where there is a patch or a draft, it must give the rows that the rewrite gives."""
+        """Where there is a patch, it must give the rows that the rewrite gives."""
         before = after = widened(self.table.rows(), entry.added_columns)
         if write:
             kept = before.where(f"({self.config.partitioning.is_in(write.partitions)}) IS NOT TRUE")
@@ -110,9 +95,6 @@ class MemoryTransaction(Transaction):
             if patch := write.patch():
                 assert_same(self._patched(before, patch), after)
                 self.table.memory.patches += 1
-            _, drafted = self.table.memory.fingerprinted = self.draft.written if self.draft else ("", None)
-            if drafted is not None:
-                assert_same(drafted.select(after.columns), after.where(self.config.partitioning.is_open()))
         self._record(entry)
         self.table.memory.rows = after
 
@@ -120,9 +102,8 @@ class MemoryTransaction(Transaction):
         self._record(replace(entry, partitions={label: Partition(count) for label, count in rows.items()}))
 
     def _record(self, entry):
-        if self.is_overtaken():
+        if not self.ledger.append(self.with_head(entry), entry.name):
             raise refusals.lost_race(self.config)
-        self.table.memory.entries.append(codec.encode(self.with_head(entry)))
         self.is_committed = True
 
     def _patched(self, rows, patch):

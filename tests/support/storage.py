@@ -3,7 +3,7 @@
 from pathlib import Path
 from urllib.parse import unquote, urlparse
 
-from zipper_spark.formats import registry
+from zipper_spark.storage import registry
 
 
 def stored_table(table):

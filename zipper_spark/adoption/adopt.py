@@ -6,14 +6,10 @@ import datetime as dt
 from collections.abc import Sequence
 
 from zipper_spark.adoption import stale_columns
-from zipper_spark.core.carried import SURROGATE_TYPES
-from zipper_spark.core.guards import require_no_future
-from zipper_spark.core.layout import IS_SOUND, Layout, layout_of
 from zipper_spark.errors import ConfigError, TableStateError
-from zipper_spark.formats import refusals
-from zipper_spark.formats.interface import StoredTable
-from zipper_spark.ledger.entry import Entry
-from zipper_spark.ledger.state import State
+from zipper_spark.history.carried import SURROGATE_TYPES
+from zipper_spark.history.guards import require_no_future
+from zipper_spark.history.layout import IS_SOUND, Layout, layout_of
 from zipper_spark.model.calendar import Day
 from zipper_spark.model.dates import ONE_DAY, days_between, to_date
 from zipper_spark.model.instants import today
@@ -24,6 +20,12 @@ from zipper_spark.operations.commit import result_of
 from zipper_spark.operations.verify import check_versions
 from zipper_spark.results import Finding, RunResult
 from zipper_spark.spark import sql
+from zipper_spark.storage import refusals
+from zipper_spark.storage.interface import StoredTable, Use
+from zipper_spark.storage.ledger.entry import Entry
+from zipper_spark.storage.ledger.state import State
+from zipper_spark.storage.opening import begin, expired_before
+from zipper_spark.storage.reading import data_columns, fresh_rows, partition_rows
 
 _REFUSED = ("multiple_open", "overlap", "wrong_partition")
 _WRONGLY_DERIVED = ("wrong_flag", "wrong_version", "wrong_surrogate_key")
@@ -32,15 +34,15 @@ _WRONGLY_DERIVED = ("wrong_flag", "wrong_version", "wrong_surrogate_key")
 def adopt(
     table: StoredTable, last_date: dt.date, dates: Sequence[dt.date] | None, force: bool, dry_run: bool
 ) -> RunResult:
-    table.require_supported()
-    table.require_writable()
-    with table.begin(heal=not dry_run, strict=False, needs_ledger=False) as transaction:
+    table.check(Use.OPEN)
+    table.check(Use.WRITE)
+    with begin(table, heal=not dry_run, strict=False, needs_ledger=False) as transaction:
         state = transaction.whole_state
         if not state.seq:
-            table.require_adoptable()
-        layout = layout_of(table.data_columns(), table.config)
-        horizon = table.horizon()
-        findings = check_versions(table.fresh_rows(), layout, has_expired=horizon is not None)
+            table.check(Use.ADOPT)
+        layout = layout_of(data_columns(table), table.config)
+        horizon = expired_before(table)
+        findings = check_versions(fresh_rows(table), layout, has_expired=horizon is not None)
         refuse_unsafe(table.config, findings)
         if not (force or last_date in state.days):
             require_no_future([last_date], today(table.config.time_zone) + ONE_DAY)
@@ -56,7 +58,7 @@ def adopt(
             expired_before=horizon,
             forced=force,
         )
-        rows = table.partition_rows()
+        rows = partition_rows(table)
         if not dry_run:
             table.ledger.create()
             transaction.adopt(entry, rows)

@@ -5,9 +5,10 @@ from __future__ import annotations
 import datetime as dt
 from contextlib import suppress
 
-from zipper_spark.core.layout import layout_of
-from zipper_spark.formats.interface import StoredTable
+from zipper_spark.history.layout import layout_of
 from zipper_spark.model.dates import to_date
+from zipper_spark.storage.interface import StoredTable
+from zipper_spark.storage.reading import data_columns, fresh_rows
 
 _PLACEHOLDER = " --last-date D`"
 
@@ -26,7 +27,7 @@ def _known_dates(table: StoredTable) -> list[dt.date]:
     with suppress(Exception):
         dates += table.ledger.entry(table.ledger.last_seq()).head.days
     with suppress(Exception):
-        layout = layout_of(table.data_columns(), table.config)
-        (last,) = layout.pack_versions(table.fresh_rows()).selectExpr(f"max({layout.last_change})").collect()[0]
+        layout = layout_of(data_columns(table), table.config)
+        (last,) = layout.pack_versions(fresh_rows(table)).selectExpr(f"max({layout.last_change})").collect()[0]
         dates.append(to_date(last))
     return dates

@@ -9,14 +9,16 @@ from dataclasses import replace
 from pyspark.sql import DataFrame
 
 from zipper_spark.adoption import adopt
-from zipper_spark.core import conversion
-from zipper_spark.core.erased_keys import ErasedKeys, keeps_hash
-from zipper_spark.core.guards import require_no_future
-from zipper_spark.core.layout import Layout, layout_of
-from zipper_spark.core.limits import require_within
 from zipper_spark.errors import ConfigError, GuardError, SchemaError, TableStateError
-from zipper_spark.formats.interface import StoredTable
-from zipper_spark.ledger.entry import Entry
+from zipper_spark.history import conversion
+from zipper_spark.history.change_set import ChangeSet
+from zipper_spark.history.erased_keys import ErasedKeys, keeps_hash
+from zipper_spark.history.guards import require_no_future
+from zipper_spark.history.layout import Layout, layout_of
+from zipper_spark.history.limits import require_within
+from zipper_spark.history.scale import Scale
+from zipper_spark.history.stored_versions import StoredVersions
+from zipper_spark.history.tally import Turnover
 from zipper_spark.model.calendar import Day
 from zipper_spark.model.dates import ONE_DAY, days_between
 from zipper_spark.model.erasure import Erasure
@@ -26,9 +28,12 @@ from zipper_spark.model.schema import Schema
 from zipper_spark.model.widening import with_type
 from zipper_spark.operations.commit import commit, result_of
 from zipper_spark.operations.verify import check_versions
-from zipper_spark.planning import edits, stored_versions
-from zipper_spark.planning.scale import Scale
 from zipper_spark.results import RunResult, describe_keys
+from zipper_spark.storage import reading
+from zipper_spark.storage.interface import StoredTable, Use
+from zipper_spark.storage.ledger.entry import Entry
+from zipper_spark.storage.opening import begin
+from zipper_spark.storage.reading import data_columns, fresh_rows
 
 
 def convert(
@@ -36,19 +41,19 @@ def convert(
 ) -> RunResult:
     """The old table is only read. Run again, it only checks the copy."""
     _require_compatible(old, new)
-    old.require_readable()
-    old_layout = layout_of(old.data_columns(), old.config)
+    old.check(Use.READ)
+    old_layout = layout_of(data_columns(old), old.config)
     adopt.refuse_unsafe(
-        old.config, [f for f in check_versions(old.fresh_rows(), old_layout) if f.kind != "wrong_partition"]
+        old.config, [f for f in check_versions(fresh_rows(old), old_layout) if f.kind != "wrong_partition"]
     )
     if last_date and not force:
         require_no_future([last_date], today(old.config.time_zone) + ONE_DAY)
     entry, erased = _first_entry(old, old_layout, last_date, dry_run)
     has_expired = entry.expired_before is not None
-    new.take_after(old)
+    new.inherit_storage(old)
     new.config = replace(new.config, derived=conversion.derived_for(new.config, old.rows().schema, new.exists()))
 
-    with new.begin(heal=not dry_run, needs_ledger=False) as transaction:
+    with begin(new, heal=not dry_run, needs_ledger=False) as transaction:
         state = transaction.state
         if state.last and (state.last.operation != "convert" or dict(state.last.loaded) != entry.loaded):
             raise TableStateError(f"{new.config.table} has a history of its own. Choose another `table`, or drop it.")
@@ -66,9 +71,9 @@ def convert(
                 new.create(layout.columns)
             if entry.erasure and erased and not dry_run:
                 new.ledger.write_side_rows(entry.erasure.name, erased.hashes)
-            stored = stored_versions.in_partitions(transaction, state, layout, labels=[])
+            stored = reading.versions_in(transaction, state, layout, labels=[])
             entry = replace(entry, forced=force)
-            result = commit(transaction, entry, edits.by_copying(stored, versions), stored, dry_run)
+            result = commit(transaction, entry, _copying(stored, versions), stored, dry_run)
     if not dry_run:
         notes.append(_checked(new, layout, versions, has_expired))
     return replace(result, notes=[*result.notes, *notes])
@@ -89,7 +94,7 @@ def _first_entry(
 ) -> tuple[Entry, ErasedKeys | None]:
     """It has all that the old ledger knows of the loaded dates, and of erased keys."""
     if (position := old.ledger.position()) and position.seq:
-        with old.begin(heal=not dry_run) as transaction:
+        with begin(old, heal=not dry_run) as transaction:
             state, erased = transaction.whole_state, transaction.erased_keys()
         if last_date not in (None, max(state.days, default=None)):
             raise ConfigError(f"The ledger of {old.config.table} does not end on {last_date}. Leave --last-date out.")
@@ -126,9 +131,9 @@ def _columns(old: Layout, new: StoredTable, types: Mapping[str, str]) -> Schema:
     columns = columns.updated(with_type(columns[name], type_) for name, type_ in types.items())
     if not new.exists():
         return columns
-    if lacking := columns.without(new.data_columns().names):
+    if lacking := columns.without(data_columns(new).names):
         raise SchemaError(f"{new.config.table} exists, and lacks the columns {', '.join(lacking.names)}.")
-    return new.data_columns()
+    return data_columns(new)
 
 
 def _require_same_hashes(old: Layout, new: Layout) -> None:
@@ -143,9 +148,9 @@ def _require_same_hashes(old: Layout, new: Layout) -> None:
 def _require_empty(new: StoredTable, layout: Layout) -> None:
     if not new.exists():
         new.config.validity.require_plain_open_end()
-        new.require_vacant()
-        new.require_storable(layout.columns)
-    elif not new.fresh_rows().isEmpty():
+        new.check(Use.CREATE)
+        new.check_columns(added=layout.columns, widened=Schema())
+    elif not fresh_rows(new).isEmpty():
         raise TableStateError(f"{new.config.table} has rows already. Choose another `table`, or drop it.")
 
 
@@ -153,7 +158,7 @@ def _versions(
     old: StoredTable, before: Layout, after: Layout, force: bool, has_expired: bool
 ) -> tuple[DataFrame, list[str]]:
     """In the new table's working form, with the notes on those that are left out."""
-    rows = conversion.without_padding(old.fresh_rows(), after)
+    rows = conversion.without_padding(fresh_rows(old), after)
     for name, type_, value in conversion.misfits(rows, after).take(1):
         raise SchemaError(f"{name} has the value {value!r}, which {type_} cannot hold exactly. Nothing was changed.")
     translated = Scale().checkpoint(conversion.translated(rows, before, after))
@@ -169,7 +174,7 @@ def _versions(
 
 
 def _checked(new: StoredTable, layout: Layout, expected: DataFrame, has_expired: bool) -> str:
-    stored = new.fresh_rows()
+    stored = fresh_rows(new)
     differing = layout.sample_keys(conversion.differing(layout.pack_versions(stored), expected, layout))
     faults = [str(finding) for finding in check_versions(stored, layout, has_expired) if finding.is_fault]
     if differing or faults:
@@ -179,3 +184,10 @@ def _checked(new: StoredTable, layout: Layout, expected: DataFrame, has_expired:
             f"one and {new.config.ledger}, and convert again."
         )
     return f"All {stored.count():,} versions were read back from the copy, and are equal. The old table is unchanged."
+
+
+def _copying(stored: StoredVersions, versions: DataFrame) -> ChangeSet:
+    """Into an empty table."""
+    ends = versions.selectExpr(f"{stored.layout.validity.date_of('until')} AS date").groupBy("date").count().collect()
+    turnover = {dt.date.fromisoformat(date): Turnover(0, count) for date, count in ends}
+    return ChangeSet(stored.layout, added=versions, turnover=turnover)

@@ -10,7 +10,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
 from zipper_spark.adoption import stale_columns
-from zipper_spark.core.layout import IS_SOUND, Layout
+from zipper_spark.history.layout import IS_SOUND, Layout
 
 SURROGATE_NAME = re.compile(r"(^|_)s(k|key|id)$|^sk_|surrogate|scd_id|代理键", re.IGNORECASE)
 _KEY_NAME = re.compile(r"^(row_?|dim_?)?(uu)?id$|_?key$", re.IGNORECASE)

@@ -12,12 +12,12 @@ from zipper_spark.adoption.history_survey import HistorySurvey, has_validity_nam
 from zipper_spark.adoption.survey import SourceSurvey, survey_source
 from zipper_spark.adoption.yaml_lines import line, with_doubts
 from zipper_spark.errors import ConfigError
-from zipper_spark.formats import registry
 from zipper_spark.model.names import require_table_name, suggestion
 from zipper_spark.model.schema import Schema
 from zipper_spark.model.table_config import TableConfig
 from zipper_spark.spark import catalog, sql
 from zipper_spark.spark.settings import run_settings
+from zipper_spark.storage import registry
 
 _RECORD_FILES = (".json", ".jsonl", ".ndjson", ".txt", ".gz")
 _NOT_A_HISTORY = (

@@ -15,8 +15,8 @@ from zipper_spark.adoption import derived_survey
 from zipper_spark.adoption.dated_columns import Dated, session_zone
 from zipper_spark.adoption.survey import doubt_about, likely_keys, unique_among
 from zipper_spark.config.shape import read_validity
-from zipper_spark.core.layout import Layout
 from zipper_spark.errors import ConfigError
+from zipper_spark.history.layout import Layout
 from zipper_spark.model.date_column import DateColumn
 from zipper_spark.model.dates import ISO
 from zipper_spark.model.schema import Schema

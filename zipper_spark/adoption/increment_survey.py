@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from pyspark.sql import DataFrame
 
 from zipper_spark.adoption.dated_columns import session_zone
-from zipper_spark.core.events import day_of
+from zipper_spark.history.events.marks import day_of
+from zipper_spark.inputs.logs import times
 from zipper_spark.model.dates import ONE_DAY
-from zipper_spark.sources.changes import times
 from zipper_spark.spark import sql
 
 _FLAG = re.compile(r"_*(is_?)?(del|deleted?|removed)(_?(flag|mark|yn))?|是否删除|删除标[记志识]", re.IGNORECASE)

@@ -12,12 +12,12 @@ from zipper_spark.adoption.dated_columns import dated_columns, day_columns
 from zipper_spark.adoption.log_survey import LogSurvey, survey_log
 from zipper_spark.adoption.yaml_lines import line, with_doubts
 from zipper_spark.errors import ConfigError
-from zipper_spark.formats import registry
+from zipper_spark.inputs.listing import absolute
 from zipper_spark.model.dates import COMPACT, ISO
 from zipper_spark.records import tools
-from zipper_spark.sources.listing import absolute
 from zipper_spark.spark import catalog
 from zipper_spark.spark.files import no_glob
+from zipper_spark.storage import registry
 
 
 def from_file(spark: SparkSession, path: str, keys: Sequence[str], table_format: str) -> str:

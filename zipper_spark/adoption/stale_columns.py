@@ -9,8 +9,8 @@ from functools import partial
 from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
-from zipper_spark.core.layout import IS_SOUND, Layout
 from zipper_spark.errors import ConfigError
+from zipper_spark.history.layout import IS_SOUND, Layout
 from zipper_spark.model.table_config import TableConfig
 from zipper_spark.results import Finding
 

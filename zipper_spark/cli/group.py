@@ -16,11 +16,11 @@ from zipper_spark.cli import output
 from zipper_spark.cli.job import Job
 from zipper_spark.cli.result_file import ResultFile
 from zipper_spark.errors import ConfigError, ZipperError
-from zipper_spark.formats import registry
 from zipper_spark.model.dates import to_date
 from zipper_spark.model.instants import date_or_instant
 from zipper_spark.spark import session
 from zipper_spark.spark.outages import recognising_outages
+from zipper_spark.storage import registry
 from zipper_spark.version import VERSION
 
 Function = Callable[..., "int | None"]  # of a command. It may return an exit code.

@@ -16,11 +16,11 @@ from zipper_spark.cli.result_file import ResultFile
 from zipper_spark.config.document import read_document
 from zipper_spark.config.reading import checked
 from zipper_spark.config.variables import declared, require_declared, substituted
-from zipper_spark.formats import registry
 from zipper_spark.model.table_config import TableConfig
 from zipper_spark.results import RunResult
 from zipper_spark.spark import session
 from zipper_spark.spark.shipped import shipped_file
+from zipper_spark.storage import registry
 from zipper_spark.table import ZipperTable
 
 

@@ -15,9 +15,9 @@ from zipper_spark.cli.group import DATE, command, config_argument, dry_run_optio
 from zipper_spark.cli.job import Job
 from zipper_spark.cli.progress import progress
 from zipper_spark.cli.workers import jobs_option, results
+from zipper_spark.inputs.sources import source_of
 from zipper_spark.model.dates import require_backfill_range
 from zipper_spark.results import RunResult
-from zipper_spark.sources import source_of
 from zipper_spark.table import ZipperTable
 
 

@@ -17,7 +17,7 @@ from zipper_spark.cli.job import Job
 from zipper_spark.cli.keys import Pairs, key_option, whole_keys
 from zipper_spark.cli.rows import output_options, print_rows
 from zipper_spark.cli.workers import jobs_option, results
-from zipper_spark.core.display import matching
+from zipper_spark.history.display import matching
 from zipper_spark.report.overview import Failure, render_overview
 from zipper_spark.results import Status
 from zipper_spark.spark import dialects, sql

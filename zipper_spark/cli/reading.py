@@ -18,8 +18,8 @@ from zipper_spark.cli.job import Job
 from zipper_spark.cli.keys import Pairs, key_option
 from zipper_spark.cli.rows import json_rows, output_options, print_rows
 from zipper_spark.cli.workers import jobs_option, results
-from zipper_spark.core.display import matching
 from zipper_spark.errors import TableStateError
+from zipper_spark.history.display import matching
 from zipper_spark.operations.status import why_behind
 from zipper_spark.results import Finding, Status
 from zipper_spark.spark import sql

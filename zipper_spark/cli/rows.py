@@ -16,8 +16,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from zipper_spark.core.display import JSON_OPTIONS, as_text
 from zipper_spark.errors import ConfigError
+from zipper_spark.history.display import JSON_OPTIONS, as_text
 from zipper_spark.spark import sql
 
 _TABLE_ROWS = 50

@@ -13,9 +13,9 @@ from zipper_spark.config.shape import read_derived, read_validity, require_consi
 from zipper_spark.config.source import read_source
 from zipper_spark.config.variables import declared, require_declared, substituted
 from zipper_spark.errors import ConfigError
-from zipper_spark.formats import registry
 from zipper_spark.model.names import require_table_name
 from zipper_spark.model.table_config import ChangesConfig, SourceConfig, TableConfig
+from zipper_spark.storage import registry
 
 _TABLE_KEYS = [
     *("table", "keys", "format", "source", "validity", "derived", "partition_by", "changes", "time_zone"),

@@ -16,7 +16,7 @@ class Receipt(NamedTuple):
     """What the configured source had for a date. A DataFrame has none of this."""
 
     source: str = ""  # a digest of its path, query or table
-    parts: frozenset[str] = frozenset()  # see sources/parts.py
+    parts: frozenset[str] = frozenset()  # see inputs/parts.py
     is_absent: bool = False  # it had nothing, and the date was loaded as an empty batch
 
 
@@ -24,7 +24,7 @@ class Day(NamedTuple):
     columns: frozenset[str]  # that its input had, in lower case
     partial: bool  # built on the day before: a change batch, or `missing_keys: keep`
     zone: str = ""  # if it was built from event times: the zone in which its day ended
-    position: str = ""  # of a batch without event times: see core/positions.py
+    position: str = ""  # of a batch without event times: see history/events/positions.py
     receipt: Receipt = Receipt()
 
 

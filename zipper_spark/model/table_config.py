@@ -164,6 +164,10 @@ class TableConfig:
         return (self.changes.timestamp_zone if self.changes else "") or self.time_zone
 
     @property
+    def has_event_times(self) -> bool:
+        return self.changes is not None and self.changes.has_times
+
+    @property
     def ledger(self) -> str:
         return f"{self.table}__runs"
 

@@ -4,23 +4,26 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from zipper_spark.core.layout import layout_of
 from zipper_spark.errors import ConfigError
-from zipper_spark.formats.interface import StoredTable
-from zipper_spark.ledger.entry import Entry
+from zipper_spark.history.change_set import ChangeSet
+from zipper_spark.history.layout import layout_of
 from zipper_spark.model.names import suggestion
+from zipper_spark.model.schema import Schema
 from zipper_spark.model.widening import widened
 from zipper_spark.operations.commit import commit
-from zipper_spark.planning import edits, stored_versions
 from zipper_spark.results import RunResult
+from zipper_spark.storage import reading
+from zipper_spark.storage.interface import StoredTable, Use
+from zipper_spark.storage.ledger.entry import Entry
+from zipper_spark.storage.opening import begin
 
 
 def alter(table: StoredTable, types: Mapping[str, str], dry_run: bool) -> RunResult:
     """Every file is written again, because Spark 3.5 and Hive cannot read a narrow file as a wider type."""
     if not types or len({name.lower() for name in types}) < len(types):
         raise ConfigError("Name each column to widen once, with its new type, as in amount=bigint.")
-    table.require_supported()
-    with table.begin(heal=not dry_run) as transaction:
+    table.check(Use.OPEN)
+    with begin(table, heal=not dry_run) as transaction:
         state, name = transaction.whole_state, table.config.table
         for column in types:
             if not state.columns.has(column):
@@ -31,7 +34,8 @@ def alter(table: StoredTable, types: Mapping[str, str], dry_run: bool) -> RunRes
                 name, "alter", notes=[*transaction.notes, "The columns have these types."], dry_run=dry_run
             )
 
-        table.require_widenable(columns)
+        table.check_columns(added=Schema(), widened=Schema(columns))
         layout = layout_of(state.columns.updated(columns), table.config)
-        stored = stored_versions.in_partitions(transaction, state, layout, state.filled_labels)
-        return commit(transaction, Entry(state.seq + 1, "alter"), edits.by_widening(stored, columns), stored, dry_run)
+        stored = reading.versions_in(transaction, state, layout, state.filled_labels)
+        change_set = ChangeSet(layout, scope="false", widened_columns=columns)  # no version changes
+        return commit(transaction, Entry(state.seq + 1, "alter"), change_set, stored, dry_run)

@@ -6,14 +6,14 @@ import logging
 from collections.abc import Sequence
 from dataclasses import replace
 
-from zipper_spark.formats.interface import Transaction
-from zipper_spark.ledger.entry import Entry, Partition
+from zipper_spark.history.change_set import ChangeSet
+from zipper_spark.history.stored_versions import StoredVersions
 from zipper_spark.model.data_types import declared_type
 from zipper_spark.model.dates import as_ranges
-from zipper_spark.planning import write as writes
-from zipper_spark.planning.change_set import ChangeSet
-from zipper_spark.planning.stored_versions import StoredVersions
 from zipper_spark.results import RunResult
+from zipper_spark.storage import write as writes
+from zipper_spark.storage.interface import Transaction
+from zipper_spark.storage.ledger.entry import Entry, Partition
 
 log = logging.getLogger(__name__)
 
@@ -21,21 +21,21 @@ log = logging.getLogger(__name__)
 def commit(
     transaction: Transaction,
     entry: Entry,
-    changes: ChangeSet,
+    change_set: ChangeSet,
     stored: StoredVersions,
     dry_run: bool,
     erases: bool = False,
 ) -> RunResult:
     """`entry` has the operation and its dates. All that it says of rows comes from `changes`."""
-    write = writes.plan(changes, stored)
+    write = writes.plan(change_set, stored)
     entry = replace(
         entry,
-        counts=changes.counts,
+        counts=change_set.counts,
         partitions={label: Partition(rows) for label, rows in write.partitions.items()} if write else {},
-        added_columns=changes.added_columns,
-        widened_columns=changes.widened_columns,
-        erased_keys=changes.erased_keys,
-        erased_versions=changes.erased_versions,
+        added_columns=change_set.added_columns,
+        widened_columns=change_set.widened_columns,
+        erased_keys=change_set.erased_keys,
+        erased_versions=change_set.erased_versions,
     )
     notes: list[str] = []
     if write and not dry_run:
@@ -44,7 +44,7 @@ def commit(
         notes = transaction.erase(entry, write)
     elif not dry_run:
         transaction.commit(entry, write)
-    return replace(result_of(transaction, entry, dry_run, notes), changed_dates=list(changes.changed_dates))
+    return replace(result_of(transaction, entry, dry_run, notes), changed_dates=list(change_set.changed_dates))
 
 
 def result_of(transaction: Transaction, entry: Entry, dry_run: bool, notes: Sequence[str] = ()) -> RunResult:

@@ -5,19 +5,21 @@ from __future__ import annotations
 import datetime as dt
 from dataclasses import replace
 
-from zipper_spark.core.layout import layout_of
 from zipper_spark.errors import ConfigError
-from zipper_spark.formats.interface import StoredTable
-from zipper_spark.ledger.entry import Entry
+from zipper_spark.history.change_set import ChangeSet
+from zipper_spark.history.layout import layout_of
 from zipper_spark.operations.commit import commit
-from zipper_spark.planning import edits, stored_versions
 from zipper_spark.results import RunResult
+from zipper_spark.storage import reading
+from zipper_spark.storage.interface import StoredTable, Use
+from zipper_spark.storage.ledger.entry import Entry
+from zipper_spark.storage.opening import begin
 
 
 def expire(table: StoredTable, day: dt.date, dry_run: bool) -> RunResult:
-    table.require_supported()
+    table.check(Use.OPEN)
     name = table.config.table
-    with table.begin(heal=not dry_run) as transaction:
+    with begin(table, heal=not dry_run) as transaction:
         state = transaction.whole_state
         last, horizon = max(state.days, default=None), state.head.expired_before
         if last is None or day > last:
@@ -29,9 +31,11 @@ def expire(table: StoredTable, day: dt.date, dry_run: bool) -> RunResult:
 
         layout = layout_of(state.columns, table.config)
         labels = layout.partitioning.to_expire(day, state.filled_labels)
-        stored = stored_versions.in_partitions(transaction, state, layout, labels)
+        stored = reading.versions_in(transaction, state, layout, labels)
         entry = Entry(state.seq + 1, "expire", expired_before=day)
-        result = commit(transaction, entry, edits.by_expiring(stored, day), stored, dry_run)
+        scope = f"until <= '{day}' AND NOT {layout.has_no_end}"
+        change_set = ChangeSet(layout, removed=stored.rows.where(scope), scope=scope, turnover=None)
+        result = commit(transaction, entry, change_set, stored, dry_run)
     expired = sum(state.rows(label) - rows for label, rows in result.partitions.items())
     summary = f"{expired:,} version(s) do not hold on {day} or later. Reads and loads before that date are refused."
     return replace(result, expired_versions=expired, notes=[summary, *result.notes])

@@ -9,11 +9,11 @@ from contextlib import contextmanager
 from pyspark.errors import AnalysisException
 
 from zipper_spark.errors import ConcurrentRunError, ConfigError, SourceError, ZipperError
-from zipper_spark.formats import refusals
-from zipper_spark.formats.interface import StoredTable
 from zipper_spark.spark import jvm
 from zipper_spark.spark.files import from_uri
 from zipper_spark.spark.outages import full_text
+from zipper_spark.storage import refusals
+from zipper_spark.storage.interface import StoredTable
 
 _UNREADABLE = re.compile(
     r"FAILED_READ_FILE|CANNOT_READ_FILE_FOOTER|FileNotFoundException|Encountered error while reading file|"

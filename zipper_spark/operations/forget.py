@@ -6,38 +6,43 @@ import datetime as dt
 import secrets
 from dataclasses import replace
 
-from zipper_spark.core import erased_keys
-from zipper_spark.core.chosen_keys import ChosenKeys, key_frame
-from zipper_spark.core.layout import layout_of
+from pyspark.sql import DataFrame
+
 from zipper_spark.errors import TableStateError
-from zipper_spark.formats.interface import StoredTable
-from zipper_spark.ledger.entry import Entry
+from zipper_spark.history import erased_keys, tally
+from zipper_spark.history.change_set import ChangeSet
+from zipper_spark.history.chosen_keys import ChosenKeys, key_frame
+from zipper_spark.history.layout import layout_of
+from zipper_spark.history.scale import Scale
+from zipper_spark.history.stored_versions import StoredVersions
 from zipper_spark.model.erasure import Erasure
 from zipper_spark.model.instants import today
 from zipper_spark.operations.commit import commit
-from zipper_spark.planning import edits, stored_versions
-from zipper_spark.planning.scale import Scale
 from zipper_spark.results import RunResult
+from zipper_spark.storage import reading
+from zipper_spark.storage.interface import StoredTable, Use
+from zipper_spark.storage.ledger.entry import Entry
+from zipper_spark.storage.opening import begin
 
 
 def forget(table: StoredTable, chosen: ChosenKeys, for_good: bool, dry_run: bool) -> RunResult:
     """It commits even if no row matches, so that a rerun removes the files that a stopped run left behind."""
-    table.require_erasable()
-    table.require_supported()
-    with table.begin(heal=not dry_run) as transaction:
+    table.check(Use.ERASE)
+    table.check(Use.OPEN)
+    with begin(table, heal=not dry_run) as transaction:
         state = transaction.whole_state
         layout = layout_of(state.columns, table.config)
         keys = Scale().checkpoint(key_frame(table.spark, chosen, layout))
         wanted = keys.count()
-        stored = stored_versions.in_partitions(transaction, state, layout, state.filled_labels)
+        stored = reading.versions_in(transaction, state, layout, state.filled_labels)
         joinable = stored.scale.joinable(keys.select(*layout.key), wanted)
-        changes = edits.by_erasing(stored, joinable)
+        change_set = _erasing(stored, joinable)
         until = dt.date.max if for_good else max([today(table.config.time_zone), *state.days])
         erasure = Erasure.new(state.head.erasure.salt if state.head.erasure else secrets.token_hex(16), until)
         if not dry_run:
             table.ledger.write_side_rows(erasure.name, erased_keys.hashes_of(keys, layout, erasure.salt, until))
         result = commit(
-            transaction, Entry(state.seq + 1, "forget", erasure=erasure), changes, stored, dry_run, erases=True
+            transaction, Entry(state.seq + 1, "forget", erasure=erasure), change_set, stored, dry_run, erases=True
         )
     for place, rows in transaction.undeleted.items():
         if not layout.pack(rows).join(keys, layout.key, "left_semi").isEmpty():
@@ -45,6 +50,22 @@ def forget(table: StoredTable, chosen: ChosenKeys, for_good: bool, dry_run: bool
                 f"The keys are erased from {table.config.table}, but files that it once read still hold them, and "
                 f"the job may not delete those: {place}. Delete them yourself, and run `forget` again."
             )
-    found = f"{changes.erased_keys:,} of {wanted:,} key(s) found, with {changes.erased_versions:,} version(s)."
+    found = f"{change_set.erased_keys:,} of {wanted:,} key(s) found, with {change_set.erased_versions:,} version(s)."
     screened = f"They are left out of the input of every date{'' if for_good else f' up to {until}'}."
     return replace(result, notes=[found, screened, *result.notes])
+
+
+def _erasing(stored: StoredVersions, keys: DataFrame) -> ChangeSet:
+    """Every version of the keys goes, sound or not."""
+    layout = stored.layout
+    found = stored.rows.join(keys, on=layout.key, how="left_semi")
+    removed = stored.scale.checkpoint(found.select(*layout.key, *layout.managed_slots, "since", "until"))
+    return ChangeSet(
+        layout,
+        removed=removed,
+        keys=keys,
+        turnover=None,
+        changed_dates=tally.dates_held(removed, layout),
+        erased_keys=removed.select(*layout.key).distinct().count(),
+        erased_versions=removed.count(),
+    )

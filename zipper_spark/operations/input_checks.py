@@ -1,4 +1,4 @@
-"""The reasons to refuse a load that show only once its changes are known."""
+"""The reasons to refuse a load: for its dates, and for what its changes show."""
 
 from __future__ import annotations
 
@@ -8,33 +8,79 @@ from functools import reduce
 
 from pyspark.sql import DataFrame
 
-from zipper_spark.core import absent_fields, emptied_columns, guards, states
-from zipper_spark.core.emptied_columns import SHARE
 from zipper_spark.errors import GuardError, SchemaError
-from zipper_spark.model.calendar import Calendar
+from zipper_spark.history import absent_fields, emptied_columns, guards, tally
+from zipper_spark.history.change_set import ChangeSet
+from zipper_spark.history.emptied_columns import SHARE
+from zipper_spark.history.limits import require_within
+from zipper_spark.history.plans import Outcome
+from zipper_spark.history.stored_versions import StoredVersions
+from zipper_spark.inputs.delivery import Delivery
+from zipper_spark.model.calendar import Calendar, mistyped_date_advice
 from zipper_spark.model.dates import ONE_DAY
+from zipper_spark.model.horizon import require_kept
+from zipper_spark.model.instants import today
 from zipper_spark.model.table_config import TableConfig
-from zipper_spark.planning.change_set import ChangeSet
-from zipper_spark.planning.loading import Planned
-from zipper_spark.planning.stored_versions import StoredVersions
+from zipper_spark.operations.run import Run
+from zipper_spark.operations.scheduling import Agenda
+from zipper_spark.operations.unlogged_changes import require_known_values
 from zipper_spark.results import DayCounts, describe_keys
-from zipper_spark.sources.delivery import Delivery
 
 _LARGEST_SAMPLE = 200_000
 
 
-def require_plausible(
-    planned: Planned, stored: StoredVersions, config: TableConfig, force: bool, is_backfill: bool
-) -> None:
+def require_loadable_dates(run: Run, dates: Sequence[dt.date]) -> None:
+    if not dates:
+        return
+    config = run.config
+    for day in dates:
+        config.validity.business_date(day)
+    require_kept(dates[0], run.transaction.state.head.expired_before, config.table, config.is_partial)
+    if not run.force:
+        guards.require_no_long_gap(run.last_date, dates, config)
+    require_likely_dates(run, dates)
+
+
+def require_likely_dates(run: Run, dates: Sequence[dt.date]) -> None:
+    """Refuses a date in the future, which would keep its rows current, whatever the nights after it bring."""
+    if run.force:
+        return
+    last, tomorrow = run.last_date, today(run.config.time_zone) + ONE_DAY
+    guards.require_no_future(dates, tomorrow)
+    if last and last > tomorrow and not any(e.forced and last in e.loaded for e in run.transaction.entries):
+        advice = mistyped_date_advice(max(dates), run.loaded_days(max(dates)), run.config.time_zone)
+        raise GuardError(f"{advice} Nothing was changed. If it is right, load it again with --force.")
+
+
+def require_kept_history(run: Run, agenda: Agenda) -> None:
+    needs_day_before = run.config.is_partial or bool(agenda.replay)
+    require_kept(agenda.calendar.first, agenda.state.head.expired_before, run.config.table, needs_day_before)
+
+
+def require_acceptable(run: Run, agenda: Agenda, outcome: Outcome) -> None:
+    """Runs every check that needs a plan's outcome."""
+    work, input_rows = outcome.work, outcome.change_set.input_rows
+    if agenda.unlogged:
+        agenda.unlogged.require_complete(work.given, work.stored, work.calendar)
+    elif not run.force:
+        require_known_values(work.given, work.calendar.dates, run.config)
+    _require_plausible(outcome, run.config, run.force, is_backfill=run.operation == "backfill")
+    if input_rows is not None and (limits := run.transaction.table.value_limits(work.layout)):
+        require_within(input_rows.where("present"), limits, work.layout)
+    if run.config.missing_columns == "error":
+        _require_no_lost_values(agenda.deliveries, outcome.change_set, work.stored, work.calendar)
+
+
+def _require_plausible(outcome: Outcome, config: TableConfig, force: bool, is_backfill: bool) -> None:
     """Refuses for the earliest date with conflicting rows, or with an input that looks like a broken export."""
-    given, counts = planned.given, planned.changes.counts
+    given, stored, counts = outcome.work.given, outcome.work.stored, outcome.change_set.counts
     suspects = [day for day in counts if not force and guards.suspicion(day, config)]
     for day, conflict in given.conflicts.items():
         if not suspects or day <= suspects[0].date:
             raise conflict
     if not (suspects or force):
-        _require_few_late_changes(planned.changes, stored, config)
-        _require_no_emptied_column(planned, stored, config)
+        _require_few_late_changes(outcome.change_set, stored, config)
+        _require_no_emptied_column(outcome, stored, config)
     if not suspects:
         return
     samples = ""
@@ -49,35 +95,39 @@ def require_plausible(
     raise guards.refusal(suspects, config, is_backfill, samples)
 
 
-def _require_few_late_changes(changes: ChangeSet, stored: StoredVersions, config: TableConfig) -> None:
+def _require_few_late_changes(change_set: ChangeSet, stored: StoredVersions, config: TableConfig) -> None:
     """Late events change a day that the run does not load, and so does not count."""
     is_limited = config.max_deleted is not None or config.max_updated is not None
     if not (
-        is_limited and changes.counts and changes.removed and changes.added and stored.first < changes.counts[0].date
+        is_limited
+        and change_set.counts
+        and change_set.removed
+        and change_set.added
+        and stored.first < change_set.counts[0].date
     ):
         return
-    landed, layout = changes.counts[0].date, stored.layout
+    landed, layout = change_set.counts[0].date, stored.layout
     old, new, whole = (
-        states.at_end_of(v, landed - ONE_DAY, layout) for v in (changes.removed, changes.added, stored.rows)
+        tally.at_end_of(v, landed - ONE_DAY, layout) for v in (change_set.removed, change_set.added, stored.rows)
     )
-    inserted, updated, deleted = states.difference(old, new, layout).collect()[0]
+    inserted, updated, deleted = tally.difference(old, new, layout).collect()[0]
     late = DayCounts(landed, inserted, updated, deleted, whole.count() - updated - deleted)
     if guards.suspicion(late, config):
         raise guards.refusal([late], config, is_backfill=False, samples=" It does so by its late events.")
 
 
-def _require_no_emptied_column(planned: Planned, stored: StoredVersions, config: TableConfig) -> None:
-    changes, layout = planned.changes, stored.layout
+def _require_no_emptied_column(outcome: Outcome, stored: StoredVersions, config: TableConfig) -> None:
+    change_set, layout = outcome.change_set, stored.layout
     fewest = max(1, SHARE * config.max_deleted_min_keys)
-    dates = [day.date for day in changes.counts if day.updated >= fewest]
-    slots = _may_be_emptied(changes, stored) if dates and layout.tracked else []
-    if not (slots and changes.added):
+    dates = [day.date for day in change_set.counts if day.updated >= fewest]
+    slots = _may_be_emptied(change_set, stored) if dates and layout.tracked else []
+    if not (slots and change_set.added):
         return
-    history = [changes.remaining(stored.rows, are_all_open=False), changes.added]
-    for row in sorted(emptied_columns.transitions(changes.added, dates, slots, layout).collect()):
+    history = [change_set.remaining(stored.rows, are_all_open=False), change_set.added]
+    for row in sorted(emptied_columns.transitions(change_set.added, dates, slots, layout).collect()):
         day = dt.date.fromisoformat(row["date"])
         # A column that the input lacks is NULL by the user's word, `missing_columns: fill`.
-        given = [slot for slot in slots if layout.slots[slot].name.lower() in planned.given.days[day].columns]
+        given = [slot for slot in slots if layout.slots[slot].name.lower() in outcome.work.given.days[day].columns]
         suspects = [slot for slot in given if row[slot][0] >= max(fewest, SHARE * sum(row[slot]))]
         if not suspects:
             continue
@@ -96,20 +146,20 @@ def _require_no_emptied_column(planned: Planned, stored: StoredVersions, config:
             )
 
 
-def _may_be_emptied(changes: ChangeSet, stored: StoredVersions) -> list[str]:
+def _may_be_emptied(change_set: ChangeSet, stored: StoredVersions) -> list[str]:
     """On an ordinary night, a few open versions have more values than all that close. That spares a full read."""
     slots = stored.layout.tracked
-    if not (stored.is_append and len(changes.counts) == 1 and changes.removed):
+    if not (stored.is_append and len(change_set.counts) == 1 and change_set.removed):
         return slots
-    limit = min(_LARGEST_SAMPLE, 2 * (changes.counts[0].updated + changes.counts[0].deleted))
-    closing = emptied_columns.value_counts(changes.removed, slots).selectExpr("0 AS n", "*")
+    limit = min(_LARGEST_SAMPLE, 2 * (change_set.counts[0].updated + change_set.counts[0].deleted))
+    closing = emptied_columns.value_counts(change_set.removed, slots).selectExpr("0 AS n", "*")
     sample = emptied_columns.value_counts(stored.rows, slots, limit).selectExpr("1 AS n", "*")
     at_most, at_least = sorted(closing.union(sample).collect())
     return [slot for slot in slots if at_most[slot] >= max(1, SHARE * at_least[slot])]
 
 
-def require_no_lost_values(
-    deliveries: Sequence[Delivery], changes: ChangeSet, stored: StoredVersions, calendar: Calendar
+def _require_no_lost_values(
+    deliveries: Sequence[Delivery], change_set: ChangeSet, stored: StoredVersions, calendar: Calendar
 ) -> None:
     """Refuses if a field that no record has would turn stored values into NULL."""
     layout, absent = stored.layout, {}
@@ -119,10 +169,10 @@ def require_no_lost_values(
             expected = calendar.loaded[day].columns if day in calendar.loaded else names
             if lacking := names & expected & layout.columns.without(layout.names_of(layout.retired)).lower_names:
                 absent[day] = lacking
-    if not absent or changes.input_rows is None:
+    if not absent or change_set.input_rows is None:
         return
     windows = calendar.windows(layout.validity.open_end)
-    if lost := absent_fields.first_lost_value(stored.rows, changes.input_rows, absent, windows, layout):
+    if lost := absent_fields.first_lost_value(stored.rows, change_set.input_rows, absent, windows, layout):
         raise SchemaError(
             f"No record of the input for {lost[0]} has the field {lost[1]!r}, so values that the table has would "
             "become NULL. Nothing was changed. Restore it, follow a new name with source.rename, list it under "

@@ -7,13 +7,12 @@ from collections.abc import Mapping, Sequence
 
 from pyspark.sql import functions as F
 
-from zipper_spark import sources
 from zipper_spark.errors import NotArrivedError
+from zipper_spark.inputs import parts, sources
+from zipper_spark.inputs.delivery import Delivery
+from zipper_spark.inputs.tables import names_the_date
 from zipper_spark.model.calendar import Day, Receipt
-from zipper_spark.operations.load import Load
-from zipper_spark.sources import parts
-from zipper_spark.sources.delivery import Delivery
-from zipper_spark.sources.tables import names_the_date
+from zipper_spark.operations.run import Run
 
 _PARTS_SHOWN = 5
 
@@ -21,9 +20,9 @@ _PARTS_SHOWN = 5
 class Receiver:
     """Collects one run's input."""
 
-    def __init__(self, load: Load) -> None:
-        self.load, self.spark, self.config = load, load.spark, load.config
-        self.source = sources.source_of(load.config)
+    def __init__(self, run: Run) -> None:
+        self.run, self.spark, self.config = run, run.spark, run.config
+        self.source = sources.source_of(run.config)
         self.deliveries: list[Delivery] = []
         self._parts: parts.Parts = {}
         self._absent: set[dt.date] = set()
@@ -35,7 +34,7 @@ class Receiver:
     def read(self, dates: Sequence[dt.date], skips_unfinished: bool = False) -> list[dt.date]:
         """Of dates that the user has asked for. Returns those that the source lacks."""
         may_be_empty = self._look_at_parts(dates)
-        if not self.load.is_partial and self.load.operation != "backfill":  # the guard refuses an empty snapshot
+        if not self.run.config.is_partial and self.run.operation != "backfill":  # the guard refuses an empty snapshot
             may_be_empty = dates
         return self._take(dates, sources.read_days(self.spark, self.config, dates, may_be_empty, skips_unfinished))
 
@@ -51,11 +50,11 @@ class Receiver:
 
     def receipts(self) -> dict[dt.date, Receipt]:
         """It refuses for the first date that lacks a part."""
-        loaded, digest = self.load.loaded_days(min(self.dates)), parts.digest_of(self.source)
+        loaded, digest = self.run.loaded_days(min(self.dates)), parts.digest_of(self.source)
         receipts: dict[dt.date, Receipt] = {}
         for day in sorted(self.dates):
             expected, found = self._expected(day, loaded, receipts), self._parts.get(day, frozenset())
-            lacking = [] if day in self._absent or self.load.force else parts.lacking(expected, found)
+            lacking = [] if day in self._absent or self.run.force else parts.lacking(expected, found)
             if day in self._absent or (lacking and self._is_quiet(day)):
                 receipts[day] = Receipt(digest, expected, is_absent=True)  # the next date is held to the same parts
             elif lacking:
@@ -67,7 +66,7 @@ class Receiver:
     def _look_at_parts(self, dates: Sequence[dt.date]) -> Sequence[dt.date]:
         """Before the rows, so that no part counts that came too late to be read. Returns the batches that are there."""
         self._parts.update(parts.of_dates(self.spark, self.source, dates))
-        if not self.load.is_partial:
+        if not self.run.config.is_partial:
             return []
         return dates if names_the_date(self.source) else [day for day in dates if self._parts[day]]
 

@@ -11,21 +11,21 @@ from dataclasses import dataclass, replace
 
 from pyspark.sql import functions as F
 
-from zipper_spark import sources
-from zipper_spark.core.log_order import Landmarks
 from zipper_spark.errors import SourceError, ZipperError
-from zipper_spark.formats.interface import Transaction
-from zipper_spark.ledger.state import State
+from zipper_spark.history.events.log_order import Landmarks
+from zipper_spark.inputs import sources
+from zipper_spark.inputs.delivery import Delivery
+from zipper_spark.inputs.logs.batches import Log, read_log
+from zipper_spark.inputs.logs.own_columns import mark
 from zipper_spark.model.batch import Batch
 from zipper_spark.model.calendar import Day
 from zipper_spark.model.dates import as_ranges, describe
 from zipper_spark.model.schedule import Accepted, Replay, Request, Schedule, schedule
 from zipper_spark.model.table_config import TableConfig
 from zipper_spark.operations import replay_checks as checks
-from zipper_spark.sources.changes.marks import mark
-from zipper_spark.sources.changes.reading import Log, read_log
-from zipper_spark.sources.delivery import Delivery
 from zipper_spark.spark import jvm
+from zipper_spark.storage.interface import Transaction
+from zipper_spark.storage.ledger.state import State
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,8 @@ class Gathered:
     landmarks: Landmarks
     # Inherited dates whose batches were read, so that a late event does not overwrite a newer one of theirs.
     consulted: Collection[dt.date]
-    own_events: int  # of the request's batches
+    request: Request
+    own: Log  # the request's batches
     input_bytes: float  # of the batches that the request did not bring
 
 
@@ -82,7 +83,8 @@ def gather(transaction: Transaction, config: TableConfig, wanted: Scheduled, own
         [without_truncates(delivery, sharded) for delivery in deliveries],
         own.records.landmarks | log.records.landmarks,
         found,
-        sum(batch.events for batch in own.batches.values()),
+        request,
+        own,
         sum(jvm.input_bytes(each.rows) for each in inputs if each.rows is not None),
     )
 

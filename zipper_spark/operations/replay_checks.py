@@ -7,14 +7,14 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 from zipper_spark.errors import ConfigError, GuardError, OutOfOrderError, SourceError
-from zipper_spark.formats.interface import Transaction
-from zipper_spark.ledger.state import State
+from zipper_spark.inputs.logs.record_checks import require_one_table
 from zipper_spark.model.batch import Batch
 from zipper_spark.model.dates import ONE_DAY, as_ranges, days_between, describe
 from zipper_spark.model.schedule import Reach, Request
 from zipper_spark.model.table_config import ChangesConfig
 from zipper_spark.records.table_names import TableNames
-from zipper_spark.sources.changes.record_checks import require_one_table
+from zipper_spark.storage.interface import Transaction
+from zipper_spark.storage.ledger.state import State
 
 
 def require_not_too_late(

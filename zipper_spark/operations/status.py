@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import datetime as dt
 
-from zipper_spark.formats import registry
-from zipper_spark.formats.interface import Transaction
 from zipper_spark.model.dates import ONE_DAY, DateRange, as_ranges
 from zipper_spark.results import Status
+from zipper_spark.storage import registry
+from zipper_spark.storage.interface import Transaction
+from zipper_spark.storage.reading import fresh_rows
 
 _RECENT_RUNS = 10
 
@@ -17,7 +18,7 @@ def status(transaction: Transaction) -> Status:
     days, partitioning = state.readable_days, config.partitioning
     loaded, open_rows = as_ranges(days), state.rows(partitioning.open_label)
     if open_rows and not partitioning.columns:  # the ledger counts by partition
-        open_rows = transaction.table.fresh_rows().where(partitioning.is_open()).count()
+        open_rows = fresh_rows(transaction.table).where(partitioning.is_open()).count()
     gaps = [DateRange((a.last or a.first) + ONE_DAY, b.first - ONE_DAY) for a, b in zip(loaded, loaded[1:])]
     recent = transaction.ledger.frame().where(f"seq > {state.seq - _RECENT_RUNS}").drop("entry", "format_version")
     return Status(

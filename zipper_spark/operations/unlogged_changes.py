@@ -14,24 +14,25 @@ from collections.abc import Collection, Iterator
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from zipper_spark.core import implied_events
-from zipper_spark.core.events import IS_PARTIAL
 from zipper_spark.errors import SourceError
-from zipper_spark.formats.interface import Transaction
+from zipper_spark.history.events import implied
+from zipper_spark.history.events.marks import IS_PARTIAL
+from zipper_spark.history.incoming import Input
+from zipper_spark.history.scale import Scale
+from zipper_spark.history.stored_versions import StoredVersions
+from zipper_spark.inputs.logs.batches import read_log
+from zipper_spark.inputs.logs.record_checks import Happening, RecordFindings
+from zipper_spark.inputs.screening import screen
 from zipper_spark.model.batch import Batch
 from zipper_spark.model.calendar import Calendar
 from zipper_spark.model.dates import ONE_DAY
 from zipper_spark.model.table_config import TableConfig
 from zipper_spark.operations import replay
-from zipper_spark.planning.intake import Input, take_in
-from zipper_spark.planning.scale import Scale
-from zipper_spark.planning.stored_versions import StoredVersions
 from zipper_spark.records.message import MINUTE
 from zipper_spark.records.order.event import LONGEST_SNAPSHOT
 from zipper_spark.results import describe_keys
-from zipper_spark.sources.changes.reading import read_log
-from zipper_spark.sources.changes.record_checks import Happening, RecordFindings
 from zipper_spark.spark import sql
+from zipper_spark.storage.interface import Transaction
 
 
 class UnloggedChanges:
@@ -65,8 +66,8 @@ class UnloggedChanges:
                 )
                 if gone := (known & stored).difference(fields, *later):
                     raise SourceError(
-                        f"In the batch of {first.landed}, the rows of {first.table} have the new field {min(new)!r}, and "
-                        f"no longer {min(gone)!r}. Nothing was changed. If that is its new name, follow it with "
+                        f"In the batch of {first.landed}, the rows of {first.table} have the new field {min(new)!r}, "
+                        f"and no longer {min(gone)!r}. Nothing was changed. If that is its new name, follow it with "
                         "source.rename. If the column was dropped, list it under `retired`. If it is only NULL in "
                         "these rows, pass --force."
                     )
@@ -78,7 +79,7 @@ class UnloggedChanges:
         if given.applied is None or not (self.new and self.config.changes and self.config.changes.format):
             return
         layout, firsts = given.layout, [window.first for window in calendar.windows(given.layout.validity.open_end)]
-        earlier = implied_events.on_the_day_before(stored.rows, firsts)
+        earlier = implied.on_the_day_before(stored.rows, firsts)
         for snapshot in self._second_snapshots():
             first = max(day for day in firsts if day <= snapshot.day)
             if keys := layout.sample_keys(_left_out(snapshot, given.applied, earlier.where(f"day = '{first}'"), given)):
@@ -147,9 +148,7 @@ class UnloggedChanges:
         dates = [date for date, batch in sorted(state.batches.items()) if batch.dates & (days - set(whole))]
         if deliveries := replay.look_for(self.transaction, self.config, dates):
             log = read_log(self.transaction.spark, deliveries, self.config)
-            before = take_in(
-                self.transaction.spark, log.deliveries, layout.columns, Calendar({}, []), self.config, None
-            )
+            before = screen(self.transaction.spark, log.deliveries, layout.columns, Calendar({}, []), self.config, None)
             homes = before.rows.where(f"present AND day < '{self.schedule.first}'").select(*layout.key, "place.shard")
             suspects = suspects.join(homes, [*layout.key, "shard"], "left_anti")
         for shard, landed in suspects.select("shard", "landed").orderBy("landed", "shard").take(1):

@@ -6,11 +6,15 @@ import datetime as dt
 
 from pyspark.sql import DataFrame
 
-from zipper_spark.core import checks, differences, queries
-from zipper_spark.core.layout import SAMPLE_SIZE, Layout
 from zipper_spark.errors import ConfigError, SchemaError, TableStateError
-from zipper_spark.formats.interface import StoredTable, Transaction
-from zipper_spark.ledger.state import State
+from zipper_spark.history import checks, reads
+from zipper_spark.history.layout import SAMPLE_SIZE, Layout
+from zipper_spark.history.plans import with_one_row_each
+from zipper_spark.history.scale import Scale
+from zipper_spark.history.stored_versions import StoredVersions
+from zipper_spark.history.work import Work
+from zipper_spark.inputs.delivery import Delivery
+from zipper_spark.inputs.logs.batches import Log, read_log
 from zipper_spark.model.calendar import Calendar
 from zipper_spark.model.data_types import fits
 from zipper_spark.model.horizon import require_kept
@@ -18,16 +22,16 @@ from zipper_spark.model.names import require_table_name
 from zipper_spark.model.schedule import Request
 from zipper_spark.model.schema import Schema
 from zipper_spark.operations import replay, replay_checks
+from zipper_spark.operations.input_checks import require_kept_history
+from zipper_spark.operations.run import Run
+from zipper_spark.operations.scheduling import Agenda, replaying, screened
 from zipper_spark.operations.status import hides_unfinished_runs
-from zipper_spark.operations.taking_in import input_of
-from zipper_spark.planning import batches
-from zipper_spark.planning.intake import DateRefusedError, Input, deduplicated, take_in
-from zipper_spark.planning.scale import Scale
-from zipper_spark.planning.stored_versions import StoredVersions
 from zipper_spark.results import Finding
-from zipper_spark.sources.changes.reading import Log, read_log
-from zipper_spark.sources.delivery import Delivery
 from zipper_spark.spark import sql
+from zipper_spark.storage.interface import StoredTable
+from zipper_spark.storage.ledger.state import State
+from zipper_spark.storage.opening import begin, expired_before
+from zipper_spark.storage.reading import data_columns, fresh_rows, partition_rows
 
 
 def check_versions(stored: DataFrame, layout: Layout, has_expired: bool = False) -> list[Finding]:
@@ -38,7 +42,7 @@ def check_ledger(table: StoredTable, layout: Layout) -> list[Finding]:
     if table.ledger.position() is None:
         message = "Tables with no ledger to check row counts against (`adopt` starts one)"
         return [Finding("no_ledger", 1, message, is_fault=False)]
-    with table.begin(heal=False, strict=False) as transaction:
+    with begin(table, heal=False, strict=False) as transaction:
         state = transaction.whole_state
         if not state.is_finished and hides_unfinished_runs(table.config.format):
             message = "Runs that committed and were then stopped (the next run finishes them)"
@@ -47,7 +51,7 @@ def check_ledger(table: StoredTable, layout: Layout) -> list[Finding]:
 
 
 def _check_row_counts(table: StoredTable, state: State, layout: Layout) -> list[Finding]:
-    rows = table.partition_rows()
+    rows = partition_rows(table)
     wrong = sorted(label for label in {*rows, *state.partitions} if rows.get(label, 0) != state.rows(label))
     if not wrong:
         return []
@@ -61,7 +65,7 @@ def _check_row_counts(table: StoredTable, state: State, layout: Layout) -> list[
 def _check_files(table: StoredTable) -> list[Finding]:
     """What a run that read every partition would notice."""
     try:
-        with table.begin(heal=False) as transaction:
+        with begin(table, heal=False) as transaction:
             if labels := sorted(transaction.whole_state.partitions):
                 transaction.read(labels)
     except TableStateError as error:
@@ -70,49 +74,45 @@ def _check_files(table: StoredTable) -> list[Finding]:
 
 
 def check_source(table: StoredTable, delivery: Delivery, day: dt.date) -> list[Finding]:
-    """For a log, only the keys with an event: on that day, and on each other day that its batch touches."""
-    config, days = table.config, [day]
-    require_kept(day, table.horizon(), config.table, needs_day_before=config.changes is not None)
-    try:
-        with table.begin(heal=False, strict=False, needs_ledger=False) as transaction:
-            if config.is_partial:
-                given, days = _states_by_the_log(transaction, delivery, day)
-            else:
-                erased = transaction.erased_keys(day)
-                given = take_in(table.spark, [delivery], table.data_columns(), Calendar({}, [day]), config, erased)
-                given = deduplicated(given, config, Scale())
-    except DateRefusedError as refused:
-        raise refused.refusal from None
+    """Takes a load's steps as far as the day's states, and compares those with the table.
+
+    For a log, it compares only the keys with an event: on that day, and on each other day that its batch touches.
+    """
+    config = table.config
+    require_kept(day, expired_before(table), config.table, needs_day_before=config.changes is not None)
+    with begin(table, heal=False, strict=False, needs_ledger=False) as transaction:
+        run = Run(transaction, "verify", config, dry_run=True)
+        agenda, days = _agenda(run, delivery, day)
+        given = screened(run, agenda, data_columns(table))
+        layout, first = given.layout, agenda.calendar.first
+        versions = layout.pack_versions(table.rows())  # as readers see them, with or without a ledger
+        stored = StoredVersions(transaction.read, table.rows, layout, Scale(), {}, versions, first, is_append=False)
+        given = with_one_row_each(Work(given, stored, agenda.calendar, config)).given
     for conflict in given.conflicts.values():
         raise conflict
-    layout = given.layout
     source = given.rows.where(sql.one_of(layout.validity.date_of("day"), (f"'{each}'" for each in days)))
     if config.changes and layout.validity.grain == "event":
-        state = queries.versions_at(table.rows(), source, layout)
+        state = reads.versions_at(table.rows(), source, layout)
     else:
-        state = queries.versions_on(table.rows(), days, layout)
+        state = reads.versions_on(table.rows(), days, layout)
     return _findings(checks.source_differences(state, source, layout, given.is_events), layout)
 
 
-def _states_by_the_log(transaction: Transaction, delivery: Delivery, day: dt.date) -> tuple[Input, list[dt.date]]:
-    """What loading the date again would give, and the days to compare."""
-    table, config = transaction.table, transaction.config
-    log = read_log(table.spark, [delivery], config) if config.changes else Log([delivery])
-    deliveries, calendar, days, gathered = log.deliveries, Calendar({}, [day]), [day], None
-    if config.changes and log.batches:
-        own = replay_checks.with_tables(log.batches, transaction.whole_state.batches, config.changes)
+def _agenda(run: Run, delivery: Delivery, day: dt.date) -> tuple[Agenda, list[dt.date]]:
+    """Gives the agenda of loading the date again, whatever was loaded after it, and the days to compare."""
+    transaction, changes = run.transaction, run.config.changes
+    log = read_log(run.spark, [delivery], run.config) if changes else Log([delivery])
+    if changes and log.batches:
+        own = replay_checks.with_tables(log.batches, transaction.whole_state.batches, changes)
         request = Request(own, replaces_snapshots=True, last_day=max([day, *log.counts[day]]))
-        gathered = replay.gather(transaction, config, replay.scheduled(transaction, request), log)
-        planned = gathered.calendar.schedule
-        require_kept(planned.first, transaction.state.head.expired_before, config.table, needs_day_before=True)
-        deliveries, calendar = gathered.deliveries, gathered.calendar
-        days = sorted({day, *filter(planned.applies, log.counts[day])})
-    elif config.changes and config.changes.positions == "global":
-        calendar = Calendar({date: each for date, each in transaction.whole_state.days.items() if date <= day}, [day])
-    given = input_of(transaction, config, deliveries, table.data_columns(), calendar, gathered)
-    versions = given.layout.pack_versions(table.rows())  # as readers see them, with or without a ledger
-    stored = StoredVersions(transaction, given.layout, Scale(), {}, versions, calendar.first, is_append=False)
-    return batches.states_of(given, stored, calendar, config), days
+        wanted = replay.scheduled(transaction, request)
+        agenda = replaying(run, wanted, log)
+        require_kept_history(run, agenda)
+        assert agenda.replay
+        return agenda, sorted({day, *filter(agenda.replay.calendar.schedule.applies, log.counts[day])})
+    loaded = transaction.whole_state.days if changes and changes.positions == "global" else {}
+    calendar = Calendar({date: each for date, each in loaded.items() if date <= day}, [day])
+    return Agenda(transaction.state, calendar, log.deliveries), [day]
 
 
 def differing_versions(table: StoredTable, layout: Layout, other: str, since: dt.date | None) -> DataFrame:
@@ -132,8 +132,8 @@ def differing_versions(table: StoredTable, layout: Layout, other: str, since: dt
             )
     kept = (sql.name(column.name) for column in compared)
     copy = [f"{column.null()} AS {column.quoted}" for column in (*layout.derived.columns, *layout.validity.copies)]
-    since = max(filter(None, [since, table.horizon()]), default=None)
-    differing = differences.between_tables(table.fresh_rows(), theirs.selectExpr(*kept, *copy), since, layout)
+    since = max(filter(None, [since, expired_before(table)]), default=None)
+    differing = reads.between_tables(fresh_rows(table), theirs.selectExpr(*kept, *copy), since, layout)
     return differing.selectExpr("*", "if(surplus > 0, 'only_in_ours', 'only_in_theirs') AS kind")
 
 

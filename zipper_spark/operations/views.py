@@ -7,16 +7,17 @@ from collections.abc import Mapping
 from pyspark.sql import SparkSession
 
 from zipper_spark.errors import ConfigError
-from zipper_spark.formats.interface import StoredTable
-from zipper_spark.ledger.dates_sql import loaded_dates_sql
 from zipper_spark.model.date_column import DateColumn
 from zipper_spark.model.names import require_table_name
 from zipper_spark.model.schema import Schema
 from zipper_spark.model.table_config import SourceConfig, TableConfig
 from zipper_spark.spark import catalog, sql
 from zipper_spark.spark.dialects import SPARK, Dialect
+from zipper_spark.storage.interface import StoredTable, Use
+from zipper_spark.storage.ledger.dates_sql import loaded_dates_sql
+from zipper_spark.storage.opening import begin
 
-_MARK = "zipper.view"
+_MADE_BY_US = "zipper.view"
 
 
 def create_views(
@@ -31,8 +32,8 @@ def create_views(
     config = stored.config
     table, source = config.table, config.source or SourceConfig()
     day = DateColumn(date_column or source.date_column or "dt", pattern=source.date_format)
-    stored.require_supported()
-    with stored.begin(heal=False, strict=False) as transaction:
+    stored.check(Use.OPEN)
+    with begin(stored, heal=False, strict=False) as transaction:
         data_columns = transaction.state.columns
     if data_columns.has(day.name):
         raise ConfigError(f"{table} has a column {day.name!r} already. Name the view's with --date-column.")
@@ -65,10 +66,10 @@ def _create_in_spark(spark: SparkSession, queries: Mapping[str, str], dry_run: b
     statements = {}
     for name, query in queries.items():
         existing = catalog.describe(spark, sql.table_name(name))
-        if existing and not existing.is_set(_MARK):
+        if existing and not existing.is_set(_MADE_BY_US):
             raise ConfigError(f"{name} exists, and `views` did not make it. Rename it, or see --current and --daily.")
         statements[name] = (
-            f"CREATE OR REPLACE VIEW {sql.table_name(name)} TBLPROPERTIES ('{_MARK}' = 'true') AS\n{query}"
+            f"CREATE OR REPLACE VIEW {sql.table_name(name)} TBLPROPERTIES ('{_MADE_BY_US}' = 'true') AS\n{query}"
         )
     if not dry_run:
         for name, statement in statements.items():

@@ -1,4 +1,4 @@
-"""A JSON value as one of Spark's scalar types, exactly or not at all: core/strict.py's rules, in Python.
+"""A JSON value as one of Spark's scalar types, exactly or not at all: history/strict.py's rules, in Python.
 
 A reader raises ValueError if the value does not fit. It gives a Python value, or text that a cast reads exactly.
 """

@@ -11,8 +11,8 @@ from typing import NamedTuple
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from zipper_spark.core.display import as_text
-from zipper_spark.core.layout import Layout
+from zipper_spark.history.display import as_text
+from zipper_spark.history.layout import Layout
 from zipper_spark.model.dates import to_date
 from zipper_spark.results import DayCounts
 

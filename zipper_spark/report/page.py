@@ -4,17 +4,18 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from zipper_spark.core.chosen_keys import ChosenKeys, key_frame
-from zipper_spark.core.layout import Layout
-from zipper_spark.formats.interface import Transaction
+from zipper_spark.history.chosen_keys import ChosenKeys, key_frame
+from zipper_spark.history.layout import Layout
 from zipper_spark.model.dates import ONE_DAY
 from zipper_spark.operations.status import status
 from zipper_spark.report import figures
 from zipper_spark.report.templates import fill
+from zipper_spark.storage.interface import Transaction
+from zipper_spark.storage.reading import fresh_rows
 
 
 def render(transaction: Transaction, layout: Layout, keys: ChosenKeys | None) -> str:
-    stored, loaded = transaction.table.fresh_rows(), transaction.whole_state.readable_days
+    stored, loaded = fresh_rows(transaction.table), transaction.whole_state.readable_days
     versions = layout.pack_versions(stored)
     chosen = None if keys is None else key_frame(transaction.spark, keys, layout).select(*layout.key)
     timelines = [] if chosen is None else figures.timelines(versions, chosen, layout)

@@ -1,1 +1,0 @@
-"""The rules: DataFrames and plain values in and out. Start with `layout`, `sets` and `splice`."""

@@ -1,8 +1,0 @@
-"""The table formats. Other code finds one in the `registry`, and then uses it through `interface` alone."""
-
-from zipper_spark.formats import registry
-from zipper_spark.formats.delta import DELTA
-from zipper_spark.formats.hive import HIVE
-
-registry.register(HIVE)
-registry.register(DELTA)

@@ -1,0 +1,53 @@
+"""What an operation does to a history."""
+
+from __future__ import annotations
+
+import datetime as dt
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+
+from zipper_spark.history.key_range import KeyRange
+from zipper_spark.history.layout import Layout
+from zipper_spark.history.tally import Turnover
+from zipper_spark.model.dates import DateRange
+from zipper_spark.results import DayCounts
+
+
+@dataclass(frozen=True)
+class ChangeSet:
+    """The versions that a run removes and adds, in the working form. It knows no partitions and no formats.
+
+    A version that closes is removed as an open one, and added as a closed one. `write.plan` derives from this what
+    to write, and the ledger entry and the result take their counts from it.
+    """
+
+    layout: Layout
+    removed: DataFrame | None = None
+    added: DataFrame | None = None
+    # The keys whose versions are removed, or None for all keys; and SQL for which of their versions. See `remaining`.
+    keys: DataFrame | None = None
+    scope: str = "true"
+    key_range: KeyRange | None = None  # of `keys`, if it is known
+    # The sizes of `removed` and `added`, by the date of `until`. None if they may hold versions whose end is no date.
+    turnover: Mapping[dt.date, Turnover] | None = field(default_factory=dict)
+    # What the new versions were built from, with `day`, `until` and `present`.
+    input_rows: DataFrame | None = None
+    added_columns: Sequence[T.StructField] = ()
+    widened_columns: Sequence[T.StructField] = ()
+    counts: Sequence[DayCounts] = ()
+    changed_dates: Sequence[DateRange] = ()  # on which the table now reads differently
+    erased_keys: int = 0
+    erased_versions: int = 0
+
+    def remaining(self, versions: DataFrame, are_all_open: bool) -> DataFrame:
+        """Those of the stored `versions` that are not `removed`. Going by key is cheaper than matching versions."""
+        if self.keys is None:
+            return versions.where(f"NOT coalesce({self.scope}, false)")
+        is_removed = self.layout.same_key("stored", "affected")
+        if not are_all_open:  # a change by key reaches every open version, so the daily path need not look
+            is_removed &= F.expr(self.scope)
+        return versions.alias("stored").join(self.keys.alias("affected"), on=is_removed, how="left_anti")

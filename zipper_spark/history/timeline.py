@@ -1,0 +1,135 @@
+"""Replacing the states of some dates: a rerun, a correction, a backfill, a change batch or a rollback.
+
+Each version and each input row becomes *points* on its key's timeline: "from this date the key has these values",
+or "from this date it is absent". Old points inside a window are dropped, the old state is set again where the
+window ends, and versions are read off what is left.
+"""
+
+from __future__ import annotations
+
+import datetime as dt
+from collections.abc import Collection, Sequence
+
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import Window as Over
+from pyspark.sql import functions as F
+
+from zipper_spark.history import stored_starts
+from zipper_spark.history.layout import IS_SOUND, Layout
+from zipper_spark.model.calendar import Window
+
+
+def is_inside(date: str, windows: Sequence[Window], or_at_end: bool = False) -> Column:
+    """Tests whether the column `date` lies in a window."""
+    before = "<=" if or_at_end else "<"
+    if len(windows) == 1:  # without a lambda, Spark can compile it
+        return F.expr(f"{date} >= '{windows[0].first}' AND {date} {before} '{windows[0].resume}'")
+    return F.expr(f"exists({_as_array(windows)}, w -> {date} >= w.first AND {date} {before} w.resume)")
+
+
+def end_of_window(date: str, windows: Sequence[Window]) -> str:
+    """Gives SQL for the end of the window in which the column `date` lies."""
+    return "CASE " + " ".join(f"WHEN {date} < '{window.resume}' THEN '{window.resume}'" for window in windows) + " END"
+
+
+def keys_changing_in(versions: DataFrame, windows: Sequence[Window], layout: Layout) -> DataFrame:
+    """The keys with a version that starts or ends in a window."""
+    starts_inside, ends_inside = is_inside("since", windows), is_inside("until", windows)
+    return versions.where(starts_inside | ends_inside).select(*layout.key)
+
+
+def gather(versions: DataFrame, incoming: DataFrame, layout: Layout) -> DataFrame:
+    """Stored versions and input rows in one frame, told apart by `is_old`.
+
+    An input row holds from its `day` to its `until`, or says that the key is not `present` from that day.
+    """
+    columns, yes, no = [*layout.key, *layout.slots], F.lit(True), F.lit(False)
+    old = versions.where(IS_SOUND).select(
+        *columns, *layout.carried, "since", "until", yes.alias("present"), yes.alias("is_old")
+    )
+    new = incoming.select(*columns, F.col("day").alias("since"), "until", "present", no.alias("is_old"))
+    return old.unionByName(new, allowMissingColumns=True)
+
+
+def spliced(
+    gathered: DataFrame,
+    windows: Sequence[Window],
+    layout: Layout,
+    whole_states: bool,
+    keeps_times: Collection[dt.date] = (),
+) -> DataFrame:
+    """The keys' new versions. `is_update` says that a version directly follows another.
+
+    With `whole_states` the input is all that holds in the windows. Otherwise it amends the state before them.
+    For the dates in `keeps_times`, see `stored_starts`.
+    """
+    in_order = Over.partitionBy(*layout.key).orderBy("at", "present")
+    at, next_at = F.col("at"), F.lead("at").over(in_order)
+    points, date = _points(gathered, windows, layout, whole_states, keeps_times), layout.validity.date_of("at")
+    if keeps_times:
+        points = stored_starts.with_stored_times(points, F.col("is_stored") & is_inside("at", windows), layout)
+    if layout.validity.has_times:
+        # A key that changes during the day after a window keeps its new state until then, and not just to midnight.
+        changes_that_day = F.max("is_stored").over(Over.partitionBy(*layout.key, F.expr(date)))
+        points = points.withColumn("is_needed", F.col("is_stored") | ~changes_that_day).where("is_needed")
+
+    # Of several points on one date, the last stands: a version's start outranks its forerunner's end.
+    standing = points.withColumn("is_outranked", at.eqNullSafe(next_at)).where(~F.col("is_outranked"))
+
+    # Neighbours outside the windows are not ours to merge: they may differ in a column that was tracked then.
+    state, previous_state = F.col("state"), F.col("previous_state")
+    repeats_previous = state.eqNullSafe(previous_state) & is_inside(date, windows, or_at_end=True)
+    compared = standing.withColumn("previous_state", F.lag(state).over(in_order))
+    compared = _with_newest_overwrites(compared.withColumn("is_boundary", ~repeats_previous), layout)
+
+    until = F.coalesce(next_at, F.lit(layout.validity.open_end.isoformat()))
+    spans = compared.where("is_boundary").withColumn("until", until).where("present")
+    return spans.select(
+        *layout.key, *layout.slots, at.alias("since"), "until", previous_state.isNotNull().alias("is_update")
+    )
+
+
+def _points(
+    gathered: DataFrame, windows: Sequence[Window], layout: Layout, whole_states: bool, keeps_times: Collection[dt.date]
+) -> DataFrame:
+    """The key, the slots, `at`, `present`, and `state`: the tracked values' fingerprint, or NULL if absent.
+
+    `is_stored` says that the point is the start or the end of an old version.
+    """
+    since, until, is_old, absent = F.col("since"), F.col("until"), F.col("is_old"), F.lit(False)
+
+    def point(at: Column, present: Column, applies: Column, is_stored: Column = absent) -> Column:
+        return F.struct(F.when(applies, at).alias("at"), present.alias("present"), is_stored.alias("is_stored"))
+
+    def points_at_edges(first: Column, resume: Column) -> Column:
+        touches_window = is_old & (since < resume) & (until >= first)
+        resumed = point(resume, until > resume, touches_window)
+        return F.array(resumed, point(first, absent, touches_window)) if whole_states else F.array(resumed)
+
+    def stays(end: str) -> Column:
+        return ~(is_old & is_inside(end, windows)) | stored_starts.is_on(end, keeps_times)
+
+    own = F.array(point(since, F.col("present"), stays("since"), is_old), point(until, absent, stays("until"), is_old))
+    if len(windows) == 1:  # without a lambda, Spark can compile it
+        edges = points_at_edges(F.lit(windows[0].first.isoformat()), F.lit(windows[0].resume.isoformat()))
+    else:
+        edges = F.flatten(F.transform(F.expr(_as_array(windows)), lambda w: points_at_edges(w["first"], w["resume"])))
+    points = gathered.select(*layout.key, *layout.slots, F.inline(F.concat(own, edges)))
+    is_dated = F.col("at") < layout.validity.open_end.isoformat()  # a point that does not apply has no date
+    state = F.when(F.col("present"), F.expr(layout.fingerprint(layout.tracked)))
+    return points.where(is_dated).withColumn("state", state)
+
+
+def _with_newest_overwrites(points: DataFrame, layout: Layout) -> DataFrame:
+    """In the `overwrite` columns, each point gets the last values of its version."""
+    if not layout.overwritten:
+        return points
+    in_order = Over.partitionBy(*layout.key).orderBy("at", "present")
+    numbered = points.withColumn("version", F.sum(F.col("is_boundary").cast("int")).over(in_order))
+    version = Over.partitionBy(*layout.key, "version").orderBy("at")
+    whole_version = version.rowsBetween(Over.unboundedPreceding, Over.unboundedFollowing)
+    return numbered.withColumns({slot: F.last(slot).over(whole_version) for slot in layout.overwritten})
+
+
+def _as_array(windows: Sequence[Window]) -> str:
+    return "array(" + ", ".join(f"named_struct('first', '{w.first}', 'resume', '{w.resume}')" for w in windows) + ")"

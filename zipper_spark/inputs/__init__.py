@@ -1,0 +1,1 @@
+"""From tables, queries, databases, files and records to screened rows."""

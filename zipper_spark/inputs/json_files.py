@@ -1,0 +1,116 @@
+"""JSON records under a schema: names match in any letter case, and a value that does not fit is refused."""
+
+from __future__ import annotations
+
+import codecs
+import datetime as dt
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import cached_property, partial
+
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+
+from zipper_spark.errors import SourceError
+from zipper_spark.history.strict import Spelling
+from zipper_spark.inputs import json_columns
+from zipper_spark.inputs.csv_headers import ENCODING_FIX
+from zipper_spark.inputs.delivery import Delivery
+from zipper_spark.inputs.folders import DataFile, labelled
+from zipper_spark.inputs.spelling import Zones, advice, parsed_once, spelling_of
+from zipper_spark.model.renaming import Renaming
+from zipper_spark.model.table_config import SourceConfig
+from zipper_spark.records import documents
+from zipper_spark.spark import python_workers, sql
+from zipper_spark.spark.files import from_uri, no_glob
+
+_FIELDS_NAMED = 20
+_FILE_OPTIONS = ("pathglobfilter", "modifiedafter", "modifiedbefore", "linesep")
+_ADVISED = (
+    *(T.ByteType(), T.ShortType(), T.IntegerType(), T.LongType(), T.FloatType(), T.DoubleType(), T.DecimalType()),
+    *(T.DateType(), T.TimestampType(), T.TimestampNTZType()),
+)
+
+
+class JsonReader:
+    def __init__(self, spark: SparkSession, source: SourceConfig, zones: Zones) -> None:
+        self.zones = zones
+        self.spark, self.options, self.is_declared = spark, source.options, bool(source.schema)
+        self.encoding = self.options.get("encoding") or self.options.get("charset", "")
+        self.renaming = source.rename if self.is_declared else Renaming()  # a declared schema has the table's names
+
+    @cached_property
+    def spelling(self) -> Spelling:
+        return spelling_of(self.spark, self.options, "base64", self.is_declared)
+
+    def read(self, files: Sequence[DataFile], schema: T.StructType, folders: T.StructType) -> Delivery:
+        texts = self._texts([no_glob(file.path) for file in files])
+        uris = texts.inputFiles()
+        rows = parsed_once(self._typed(texts, schema))
+        dates = sorted({file.day for file in files})
+        seen, unlisted = self._fields_seen(labelled(rows, "uri", uris, files, T.StructType(), "day"), schema)
+        declared = frozenset(name.lower() for name in schema.names)
+        absent = {day: declared - names for day, names in seen.items() if declared - names and self.is_declared}
+        notes = []
+        if unlisted:
+            listed = ", ".join(unlisted[:_FIELDS_NAMED]) + (" and more" if unlisted[_FIELDS_NAMED:] else "")
+            notes.append(f"The JSON has fields that source.schema does not name, and that were left out: {listed}.")
+        day, uri = (sql.unused_name(name, [*schema.names, *folders.names]) for name in ("day", "uri"))
+        named = rows.selectExpr(*(f"v{i} AS {sql.name(name)}" for i, name in enumerate(schema.names)), f"uri AS {uri}")
+        rows = labelled(named, uri, uris, files, folders, day)
+        return Delivery(rows, dates, day, absent=absent, notes=notes, folder_columns=folders.names)
+
+    def _texts(self, paths: list[str]) -> DataFrame:
+        """The bytes of each line as `value`, or of each file if a record or a line break may span them."""
+        try:
+            has_wide_breaks = len(codecs.encode("\n", self.encoding or "utf-8")) > 1
+        except LookupError:
+            raise SourceError(f"Cannot read the source: {self.encoding} is no encoding. {ENCODING_FIX}") from None
+        reader = self.spark.read.options(**{name: self.options[name] for name in _FILE_OPTIONS if name in self.options})
+        texts = reader.text(paths, wholetext=has_wide_breaks or self.options.get("multiline") == "true")
+        return texts.selectExpr("CAST(value AS binary) AS value", "input_file_name() AS uri")
+
+    def _typed(self, texts: DataFrame, schema: T.StructType) -> DataFrame:
+        """The values as v0, v1, ..., with `uri`, the first `fault`, and the names of the `fields`."""
+        spellings = [self.zones.applied(self.spelling, name) for name in schema.names]
+        # As Spark's own reader has it. Other spacing would open a new version of every row.
+        keeps_spacing = not self.spark.version.startswith("3.") and not self.encoding
+        stored = self.zones.applied(self.spelling, "")
+        fixes = {kind.typeName(): advice(kind, stored) for kind in _ADVISED}
+        reader = partial(
+            documents.DocumentReader,
+            schema,
+            [json_columns.rules_of(spelling, keeps_spacing) for spelling in spellings],
+            dict(self.renaming.names),
+            dict(self.options),
+            {**fixes, "": advice(T.StringType(), stored), "encoding": ENCODING_FIX},
+        )
+        read = python_workers.call(reader, json_columns.rows_type(schema, documents.MARKS), F.col("value"))
+        values, faults = [], ["' ' || fault"]
+        for n, (field, spelling) in enumerate(zip(schema, spellings)):
+            values.append(f"{json_columns.typed(f'v{n}', field.dataType, spelling)} AS v{n}")
+            faults += json_columns.misfits(f"v{n}", field.dataType, field.name, spelling)
+        fault = f"concat(uri, coalesce({', '.join(faults)})) AS fault"
+        return texts.select("uri", F.inline(read)).selectExpr(*values, "uri", fault, "fields")
+
+    def _fields_seen(self, rows: DataFrame, schema: T.StructType) -> tuple[dict[dt.date, set[str]], list[str]]:
+        """The declared fields of each day with records, and some of the others. It refuses for the earliest fault."""
+        declared = sorted({name.lower() for name in schema.names})
+        listed = f"CAST(array({', '.join(map(sql.text, declared))}) AS array<string>)"
+        shapes = rows.groupBy("day", "fields").agg(F.min("fault").alias("fault"))
+        fields = shapes.selectExpr("day", "fault", "explode_outer(array_remove(split(fields, chr(0)), '')) AS name")
+        is_declared = f"array_contains({listed}, name)"
+        per_day = fields.groupBy("day").agg(
+            F.min("fault"),
+            F.expr(f"collect_set(if({is_declared}, name, NULL))"),
+            F.expr(f"slice(sort_array(collect_set(if({is_declared}, NULL, name))), 1, {_FIELDS_NAMED + 1})"),
+        )
+        seen, unlisted = defaultdict(set), set()
+        for day, fault, names, others in sorted(per_day.collect()):
+            if fault:
+                uri, _, cause = fault.partition(" ")
+                raise SourceError(f"{from_uri(uri)} {cause}")
+            seen[dt.date.fromisoformat(day)].update(names)
+            unlisted.update(others)
+        return seen, sorted(unlisted)

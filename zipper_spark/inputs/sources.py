@@ -1,0 +1,87 @@
+"""From a configured source and some dates to DataFrames."""
+
+from __future__ import annotations
+
+import datetime as dt
+from collections.abc import Collection, Sequence
+
+from pyspark.sql import SparkSession
+
+from zipper_spark.errors import ConfigError, NotArrivedError
+from zipper_spark.inputs.databases import read_database
+from zipper_spark.inputs.delivery import Delivery
+from zipper_spark.inputs.key_files import read_keys as read_keys
+from zipper_spark.inputs.paths import read_paths
+from zipper_spark.inputs.spelling import Zones
+from zipper_spark.inputs.tables import read_table
+from zipper_spark.model.table_config import SourceConfig, TableConfig
+
+FEW_DAYS = 14
+
+
+def source_of(config: TableConfig) -> SourceConfig:
+    source = config.source
+    if source is None or not (source.table or source.query or source.path or source.jdbc):
+        raise ConfigError(
+            f"The configuration of {config.table} needs a `source` with a table, a query, a path or `jdbc`."
+        )
+    return source
+
+
+def require_dated(config: TableConfig) -> None:
+    if source_of(config).jdbc:
+        raise ConfigError("A backfill needs a dated source, and source.jdbc shows only the present.")
+    if not source_of(config).is_dated:
+        raise ConfigError(
+            "A backfill needs a dated source: set source.date_column, or put {date} in its path or query."
+        )
+
+
+def read_day(spark: SparkSession, config: TableConfig, day: dt.date) -> Delivery:
+    for delivery in read_days(spark, config, [day], may_be_empty=[day]):
+        return delivery
+    raise not_arrived(config, day)
+
+
+def read_days(
+    spark: SparkSession,
+    config: TableConfig,
+    dates: Sequence[dt.date],
+    may_be_empty: Collection[dt.date] = (),
+    skips_unfinished: bool = False,
+) -> list[Delivery]:
+    """Leaves out the dates that the source lacks. A query lacks one that gives no rows, unless it `may_be_empty`."""
+    source = source_of(config)
+    if source.jdbc:
+        return [read_database(spark, source, source.jdbc, day) for day in dates]
+    if source.path:
+        return read_paths(spark, source, config.keys, dates, Zones.of(config), skips_unfinished)
+    return read_table(spark, source, dates, may_be_empty)
+
+
+def look_for_days(
+    spark: SparkSession, config: TableConfig, dates: Sequence[dt.date], may_be_empty: Collection[dt.date] = ()
+) -> list[Delivery]:
+    """As `read_days`, for dates that nobody asked for. A few are read one by one, with no scan of other days."""
+    groups = [[day] for day in dates] if len(dates) <= FEW_DAYS else [list(dates)]
+    return [delivery for group in groups for delivery in read_days(spark, config, group, may_be_empty)]
+
+
+def not_arrived(config: TableConfig, day: dt.date) -> NotArrivedError:
+    source = source_of(config)
+    written = source.date_format.write(day)
+    what = f"{source.table or source.path or 'The query'} has no rows with {source.date_column} = {written}"
+    if source.path and not source.date_column:
+        what = f"There is no data file at {source.path.replace('{date}', written)}"
+    elif not source.date_column:
+        what = f"The query has no rows for {written}, and no table or partition shows that the day has arrived"
+    doubt = "Has the day arrived, and is source.date_format right?" if source.is_dated else "Is the path right?"
+    return NotArrivedError(f"{what}. Nothing was changed. {doubt}" + (f" {if_quiet([day])}" * config.is_partial))
+
+
+def if_quiet(dates: Sequence[dt.date]) -> str:
+    skips = " ".join(f"--skip {day}" for day in dates[:FEW_DAYS]) + " ..." * (len(dates) > FEW_DAYS)
+    return (
+        f"If nothing happened then, add `{skips}`. If the source writes nothing on any quiet day, set "
+        "`source.quiet_days: absent`."
+    )

@@ -1,1 +1,0 @@
-"""From an input to a ChangeSet. All tuning for speed lives here."""

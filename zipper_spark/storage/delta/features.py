@@ -1,0 +1,87 @@
+"""Delta's table features: those that a run turns on when it needs them, and those that stand in its way."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterable
+from typing import Any
+
+from pyspark.sql import types as T
+
+from zipper_spark.errors import ConfigError, SchemaError, TableStateError
+from zipper_spark.model.data_types import nested_names, nested_types
+from zipper_spark.spark import catalog, jvm
+from zipper_spark.storage import refusals
+from zipper_spark.storage.catalog_table import CatalogTable
+
+DELETION_VECTORS = "delta.enableDeletionVectors"
+COLUMN_MAPPING = "'delta.columnMapping.mode' = 'name', 'delta.minReaderVersion' = '2', 'delta.minWriterVersion' = '5'"
+_OF_TYPES = {"timestamp_ntz": "timestampNtz", "variant": "variantType"}
+_COMPUTED = {"generatedColumns": "delta.generationExpression", "identityColumns": "delta.identity.start"}
+
+
+def needs_column_mapping(columns: Iterable[T.StructField]) -> bool:
+    names = [name for column in columns for name in (column.name, *nested_names(column.dataType))]
+    return any(re.search(r"[ ,;{}()\n\t=]", name) for name in names)
+
+
+def needed_by(columns: Iterable[T.StructField]) -> list[str]:
+    kinds = {inner.typeName() for column in columns for inner in nested_types(column.dataType)}
+    return [feature for kind, feature in _OF_TYPES.items() if kind in kinds]
+
+
+def detail(table: CatalogTable) -> dict[str, Any]:
+    return table.spark.sql(f"DESCRIBE DETAIL {table.quoted_name}").collect()[0].asDict()
+
+
+def require_writable(table: CatalogTable) -> None:
+    """A run writes every column itself, and replaces the rows that it closes."""
+    name = table.config.table
+    if table.description.is_set("delta.appendOnly"):
+        raise TableStateError(
+            f"{name} takes only new rows, so no version could be closed. Nothing was changed. Run `ALTER TABLE {name} "
+            "SET TBLPROPERTIES ('delta.appendOnly' = 'false')`."
+        )
+    for column, metadata in _column_metadata(table, ["identityColumns"]).items():
+        if metadata.get("delta.identity.allowExplicitInsert") is False:
+            raise TableStateError(
+                f"{column!r} is GENERATED ALWAYS AS IDENTITY, so no version could keep its value when it is closed. "
+                f"Nothing was changed. Instead, {refusals.conversion(table.config)}"
+            )
+    if jvm.is_available(table.spark) and (cause := jvm.why_delta_cannot_write(table.spark, table.description.location)):
+        raise TableStateError(
+            f"This session's Delta cannot write {name}: {catalog.cause_of(cause)}. Nothing was changed."
+        )
+
+
+def require_retypable(table: CatalogTable) -> None:
+    """`alter` replaces the schema, which some features do not survive."""
+    require_writable(table)
+    name, description = table.config.table, table.description
+    for column, metadata in _column_metadata(table, _COMPUTED).items():
+        if metadata.keys() & _COMPUTED.values():
+            raise SchemaError(
+                f"Delta computes {column!r}, and would forget how if the table's types changed. Nothing was changed. "
+                "Copy the table with `zipper-spark convert`, and give it the wider type with --type."
+            )
+    if description.is_set("delta.enableChangeDataFeed") and has_column_mapping(description):
+        raise SchemaError(
+            f"Delta cannot change a type in {name}, which has both a change data feed and column mapping. Nothing was "
+            "changed. Set the table property delta.enableChangeDataFeed to false, run `alter`, and turn it on again."
+        )
+
+
+def has_column_mapping(description: catalog.Description) -> bool:
+    return description.properties.get("delta.columnmapping.mode") in ("name", "id")
+
+
+def _column_metadata(table: CatalogTable, features: Iterable[str]) -> dict[str, dict[str, Any]]:
+    """Empty unless the table supports one of the features. Delta shows Spark none of this."""
+    used = set(features).intersection(detail(table).get("tableFeatures") or ())
+    if not used:
+        return {}
+    if not jvm.is_available(table.spark):
+        raise ConfigError(f"Spark Connect cannot tell how {table.config.table} uses {min(used)}. Use spark-submit.")
+    fields = json.loads(jvm.delta_schema(table.spark, table.description.location))["fields"]
+    return {field["name"]: field["metadata"] for field in fields}

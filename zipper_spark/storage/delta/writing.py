@@ -1,0 +1,116 @@
+"""The ways to write one Delta commit. Each carries the entry, and is guarded by txnAppId and txnVersion."""
+
+from __future__ import annotations
+
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from zipper_spark.history.scale import Scale
+from zipper_spark.model.schema import Schema
+from zipper_spark.spark import jvm, sql
+from zipper_spark.spark.settings import temporarily
+from zipper_spark.storage.catalog_table import CatalogTable
+from zipper_spark.storage.ledger import codec
+from zipper_spark.storage.ledger.entry import Entry
+from zipper_spark.storage.write import Patch, Write
+
+_NOT_NULL = "zipper_not_null"
+# The tasks of MERGE's join write the files, of about our usual size. That spares a second shuffle of every row.
+_WRITING_IN_THE_JOIN = {
+    "spark.databricks.delta.merge.repartitionBeforeWrite.enabled": "false",
+    "spark.sql.adaptive.coalescePartitions.parallelismFirst": "false",
+    "spark.sql.adaptive.advisoryPartitionSizeInBytes": "24m",
+}
+
+
+def rewrite(table: CatalogTable, entry: Entry, write: Write | None, sorts_open_rows: bool = False) -> None:
+    """Replaces the partitions that change. Without any, it commits no rows, and perhaps new columns."""
+    rows = write.rows(sorts_open_rows=sorts_open_rows) if write else _no_rows(table, entry)
+    if comments := {column.name: column.metadata for column in entry.added_columns if column.metadata}:
+        rows = rows.select(*(F.col(sql.name(n)).alias(n, metadata=comments.get(n, {})) for n in rows.columns))
+    options = {**_options(table, entry), "mergeSchema": str(bool(entry.added_columns))}
+    partitioning = table.config.partitioning
+    if write is None:
+        rows.writeTo(table.quoted_name).options(**options).append()
+    elif any(column.type == "boolean" for column in partitioning.columns):  # `overwrite` cannot pass false to Delta
+        writer = rows.write.format("delta").options(**options, replaceWhere=partitioning.is_in(write.partitions))
+        writer.mode("overwrite").save(table.description.location)
+    else:
+        rows.writeTo(table.quoted_name).options(**options).overwrite(F.expr(partitioning.is_in(write.partitions)))
+
+
+def retype(table: CatalogTable, entry: Entry, write: Write | None) -> None:
+    """Writes every row again. Delta's own type widening would spare that, and lock most other engines out."""
+    rows, fields = (
+        write.rows() if write else table.rows().limit(0),
+        Schema(table.rows().schema).updated(entry.widened_columns),
+    )
+    typed = rows.select(*(F.col(sql.name(f.name)).cast(f.dataType).alias(f.name, metadata=f.metadata) for f in fields))
+    writer = typed.write.format("delta").mode("overwrite").options(**_options(table, entry), overwriteSchema="true")
+    writer.partitionBy(*table.description.partition_columns).save(table.description.location)
+
+
+def keep_refusing_nulls(table: CatalogTable) -> list[str]:
+    """`retype` cannot keep a NOT NULL, so a constraint takes its place first. Returns the notes for the user."""
+    names = [field.name for field in table.rows().schema if not field.nullable]
+    if names and f"delta.constraints.{_NOT_NULL}" not in table.description.properties:
+        condition = " AND ".join(f"{sql.name(name)} IS NOT NULL" for name in names)
+        table.spark.sql(f"ALTER TABLE {table.quoted_name} ADD CONSTRAINT {_NOT_NULL} CHECK ({condition})")
+    return [f"NOT NULL on {', '.join(names)} is now the constraint {_NOT_NULL}."] if names else []
+
+
+def merge(table: CatalogTable, entry: Entry, patch: Patch, has_vectors: bool) -> None:
+    """Rewrites only the files that hold a removed row or, with deletion vectors, none."""
+    spark = table.spark
+    view, is_removal = f"zipper_{entry.run_id}", sql.unused_name("is_removal", patch.added.columns)
+    removals = patch.removed.selectExpr("*", f"true AS {is_removal}")
+    source = patch.added.selectExpr("*", f"false AS {is_removal}").unionByName(removals, allowMissingColumns=True)
+    is_eligible = patch.eligible(lambda column: f"t.{column.quoted}")
+    if patch.key_range:
+        is_eligible += " AND " + patch.key_range.holds(f"t.{sql.name(patch.key_range.column)}")
+    is_same = " AND ".join(f"t.{name} <=> s.{name}" for name in map(sql.name, patch.removed.columns))
+    columns = [sql.name(name) for name in patch.added.columns]
+    statement = (
+        f"MERGE INTO {table.quoted_name} t USING {view} s ON {is_eligible} AND s.{is_removal} AND {is_same} "
+        f"WHEN MATCHED THEN DELETE WHEN NOT MATCHED AND NOT s.{is_removal} "
+        f"THEN INSERT ({', '.join(columns)}) VALUES ({', '.join(f's.{column}' for column in columns)})"
+    )
+    settings = {
+        "spark.databricks.delta.write.txnAppId": entry.head.app_id,
+        "spark.databricks.delta.write.txnVersion": str(entry.seq),
+        "spark.databricks.delta.commitInfo.userMetadata": codec.encode(entry).replace("$", "\\u0024"),
+        "spark.sql.parquet.compression.codec": _compression(table),
+        "spark.databricks.delta.merge.materializeSource": "none",  # it is checkpointed already
+        **({} if has_vectors else _WRITING_IN_THE_JOIN),
+    }
+    Scale().joinable(source, patch.rows).createTempView(view)
+    try:
+        if jvm.is_available(spark):
+            jvm.run_in_cloned_session(spark, statement, settings)
+        else:
+            with temporarily(spark, settings):
+                spark.sql(statement)
+    finally:
+        spark.catalog.dropTempView(view)
+
+
+def _options(table: CatalogTable, entry: Entry) -> dict[str, str]:
+    return {
+        "compression": _compression(table),
+        "txnAppId": entry.head.app_id,
+        "txnVersion": str(entry.seq),
+        "userMetadata": codec.encode(entry),
+        "partitionOverwriteMode": "static",
+    }
+
+
+def _no_rows(table: CatalogTable, entry: Entry) -> DataFrame:
+    nulls = (f"CAST(NULL AS {sql.type_name(c.dataType)}) AS {sql.name(c.name)}" for c in entry.added_columns)
+    return table.rows().limit(0).selectExpr("*", *nulls)
+
+
+def _compression(table: CatalogTable) -> str:
+    """The codec that the table's properties name. Delta itself takes it from the session alone."""
+    properties = table.description.properties
+    named = (properties.get(name) for name in ("compression", "parquet.compression", "delta.parquet.compression.codec"))
+    return str(next(filter(None, named), table.spark.conf.get("spark.sql.parquet.compression.codec"))).lower()

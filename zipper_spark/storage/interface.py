@@ -1,0 +1,160 @@
+"""What a format implements: a TableFormat, a StoredTable and a Transaction. CONTRIBUTING.md has a guide."""
+
+from __future__ import annotations
+
+import datetime as dt
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from enum import Enum, auto
+from functools import cached_property
+from typing import Any
+
+from pyspark.sql import DataFrame, SparkSession
+
+from zipper_spark.history import erased_keys
+from zipper_spark.history.erased_keys import ErasedKeys
+from zipper_spark.history.layout import Layout
+from zipper_spark.history.limits import Limit, length_limits
+from zipper_spark.history.plans import Plan
+from zipper_spark.model.schema import Schema
+from zipper_spark.model.table_config import TableConfig
+from zipper_spark.storage.ledger.entry import Entry
+from zipper_spark.storage.ledger.interface import Ledger, Position
+from zipper_spark.storage.ledger.state import State
+from zipper_spark.storage.write import Write
+
+
+@dataclass(frozen=True)
+class TableFormat:
+    """What is known of a format before there is a table or a session."""
+
+    name: str  # the value of `format`
+    open_table: Callable[[SparkSession, TableConfig], StoredTable]
+    provider: str = ""  # what Spark's catalog calls it
+    # Its configuration keys, each with `bool`, `float`, or its choices with the default first.
+    options: Mapping[str, type | Sequence[str]] = field(default_factory=dict)
+    session_settings: Mapping[str, str] = field(default_factory=dict)  # held during its operations
+    needs_delta_jars: bool = False  # in the session that local mode starts
+    commit_is_visible: bool = False  # readers see a run as soon as it commits, with no step to publish it
+    adoption_comments: Sequence[str] = ()  # for the configuration that `init` writes
+
+
+class Use(Enum):
+    """What an operation is about to do with a table. A format refuses now what it could not finish."""
+
+    READ = auto()  # its rows, even if it is not ours to write
+    OPEN = auto()  # as a zipper table of this configuration
+    WRITE = auto()
+    CREATE = auto()
+    ADOPT = auto()  # for the first time
+    ERASE = auto()
+
+
+class StoredTable(ABC):
+    """One table, for one operation. It may remember what it has looked up, so each operation opens its own."""
+
+    def __init__(self, spark: SparkSession, config: TableConfig, ledger: Ledger) -> None:
+        self.spark, self.config, self.ledger = spark, config, ledger
+
+    @abstractmethod
+    def exists(self) -> bool: ...
+
+    @abstractmethod
+    def rows(self, refresh: bool = False) -> DataFrame:
+        """Gives the table as every reader sees it. `refresh` first drops the file listings that Spark has cached."""
+
+    @abstractmethod
+    def create(self, columns: Schema) -> None:
+        """Creates the ledger, and an empty table with these data columns and the managed ones."""
+
+    @abstractmethod
+    def transaction(self, position: Position | None, heal: bool, strict: bool) -> Transaction:
+        """Begins a transaction at the last committed run. `position` is None if the table or its ledger is missing.
+
+        `heal` finishes a stopped run, and `strict` refuses other writers' changes.
+        """
+
+    @abstractmethod
+    def announced_expiry(self) -> dt.date | None:
+        """Gives the date of the last `expire`, as the table itself tells it. That spares readers the ledger."""
+
+    def check(self, use: Use) -> None:
+        """Refuses a use for which the table is not fit."""
+
+    def check_columns(self, added: Schema, widened: Schema) -> None:
+        """Refuses new columns and wider types that the table could not take after the commit."""
+
+    def value_limits(self, layout: Layout) -> list[Limit]:
+        """Lists the values that the table cannot hold."""
+        return length_limits(layout)
+
+    def holds_file(self, path: str) -> bool:
+        """Tells a damaged file of the table from one of the source."""
+        return False
+
+    def inherit_storage(self, old: StoredTable) -> None:
+        """Takes from `old`, of which it is about to become a copy, the options that the configuration leaves open."""
+
+
+class Transaction(ABC):
+    """Reads a table as one run left it, and commits at most one run after that one."""
+
+    def __init__(self, table: StoredTable, state: State) -> None:
+        self.table, self.spark, self.config, self.ledger = table, table.spark, table.config, table.ledger
+        self.state = state  # from the last entry's head
+        self.notes: list[str] = []  # for the operation's result
+        self.undeleted: dict[str, DataFrame] = {}  # after `erase`: the table's former directories that had to stay
+        self.is_committed = False  # once it is, no failure is a lost race
+
+    @abstractmethod
+    def read(self, labels: Sequence[str]) -> DataFrame:
+        """The rows of some partitions, at least one, as the ledger has them."""
+
+    @abstractmethod
+    def commit(self, entry: Entry, write: Write | None) -> None:
+        """Apply the write and record the entry, all or nothing. It loses to a rival that took the entry's `seq`."""
+
+    @abstractmethod
+    def adopt(self, entry: Entry, rows: Mapping[str, int]) -> None:
+        """Record the table as it stands, given the rows in each partition."""
+
+    def plans(self) -> Sequence[Plan]:
+        """Offers plans of the format's own, which are faster than the common ones. They may write files."""
+        return ()
+
+    def abandon(self) -> None:
+        """Removes what a plan has written for a run that is then refused, or fails."""
+
+    def erase(self, entry: Entry, write: Write | None) -> list[str]:
+        """As `commit`. It also removes old files that hold the erased rows, and says what is left for the user."""
+        self.commit(entry, write)
+        return []
+
+    def is_overtaken(self) -> bool:
+        """Has another run committed since this one began?"""
+        return self.ledger.last_seq() > self.state.seq
+
+    # The rest is what the ledger says, for all formats alike.
+
+    @cached_property
+    def entries(self) -> list[Entry]:
+        """The whole ledger. An ordinary night does not read it."""
+        return [*self.ledger.entries(1, self.state.seq - 1), self.state.last] if self.state.last else []
+
+    @cached_property
+    def whole_state(self) -> State:
+        """As `state`, with all loaded dates and all partitions."""
+        return replace(self.state, days={}, partitions={}, batches={}).after(self.entries)
+
+    def erased_keys(self, first: dt.date = dt.date.min) -> ErasedKeys | None:
+        """Those that are screened on `first` or later. None if there are none."""
+        furthest = self.state.head.erasure
+        if furthest is None or furthest.until < first:
+            return None
+        names = [entry.erasure.name for entry in self.entries if entry.erasure and entry.erasure.until >= first]
+        return ErasedKeys(self.ledger.side_rows(names, erased_keys.COLUMNS), furthest.salt)
+
+    def with_head(self, entry: Entry, **changes: Any) -> Entry:
+        """The entry as it is recorded. After dates are dropped, the last ones may be older than the head knows."""
+        return (self.whole_state if entry.dropped_from else self.state).with_head(entry, self.config, **changes)
