@@ -9,8 +9,7 @@ from tests.support.memory_format import Memory, memory_format
 from tests.support.processes import ROOT
 from zipper_spark import ZipperTable
 from zipper_spark.spark.settings import run_settings
-from zipper_spark.storage import registry
-from zipper_spark.storage.interface import StoredTable
+from zipper_spark.storage import opening, registry
 
 LEGACY_PARQUET = "spark.sql.parquet.writeLegacyFormat"
 
@@ -52,13 +51,13 @@ def test_a_registered_format_gets_every_operation(spark, memory, is_by_month):
 
 
 def test_hives_parquet_settings_apply_to_hive_alone(new_table, table_format, spark, monkeypatch):
-    seen, begin = [], StoredTable.begin
+    seen, begin = [], opening._open
 
     def watching(*arguments, **options):
         seen.append(spark.conf.get(LEGACY_PARQUET))
         return begin(*arguments, **options)
 
-    monkeypatch.setattr(StoredTable, "begin", watching)
+    monkeypatch.setattr(opening, "_open", watching)
     new_table().status()
     assert seen == [{"hive": "true", "delta": "false"}[table_format]]
 

@@ -6,6 +6,7 @@ import io
 import sys
 from collections.abc import Sequence
 
+from zipper_spark.cli import adopting, demo, forgetting, loading, presenting, reading, reshaping, validating
 from zipper_spark.cli.group import cli
 
 __all__ = [
