@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import datetime as dt
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from zipper_spark.model.dates import DateRange
 
 COUNTS = ("inserted", "updated", "deleted", "unchanged", "duplicates")
+NAMES_SHOWN = 20
 
 
 @dataclass(frozen=True)
@@ -106,3 +108,8 @@ def describe_keys(keys: list[dict[str, Any]]) -> str:
         return "NULL" if value is None else repr(value) if isinstance(value, str) else str(value)
 
     return "; ".join(", ".join(f"{name}={show(value)}" for name, value in key.items()) for key in keys)
+
+
+def listed(names: Sequence[str], most: int = NAMES_SHOWN) -> str:
+    """Names the first few, for a message."""
+    return ", ".join(names[:most]) + (" and more" if names[most:] else "")

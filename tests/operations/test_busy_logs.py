@@ -82,7 +82,7 @@ def test_truncate_takes_its_place_in_the_log(new_hive_table, tmp_path):
 
 def test_order_in_doubt_is_refused_until_a_snapshot_settles_its_day(new_hive_table, tmp_path, spark):
     table = records_table(new_hive_table, tmp_path, "debezium", [[change(1, "a", 0, 900), change(1, "b", 9000, 100)]])
-    with pytest.raises(SourceError, match=r"positions and times disagree.*id=1.*order_by"):
+    with pytest.raises(SourceError, match=r"id=1.*positions and times disagree.*order_by"):
         table.run(day(1))
     plain(table).load(frame(spark, [[1, "b"]]), day(1))
     table.run(day(1))

@@ -19,7 +19,7 @@ def timelines(read, records, has_arrival=False):
     by_key, rows, starts = defaultdict(list), {}, defaultdict(list)
     for arrival, record in enumerate(records):
         for marks in read(record):
-            assert marks["action"] != "fault", marks["text"]
+            assert marks["action"] != "fault", marks["fault"]
             if marks["action"] == "start":
                 starts[marks["shard"]].append(marks["time"])
                 continue
@@ -105,9 +105,9 @@ def test_last_event(name, reader):
 @pytest.mark.parametrize(
     ("records", "cause"),
     [
-        ([update("a", 0, pos=900), update("z", 9000, pos=100)], "positions and times disagree"),
-        ([update("a", 0, server_id=2), update("z", 0, server_id=1)], "at one instant"),
-        ([update("a", 5, "x", server_id=1), update("z", 3, "a", server_id=2)], "clocks disagree"),
+        ([update("a", 0, pos=900), update("z", 9000, pos=100)], "positions_against_times"),
+        ([update("a", 0, server_id=2), update("z", 0, server_id=1)], "two_logs"),
+        ([update("a", 5, "x", server_id=1), update("z", 3, "a", server_id=2)], "clocks_against_rows"),
     ],
 )
 def test_order_that_nothing_shows_takes_the_order_of_delivery(records, cause, reader):
@@ -143,5 +143,5 @@ def test_key_may_move_between_shards_and_not_live_in_two(reader):
     first, second = maxwell(row, table="account_2"), maxwell({**row, "status": "z"}, table="account_1", ts=NOON + 5)
     leaving = maxwell(row, "delete", table="account_2", ts=NOON + 5)
     assert timelines(read, [first, second, leaving])[1][-1][1]["status"] == "z"
-    with pytest.raises(NoOrderError, match=r"shop\.account_2 and in shop\.account_1 at once"):
+    with pytest.raises(NoOrderError, match="two_shards"):
         timelines(read, [first, second])

@@ -7,6 +7,7 @@ from pyspark.sql import types as T
 
 from tests.support.messages import canal, debezium, maxwell
 from tests.support.records import with_schema
+from zipper_spark.history import faults
 from zipper_spark.records.json_text import standardised
 from zipper_spark.records.message import Settings
 from zipper_spark.records.table_names import TableNames, pattern_for
@@ -20,7 +21,7 @@ def value(reader):
 
     def read(tool, kind, record, **settings):
         (event,) = reader(tool, {"id": T.LongType(), "v": kind}, Settings(**settings))(record)
-        return event["text"] if event["action"] == "fault" else event["v"]
+        return str(faults.refusal("It", event["fault"])) if event["action"] == "fault" else event["v"]
 
     return read
 

@@ -25,8 +25,7 @@ def cases(**named):
     cases(
         clean=(CLEAN, {}),
         windows=("\ufeff" + CLEAN.replace("\n", "\r\n").replace("id,", '"id",'), {}),
-        lf_then_crlf=(CLEAN.replace("\n", "\r\n").replace("\r", "", 1), {}),
-        crlf_then_lf=(CLEAN.replace("\n", "\r\n", 1), {}),
+        old_mac=(CLEAN.replace("\n", "\r"), {}),
         padding=(CLEAN.replace("id,name", " ID , Name") + "\n,,\n  \n\x1a", {}),
         empty_rows_first=("\n,,\n" + CLEAN, {}),
         title=("Customers\n\n" + CLEAN, {"skip_rows": 1}),
@@ -58,17 +57,24 @@ def test_only_reading_is_taken_with_a_note(read, content, note):
 
 
 @pytest.mark.parametrize(
-    ("content", "rows"),
+    ("content", "line_end", "name"),
     cases(
-        one_column=("id\r\n1\n2\r\n", [["1"], ["2"]]),
-        last_line=("id\r\n1\r\n2\n", [["1"], ["2"]]),
-        quoted_returns=('id\n"a\r\nb\r"\n', [["a\r\nb\r"]]),
-        old_mac=('id\r1\r"a\nb"\r', [["1"], ["a\nb"]]),
+        carriage_return=('id,name\n1,"a\r"\n', "\n", "a\r"),
+        line_feed=('id,name\r\n1,"a\n"\r\n', "\r\n", "a\n"),
+        like_a_row=('id,name\n1,"a\nb, c"\n', "\n", "a\nb, c"),
     ),
 )
-@pytest.mark.ci
-def test_line_ends_are_told_from_values(read, content, rows):
-    assert_delivers(read(content), rows, "id string")
+def test_line_break_that_could_be_damage_loads_once_the_line_end_is_named(read, content, line_end, name):
+    with pytest.raises(SourceError, match="lineSep"):
+        read(content)
+    assert_delivers(read(content, options={"lineSep": line_end}), [("1", name)], "id string, name string")
+
+
+def test_replacement_character_loads_on_request(read):
+    content = "id,name\n1,\ufffd\n"
+    with pytest.raises(SourceError, match="replacement_characters"):
+        read(content, options={"encoding": "UTF-8"})
+    assert_delivers(read(content, replacement_characters=True), [("1", "\ufffd")], "id string, name string")
 
 
 def test_schema_types_columns_by_name(read):
@@ -92,8 +98,6 @@ def test_empty_strings(read, options, notes):
         ("id, name\n1,a\n", {}, "a"),
         ("id, name\n1, a\n", {"ignoreLeadingWhiteSpace": True}, "a"),
         ("id, name\n1, a\n", {"ignoreLeadingWhiteSpace": False}, " a"),
-        ("id,name\n1,\ufffd\n", {"encoding": "UTF-8"}, "\ufffd"),
-        ("id,name\n1,\ufffd\n".encode("gb18030"), {"encoding": "GB18030"}, "\ufffd"),
     ],
 )
 def test_what_is_in_doubt_loads_once_it_is_clear(read, content, options, name):
@@ -114,6 +118,17 @@ def test_what_is_in_doubt_loads_once_it_is_clear(read, content, options, name):
         short=(CLEAN + "4,a\n", {}, SourceError, "does not fit its 3 columns"),
         quote=(CLEAN + '4,"a"b",c\n', {}, SourceError, "quote"),
         open_quote=('id,name\n1,"never closed\n2,b\n', {}, SourceError, "quote"),
+        open_quote_and_no_last_break=('id,name\n1,"never closed\n\n2,b', {}, SourceError, "never closes"),
+        open_quote_with_line_end=(
+            'id,name\n1,"never\n2,b\n',
+            {"options": {"lineSep": "\n"}},
+            SourceError,
+            "never closes",
+        ),
+        lf_then_crlf=(CLEAN.replace("\n", "\r\n").replace("\r", "", 1), {}, SourceError, "mix line ends"),
+        crlf_then_lf=("id,name\r\n1,a\n2,b\r\n", {}, SourceError, "mix line ends"),
+        lf_in_one_column=("id\r\n1\n2\r\n", {}, SourceError, "mix line ends"),
+        lf_in_the_last_line=("id,name\r\n1,a\r\n2,b\n", {}, SourceError, "mix line ends"),
         unnamed=("id,name,\n1,a,b\n", {}, SourceError, "without a name"),
         type=("id,name\nx,a\n", {"schema": "id int"}, SourceError, r"100%/a.csv has a value for 'id' .* int: 'x'"),
         day_number=("id,on\n1,44941\n", {"schema": "`on` date"}, SourceError, "44941.*day number"),

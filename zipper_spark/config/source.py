@@ -19,9 +19,10 @@ _EXTENSIONS = {
     "jsonl": "json",
     "ndjson": "json",
 }
+_PATH_KEYS = ["format", "options", "schema", "skip_rows", "empty_strings", "replacement_characters", "success_file"]
 _SOURCE_KEYS = [
     *("table", "query", "path", "jdbc", "date_column", "date_format", "live", "rename", "requires", "quiet_days"),
-    *("format", "options", "schema", "skip_rows", "empty_strings", "success_file"),
+    *_PATH_KEYS,
 ]
 _JDBC_KEYS = ["url", "table", "query", "user", "password_env", "options"]
 # password=… among the parameters, user:password@host, and Oracle's user/password@host
@@ -35,7 +36,7 @@ def read_source(values: Any, changes: ChangesConfig | None = None) -> SourceConf
     if sum(bool(section.text(key)) for key in ("table", "query", "path")) + section.has("jdbc") != 1:
         raise ConfigError("source needs exactly one of `table`, `query`, `path` and `jdbc`.")
     path = section.text("path")
-    for key in ("format", "options", "schema", "skip_rows", "empty_strings", "success_file"):
+    for key in _PATH_KEYS:
         if section.has(key) and not path:
             raise ConfigError(f"source.{key} goes with source.path only.")
     options = _reader_options(section.values.get("options"))
@@ -68,6 +69,7 @@ def read_source(values: Any, changes: ChangesConfig | None = None) -> SourceConf
         schema=section.text("schema"),
         skip_rows=int(section.number("skip_rows", 0, most=1000, whole=True)),
         empty_strings=section.flag("empty_strings"),
+        replacement_characters=section.flag("replacement_characters"),
         success_file=section.text("success_file"),
         live=section.flag("live") or section.has("jdbc"),
         jdbc=_jdbc(section.values["jdbc"], section) if section.has("jdbc") else None,

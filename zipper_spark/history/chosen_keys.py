@@ -10,8 +10,8 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from zipper_spark.errors import ConfigError, SourceError
-from zipper_spark.history import strict
+from zipper_spark.errors import ConfigError
+from zipper_spark.history import faults, strict
 from zipper_spark.history.display import as_text
 from zipper_spark.history.layout import Layout
 from zipper_spark.model.data_types import fits
@@ -41,7 +41,7 @@ def with_origin(frame: DataFrame, keys: Iterable[str], origin: str) -> DataFrame
 def _typed(frame: DataFrame, columns: Iterable[T.StructField]) -> DataFrame:
     """These columns of `frame`, in their types. A rounded key would be another row's key."""
     given = Schema(frame.schema)
-    values, faults = [], []
+    values, misfits = [], []
     for column in columns:
         value, data_type = sql.name(column.name), given[column.name].dataType
         if not fits(data_type, column.dataType):
@@ -49,11 +49,9 @@ def _typed(frame: DataFrame, columns: Iterable[T.StructField]) -> DataFrame:
                 raise ConfigError(f"Give the key {column.name!r} in a DataFrame, as {column.dataType.simpleString()}.")
             text = as_text(value, data_type)
             value = strict.from_text(text, column.dataType, strict.Spelling())
-            faults.append(strict.misfit(text, value, column.name, column.dataType, "Nothing was changed."))
+            misfits.append(faults.misfit("key", column.name, column.dataType, text, value))
         values.append(f"{value} AS {sql.name(column.name)}")
-    if faults:
-        for (fault,) in frame.selectExpr(f"coalesce({', '.join(faults)}) AS fault").dropna().take(1):
-            raise SourceError(frame.schema[0].metadata.get(_ORIGIN, "The list of keys") + fault)
+    faults.refuse_any(frame.schema[0].metadata.get(_ORIGIN, "The list of keys"), frame, misfits)
     return frame.selectExpr(*values)
 
 

@@ -8,8 +8,8 @@ from collections.abc import Iterable
 from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
-from zipper_spark.errors import ConfigError, SourceError
-from zipper_spark.history import strict
+from zipper_spark.errors import ConfigError
+from zipper_spark.history import faults, strict
 from zipper_spark.model.names import suggestion
 from zipper_spark.model.schema import Schema
 from zipper_spark.spark import sql
@@ -48,7 +48,6 @@ def _typed(rows: DataFrame, written: str, field: T.StructField) -> str:
     if isinstance(field.dataType, (T.StructType, T.ArrayType, T.MapType)):
         raise ConfigError(f"--key takes plain values, and {field.name!r} is a {field.dataType.typeName()}.")
     value = strict.from_text(text, field.dataType, strict.Spelling())
-    check = rows.sparkSession.range(0, 1, 1, 1).selectExpr(strict.misfit(text, value, field.name, field.dataType))
-    if fault := check.collect()[0][0]:
-        raise SourceError(f"--key{fault}")
+    misfit = faults.misfit("key", field.name, field.dataType, text, value)
+    faults.refuse_any("--key", rows.sparkSession.range(0, 1, 1, 1), [misfit])
     return value

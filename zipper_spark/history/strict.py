@@ -10,7 +10,6 @@ from pyspark.sql import types as T
 
 from zipper_spark.spark import sql
 
-SHOWN = 200  # characters of a text in a message
 _OTHER_DIGITS = "".join(chr(zero + digit) for zero in (0xFF10, 0x0660, 0x06F0) for digit in range(10))
 _DAY = r"\d{4}-\d\d?-\d\d?"
 _YEAR_FIRST = r"\A\s*(?=\d{4}(?:/\d+/|\.\d+\.|年\d+月))(\d{4})\D(\d\d?)\D(\d\d?)日?"
@@ -55,13 +54,6 @@ def from_text(text: str, data_type: T.DataType, spelling: Spelling) -> str:
     if isinstance(data_type, T.BinaryType):
         return _binary(text, spelling)
     return _cast(text, data_type)
-
-
-def misfit(text: str, value: str, column: str, data_type: T.DataType, advice: str = "") -> str:
-    """SQL for the end of a refusal if `text` gave no `value`, and otherwise NULL."""
-    before = sql.text(f" has a value for {column!r} that is no {data_type.simpleString()[:SHOWN]}: '")
-    after = sql.text(f"'. {advice}".rstrip())
-    return f"if({text} IS NOT NULL AND {value} IS NULL, concat({before}, left({text}, {SHOWN}), {after}), NULL)"
 
 
 def matches(text: str, pattern: str) -> str:

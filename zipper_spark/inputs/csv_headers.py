@@ -11,12 +11,12 @@ from typing import NamedTuple
 from pyspark.sql import DataFrame, SparkSession
 
 from zipper_spark.errors import SourceError
-from zipper_spark.history.strict import SHOWN
+from zipper_spark.history import faults
 from zipper_spark.model.schema import require_distinct_names
 from zipper_spark.model.table_config import SourceConfig
+from zipper_spark.records.faults import SHOWN, Fault
 from zipper_spark.spark.files import from_uri, no_glob
 
-ENCODING_FIX = "Set source.options.encoding, for example to GB18030, windows-1252 or UTF-16."
 _DEFAULTS = {"multiline": "true", "escape": '"', "unescapedquotehandling": "RAISE_ERROR"}
 _OURS = {"header": "false", "mode": "PERMISSIVE", "columnnameofcorruptrecord": "raw", "enforceschema": "true"}
 _RECORDS_SEARCHED = 20  # for the header, past the skipped rows
@@ -99,7 +99,7 @@ def find_headers(
         if not filled:
             continue
         if "\ufffd" in filled[0].shown and not records.encoding:
-            raise SourceError(f"{path} is not UTF-8: its header reads {filled[0].shown!r}. {ENCODING_FIX}")
+            raise faults.refusal(path, Fault("encoding", expected="UTF-8", row=filled[0].shown))
         if keys[path] <= filled[0].column_set and not _announced(filled):
             headers[path] = filled[0]
         else:

@@ -12,7 +12,7 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import types as T
 
 from zipper_spark.errors import ConfigError, OutageError, SourceError, ZipperError
-from zipper_spark.history import strict
+from zipper_spark.history import faults, strict
 from zipper_spark.inputs import mysql
 from zipper_spark.inputs.delivery import Delivery, declared_schema
 from zipper_spark.model.schema import Schema
@@ -84,13 +84,8 @@ def _exact_rows(spark: SparkSession, jdbc: JdbcConfig, password: str, relation: 
     as_text = [*chosen.without(decimals), *(T.StructField(name, T.StringType()) for name in decimals)]
     rows = _read(spark, jdbc, password, relation, customSchema=sql.column_list(as_text)).localCheckpoint()
     values = {name: strict.from_text(sql.name(name), kind, strict.Spelling()) for name, kind in decimals.items()}
-    advice = (
-        "Spark would round it. Nothing was changed. Give the column a decimal type that holds it in "
-        "source.jdbc.options.customSchema, or round it or cast it to text in source.jdbc.query."
-    )
-    faults = (strict.misfit(sql.name(name), values[name], name, kind, advice) for name, kind in decimals.items())
-    for (fault,) in rows.selectExpr(f"coalesce({', '.join(faults)}) AS fault").dropna().take(1):
-        raise SourceError(f"{jdbc.table or 'source.jdbc.query'}{fault}")
+    misfits = [faults.misfit("database_decimal", n, kind, sql.name(n), values[n]) for n, kind in decimals.items()]
+    faults.refuse_any(jdbc.table or "source.jdbc.query", rows, misfits)
     return rows.selectExpr(
         *(f"{values[name]} AS {sql.name(name)}" if name in values else sql.name(name) for name in rows.columns)
     )

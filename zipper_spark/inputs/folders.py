@@ -13,8 +13,7 @@ from urllib.parse import unquote
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import types as T
 
-from zipper_spark.errors import SourceError
-from zipper_spark.history import strict
+from zipper_spark.history import faults, strict
 from zipper_spark.inputs.listing import Listed, absolute, parent
 from zipper_spark.inputs.spelling import Zones
 from zipper_spark.model.table_config import SourceConfig
@@ -97,7 +96,7 @@ def as_table_types(
 ) -> DataFrame:
     """Folder columns in the types that an existing table has for them. Text that would be altered is refused."""
     stored, texts = {field.name.lower(): field.dataType for field in table_schema}, set(map(str.lower, folder_columns))
-    values, faults = [], []
+    values, misfits = [], []
     for name in rows.columns:
         value = text = sql.name(name)
         data_type = stored.get(name.lower(), T.StringType())
@@ -105,17 +104,10 @@ def as_table_types(
             value = strict.from_text(text, data_type, _spelling(zone))
             if isinstance(data_type, T.NumericType):  # 007 is not 7
                 value = f"if({text} RLIKE '^[+-]?0[0-9]', NULL, {value})"
-            advice = (
-                "That is the column's type in the table, and a folder's value is text. To store it as that type "
-                "all the same, name the column in source.schema. To keep it as text, load a new table."
-            )
-            faults.append(strict.misfit(text, value, name, data_type, advice))
+            misfits.append(faults.misfit("folder_of_typed_column", name, data_type, text, value))
         values.append(f"{value} AS {text}")
-    if not faults:
-        return rows
-    for (fault,) in rows.selectExpr(f"coalesce({', '.join(faults)}) AS fault").dropna().take(1):
-        raise SourceError(f"A folder of the source{fault}")
-    return rows.selectExpr(*values)
+    faults.refuse_any("A folder of the source", rows, misfits)
+    return rows.selectExpr(*values) if misfits else rows
 
 
 def _spelling(zone: str) -> strict.Spelling:
@@ -129,10 +121,9 @@ def _values(file: DataFile, names: Sequence[str]) -> list[str | None]:
 
 def _require_type(spark: SparkSession, places: Mapping[str, str], field: T.StructField) -> None:
     value = strict.from_text("text", field.dataType, _spelling(field.metadata[_ZONE]))
-    fix = "Rename it, or change the type in source.schema."
-    if isinstance(field.dataType, T.TimestampType) and not field.metadata[_ZONE]:
-        fix = "Without an offset, a time may be in UTC or in `time_zone`: say which with source.options.timeZone."
-    fault = strict.misfit("text", value, field.name, field.dataType, fix)
-    faults = sql.lookup(spark, places, "text", "folder").selectExpr(f"concat(folder, {fault}) AS fault")
-    for (message,) in faults.dropna().take(1):
-        raise SourceError(f"The folder {message}")
+    needs_offset = isinstance(field.dataType, T.TimestampType) and not field.metadata[_ZONE]
+    misfit = faults.misfit(
+        "folder_without_offset" if needs_offset else "folder", field.name, field.dataType, "text", value
+    )
+    for folder, fault in sql.lookup(spark, places, "text", "folder").selectExpr("folder", misfit).dropna().take(1):
+        raise faults.refusal(f"The folder {folder}", fault)

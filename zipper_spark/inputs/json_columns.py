@@ -6,9 +6,9 @@ from collections.abc import Iterator
 
 from pyspark.sql import types as T
 
-from zipper_spark.history import strict
+from zipper_spark.history import faults, strict
 from zipper_spark.history.strict import Spelling
-from zipper_spark.inputs.spelling import advice
+from zipper_spark.records.faults import misfit_in_file
 from zipper_spark.records.rows import carrier
 from zipper_spark.records.scalars import Rules, is_left_to_spark
 from zipper_spark.spark import sql
@@ -54,7 +54,7 @@ def typed(value: str, data_type: T.DataType, spelling: Spelling) -> str:
 
 
 def misfits(value: str, data_type: T.DataType, path: str, spelling: Spelling) -> Iterator[str]:
-    """SQL for the end of a refusal, or NULL, for each part of a value that Python has not checked."""
+    """Gives SQL for a fault, or NULL, for each part of a value that Python has not checked."""
     if not _has_unchecked_text(data_type, spelling):
         return
     if isinstance(data_type, T.StructType):
@@ -65,7 +65,8 @@ def misfits(value: str, data_type: T.DataType, path: str, spelling: Spelling) ->
         for fault in misfits("item", _inner_types(data_type)[0], f"{path}[]", spelling):
             yield f"array_min(transform({items}, item -> {fault}))"
     else:
-        yield strict.misfit(value, typed(value, data_type, spelling), path, data_type, advice(data_type, spelling))
+        kind = misfit_in_file(data_type, spelling.needs_offset)
+        yield faults.misfit(kind, path, data_type, value, typed(value, data_type, spelling))
 
 
 def _has_unchecked_text(data_type: T.DataType, spelling: Spelling) -> bool:

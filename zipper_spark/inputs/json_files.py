@@ -13,24 +13,20 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from zipper_spark.errors import SourceError
+from zipper_spark.history import faults
 from zipper_spark.history.strict import Spelling
 from zipper_spark.inputs import json_columns
-from zipper_spark.inputs.csv_headers import ENCODING_FIX
 from zipper_spark.inputs.delivery import Delivery
 from zipper_spark.inputs.folders import DataFile, labelled
-from zipper_spark.inputs.spelling import Zones, advice, parsed_once, spelling_of
+from zipper_spark.inputs.spelling import Zones, parsed_once, spelling_of
 from zipper_spark.model.renaming import Renaming
 from zipper_spark.model.table_config import SourceConfig
 from zipper_spark.records import documents
+from zipper_spark.results import NAMES_SHOWN, listed
 from zipper_spark.spark import python_workers, sql
 from zipper_spark.spark.files import from_uri, no_glob
 
-_FIELDS_NAMED = 20
 _FILE_OPTIONS = ("pathglobfilter", "modifiedafter", "modifiedbefore", "linesep")
-_ADVISED = (
-    *(T.ByteType(), T.ShortType(), T.IntegerType(), T.LongType(), T.FloatType(), T.DoubleType(), T.DecimalType()),
-    *(T.DateType(), T.TimestampType(), T.TimestampNTZType()),
-)
 
 
 class JsonReader:
@@ -54,8 +50,9 @@ class JsonReader:
         absent = {day: declared - names for day, names in seen.items() if declared - names and self.is_declared}
         notes = []
         if unlisted:
-            listed = ", ".join(unlisted[:_FIELDS_NAMED]) + (" and more" if unlisted[_FIELDS_NAMED:] else "")
-            notes.append(f"The JSON has fields that source.schema does not name, and that were left out: {listed}.")
+            notes.append(
+                f"The JSON has fields that source.schema does not name, and that were left out: {listed(unlisted)}."
+            )
         day, uri = (sql.unused_name(name, [*schema.names, *folders.names]) for name in ("day", "uri"))
         named = rows.selectExpr(*(f"v{i} AS {sql.name(name)}" for i, name in enumerate(schema.names)), f"uri AS {uri}")
         rows = labelled(named, uri, uris, files, folders, day)
@@ -66,7 +63,9 @@ class JsonReader:
         try:
             has_wide_breaks = len(codecs.encode("\n", self.encoding or "utf-8")) > 1
         except LookupError:
-            raise SourceError(f"Cannot read the source: {self.encoding} is no encoding. {ENCODING_FIX}") from None
+            raise SourceError(
+                f"Cannot read the source: {self.encoding} is no encoding. {faults.ENCODING_FIX}"
+            ) from None
         reader = self.spark.read.options(**{name: self.options[name] for name in _FILE_OPTIONS if name in self.options})
         texts = reader.text(paths, wholetext=has_wide_breaks or self.options.get("multiline") == "true")
         return texts.selectExpr("CAST(value AS binary) AS value", "input_file_name() AS uri")
@@ -76,41 +75,37 @@ class JsonReader:
         spellings = [self.zones.applied(self.spelling, name) for name in schema.names]
         # As Spark's own reader has it. Other spacing would open a new version of every row.
         keeps_spacing = not self.spark.version.startswith("3.") and not self.encoding
-        stored = self.zones.applied(self.spelling, "")
-        fixes = {kind.typeName(): advice(kind, stored) for kind in _ADVISED}
         reader = partial(
             documents.DocumentReader,
             schema,
             [json_columns.rules_of(spelling, keeps_spacing) for spelling in spellings],
             dict(self.renaming.names),
             dict(self.options),
-            {**fixes, "": advice(T.StringType(), stored), "encoding": ENCODING_FIX},
         )
         read = python_workers.call(reader, json_columns.rows_type(schema, documents.MARKS), F.col("value"))
-        values, faults = [], ["' ' || fault"]
+        values, found = [], ["fault"]
         for n, (field, spelling) in enumerate(zip(schema, spellings)):
             values.append(f"{json_columns.typed(f'v{n}', field.dataType, spelling)} AS v{n}")
-            faults += json_columns.misfits(f"v{n}", field.dataType, field.name, spelling)
-        fault = f"concat(uri, coalesce({', '.join(faults)})) AS fault"
+            found += json_columns.misfits(f"v{n}", field.dataType, field.name, spelling)
+        fault = f"{faults.first_of(found)} AS fault"
         return texts.select("uri", F.inline(read)).selectExpr(*values, "uri", fault, "fields")
 
     def _fields_seen(self, rows: DataFrame, schema: T.StructType) -> tuple[dict[dt.date, set[str]], list[str]]:
         """The declared fields of each day with records, and some of the others. It refuses for the earliest fault."""
         declared = sorted({name.lower() for name in schema.names})
-        listed = f"CAST(array({', '.join(map(sql.text, declared))}) AS array<string>)"
-        shapes = rows.groupBy("day", "fields").agg(F.min("fault").alias("fault"))
+        names = f"CAST(array({', '.join(map(sql.text, declared))}) AS array<string>)"
+        shapes = rows.groupBy("day", "fields").agg(F.expr("min(if(fault IS NULL, NULL, struct(uri, fault))) AS fault"))
         fields = shapes.selectExpr("day", "fault", "explode_outer(array_remove(split(fields, chr(0)), '')) AS name")
-        is_declared = f"array_contains({listed}, name)"
+        is_declared = f"array_contains({names}, name)"
         per_day = fields.groupBy("day").agg(
             F.min("fault"),
             F.expr(f"collect_set(if({is_declared}, name, NULL))"),
-            F.expr(f"slice(sort_array(collect_set(if({is_declared}, NULL, name))), 1, {_FIELDS_NAMED + 1})"),
+            F.expr(f"slice(sort_array(collect_set(if({is_declared}, NULL, name))), 1, {NAMES_SHOWN + 1})"),
         )
         seen, unlisted = defaultdict(set), set()
-        for day, fault, names, others in sorted(per_day.collect()):
+        for day, fault, found, others in sorted(per_day.collect()):
             if fault:
-                uri, _, cause = fault.partition(" ")
-                raise SourceError(f"{from_uri(uri)} {cause}")
-            seen[dt.date.fromisoformat(day)].update(names)
+                raise faults.refusal(from_uri(fault["uri"]), fault["fault"])
+            seen[dt.date.fromisoformat(day)].update(found)
             unlisted.update(others)
         return seen, sorted(unlisted)

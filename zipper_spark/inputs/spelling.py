@@ -7,14 +7,12 @@ from typing import NamedTuple
 
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
-from pyspark.sql import types as T
 
 from zipper_spark.history.strict import Spelling
 from zipper_spark.model.table_config import TableConfig
 from zipper_spark.spark.settings import run_settings
 
 _DECIMAL_MARKS = ".,\u066b"
-_PATTERNS = {"date": "dateFormat", "timestamp": "timestampFormat", "timestamp_ntz": "timestampNTZFormat"}
 
 
 class Zones(NamedTuple):
@@ -41,26 +39,6 @@ def spelling_of(spark: SparkSession, options: Mapping[str, str], binary: str, is
     """For `Zones.applied` to complete."""
     mark = _decimal_mark(spark, options["locale"]) if "locale" in options else "."
     return Spelling(options, mark, binary, may_round_floats=is_declared)
-
-
-def advice(data_type: T.DataType, spelling: Spelling) -> str:
-    """What to do about a value that is not of this type."""
-    if isinstance(data_type, T.NumericType):
-        return (
-            "Nothing is rounded or cut off. Give the column a type that holds it in source.schema, or set "
-            "source.options: `locale` (such as de-DE) for a decimal comma or grouping, `nullValue` for a CSV's NULL."
-        )
-    if spelling.needs_offset and isinstance(data_type, T.TimestampType):
-        return (
-            "Without an offset, a time may be in UTC or in `time_zone`: say which with source.options.timeZone. "
-            "For another spelling, set source.options.timestampFormat."
-        )
-    if pattern := _PATTERNS.get(data_type.typeName()):
-        return (
-            "A date takes no time of day, a timestamp has microseconds at most, and a spreadsheet's day number is "
-            f"neither. Set source.options.{pattern} for another spelling, or change the type in source.schema."
-        )
-    return "Correct it, or change the type in source.schema."
 
 
 def parsed_once(rows: DataFrame) -> DataFrame:

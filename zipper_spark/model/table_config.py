@@ -47,6 +47,7 @@ class SourceConfig:
     schema: str = ""
     skip_rows: int = 0
     empty_strings: bool = False
+    replacement_characters: bool = False
     success_file: str = ""
     live: bool = False
     jdbc: JdbcConfig | None = None

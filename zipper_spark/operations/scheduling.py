@@ -11,7 +11,6 @@ from zipper_spark.history.events import untimed
 from zipper_spark.history.incoming import Input
 from zipper_spark.inputs.delivery import Delivery
 from zipper_spark.inputs.logs.batches import Log, read_log
-from zipper_spark.inputs.logs.record_checks import listed
 from zipper_spark.inputs.screening import screen
 from zipper_spark.model.calendar import Calendar
 from zipper_spark.model.schedule import Request
@@ -21,6 +20,7 @@ from zipper_spark.operations import replay, replay_checks
 from zipper_spark.operations.replay import Gathered, Scheduled
 from zipper_spark.operations.run import Arrival, Run
 from zipper_spark.operations.unlogged_changes import UnloggedChanges
+from zipper_spark.results import listed
 from zipper_spark.storage.ledger.state import State
 
 

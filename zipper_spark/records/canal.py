@@ -10,8 +10,8 @@ from typing import Any
 from pyspark.sql import types as T
 
 from zipper_spark.records import scalars
+from zipper_spark.records.faults import AmbiguousError
 from zipper_spark.records.message import Message, Place, Sample, Settings, Tool, microseconds, sortable
-from zipper_spark.records.rows import AmbiguousError
 
 # INIT is a row of the first full load, from services that imitate Canal.
 _ROW_ACTIONS = {"INSERT": "insert", "INIT": "read", "UPDATE": "update", "DELETE": "delete"}
@@ -65,9 +65,7 @@ def _in_words(value: str, words: Sequence[str], is_set: bool) -> str:
         return value
     number = int(value)
     if number >= (2 ** len(words) if is_set else len(words) + 1):
-        raise AmbiguousError(
-            "It is the number of an ENUM or a SET, and mysqlType has no word for it. Declare it as int."
-        )
+        raise AmbiguousError("enum_number")
     if is_set:
         return ",".join(word for bit, word in enumerate(words) if number >> bit & 1)
     return ["", *words][number]

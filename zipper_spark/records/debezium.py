@@ -12,13 +12,9 @@ from typing import Any
 from zipper_spark.records import debezium_values
 from zipper_spark.records.json_text import Number
 from zipper_spark.records.message import SECOND, Message, Place, Sample, Tool, microseconds, sortable
-from zipper_spark.records.rows import BadRecordError
 
 _ACTIONS = {"c": "insert", "r": "read", "u": "update", "d": "delete", "t": "truncate"}
 _HEARTBEAT = {"ts_ms", "ts_us", "ts_ns", "schema"}
-_WHY_NOT = {
-    "mongodb": "MongoDB's records hold documents, and not rows",
-}
 
 UNAVAILABLE = "__debezium_unavailable_value"
 _IN_BASE64 = base64.b64encode(UNAVAILABLE.encode()).decode()
@@ -100,14 +96,6 @@ def _connector_of(source: Mapping[str, Any]) -> str:
     """For a record whose `source` was cut down."""
     marks = {"lsn": "postgresql", "commit_lsn": "sqlserver", "scn": "oracle", "collection": "mongodb"}
     return next((connector for name, connector in marks.items() if name in source), "mysql")
-
-
-def unchecked(connector: str) -> BadRecordError:
-    reason = _WHY_NOT.get(connector, "The order and the times of its records have not been checked")
-    return BadRecordError(
-        f"a record of Debezium's connector {connector!r}, which is not read. {reason}. Turn the records into a flat "
-        "log in source.query, and name its op_column, time_column and order_by."
-    )
 
 
 def _declared(record: dict[str, Any]) -> Any:

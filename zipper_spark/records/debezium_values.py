@@ -11,9 +11,9 @@ from typing import Any
 from pyspark.sql import types as T
 
 from zipper_spark.records import scalars
+from zipper_spark.records.faults import AmbiguousError
 from zipper_spark.records.json_text import Number
 from zipper_spark.records.message import Settings
-from zipper_spark.records.rows import AmbiguousError
 from zipper_spark.records.scalars import EPOCH, Read
 
 NANOSECONDS = {"millis": 10**6, "micros": 10**3, "nanos": 1}  # in each unit
@@ -105,10 +105,7 @@ def _number(usual: Read, data_type: T.DataType, declared: Any, decimals: str) ->
             return usual(decode(value))
         if decimals:
             return usual(_unscaled(value, scale))
-        raise AmbiguousError(
-            "Without the record's schema, it may be base64, which lacks the scale. Declare the database's own scale "
-            "in changes.columns, and set changes.decimals to base64. If the connector writes text, set it to text."
-        )
+        raise AmbiguousError("base64_decimal")
 
     return read
 
@@ -133,26 +130,23 @@ def _timestamp(usual: Read, column: str, unit: str, zone: str | None, kind: str 
                 return usual(value)
             clock = scalars.clock_and_zone(value)[0]
         elif value in _INFINITIES:
-            raise AmbiguousError("It stands for infinity. Declare the column as string, or list it in null_values.")
+            raise AmbiguousError("infinite_time")
         elif not unit and kind is not None:
             raise ValueError
         else:
-            microseconds, rest = divmod(value * NANOSECONDS[unit or _only_unit(value, column)], 1000)
+            microseconds, rest = divmod(value * NANOSECONDS[unit or _only_unit(value)], 1000)
             if rest:
-                raise AmbiguousError("A timestamp has microseconds at most. Declare the column as string.")
+                raise AmbiguousError("nanoseconds")
             clock = EPOCH + dt.timedelta(0, 0, microseconds)
         return clock.isoformat() + suffix
 
     return read
 
 
-def _only_unit(number: int, column: str) -> str:
+def _only_unit(number: int) -> str:
     if number == 0 or not _YEAR_1 <= number * NANOSECONDS["micros"] < _YEAR_10000:
         return "nanos"
-    raise AmbiguousError(
-        f"Without the record's schema, it has no unit: set `changes.time_unit: {{{column}: millis}}` for a column with "
-        "up to 3 decimal places in the database, micros for up to 6, or nanos."
-    )
+    raise AmbiguousError("time_without_unit")
 
 
 def _readable(kind: str, declared: Any) -> Read:
@@ -190,10 +184,7 @@ def _bytes(declared: Any) -> Read:
 
     def read(value: Any) -> bytes:
         if shortest and type(value) is str and len(value) >= shortest and _HEX.fullmatch(value):
-            raise AmbiguousError(
-                "It may be hex or base64. Declare the column as string, and decode it in changes.select with unhex or "
-                "unbase64."
-            )
+            raise AmbiguousError("hex_or_base64")
         return scalars.from_base64(value)
 
     return read

@@ -6,22 +6,22 @@ import json
 import zlib
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, NamedTuple
 
 from pyspark.sql import types as T
 
-from zipper_spark.records import debezium, json_text
+from zipper_spark.records import json_text
+from zipper_spark.records.faults import FAULT, BadRecordError, Fault, misfit_in_record
 from zipper_spark.records.message import Message, Place, Settings, Tool, microseconds
 from zipper_spark.records.order.event import ABSENT, PRESENT
-from zipper_spark.records.rows import BadRecordError, Columns, RowReader, Shape, Typing, is_nested
+from zipper_spark.records.rows import Columns, RowReader, Shape, Typing, is_nested
 from zipper_spark.records.scalars import Read, as_text
 from zipper_spark.records.statements import Statements
 from zipper_spark.records.table_names import TableNames
 
 _SHOWN = 600  # characters of a record in a message
 _BEFORE = {"insert": ABSENT, "read": None, "update": PRESENT}
-_ADVICE = "Correct its type in changes.columns or, if the text stands for NULL, list it in changes.null_values."
-_ZONE_ADVICE = "Without an offset, a time may be in UTC or in `time_zone`: say which with changes.timestamp_zone. "
 
 
 class Marks(NamedTuple):
@@ -32,7 +32,7 @@ class Marks(NamedTuple):
     action: str
     shard: str | None = None  # the table's full name
     time: int | None = None  # microseconds since 1970
-    text: str | None = None  # what is wrong, or what a statement does
+    text: str | None = None  # what a statement does
     part: int = 0  # its place among the rows of its record
     is_move: bool = False  # one half of an update that changes the key
     kept: Sequence[str] | None = None
@@ -41,6 +41,7 @@ class Marks(NamedTuple):
     snapshot: str = ""  # see `Message`
     before: int | None = None  # see order/event.py
     after: int | None = None
+    fault: Sequence[str] | None = None
 
 
 _TYPES: dict[str, T.DataType] = {
@@ -48,6 +49,7 @@ _TYPES: dict[str, T.DataType] = {
     **dict.fromkeys(["is_move", "is_whole"], T.BooleanType()),
     "part": T.IntegerType(),
     "kept": T.ArrayType(T.StringType()),
+    "fault": FAULT,
 }
 MARKS = T.StructType([T.StructField(name, _TYPES.get(name, T.StringType())) for name in Marks._fields + Place._fields])
 Row = tuple[Any, ...]  # the values, the Marks and the Place
@@ -73,7 +75,7 @@ class EventReader:
         self._keys = [n for n, name in enumerate(self._columns.names) if name in subject.key_inputs]
         scales = {column.name.lower(): getattr(column.dataType, "scale", None) for column in subject.columns}
         self._statements = Statements(self._tables, scales, self._columns.in_table, subject.retired)
-        self._typing = Typing({"": _ADVICE, "timestamp": _ZONE_ADVICE * (not settings.rules.zone) + _ADVICE})
+        self._typing = Typing(partial(misfit_in_record, needs_offset=not settings.rules.zone))
         self._decoder, self._spelling_decoder = json_text.decoder(), json_text.spelling_decoder()
         self._nothing = [None] * len(subject.columns)
         self._plain_placeholders = {each for each in tool.placeholders if isinstance(each, str)}
@@ -85,14 +87,15 @@ class EventReader:
         try:
             text = (record or b"").decode("utf-8-sig" if record and record[0] == 0xEF else "utf-8")
         except UnicodeError:
-            return [self._no_event(Marks("fault", text="a record that is not UTF-8. Repair it."))]
+            return [self._no_event(Marks("fault", fault=list(Fault("record_encoding"))))]
         try:
             try:
                 return self._of_record(text, self._decoder)
             except json_text.NeedsSpellingError:
                 return self._of_record(text, self._spelling_decoder)
         except BadRecordError as error:
-            return [self._no_event(Marks("fault", self._shard, text=f"{error}\0{text.strip()[:_SHOWN]}"))]
+            fault = error.fault._replace(row=text.strip()[:_SHOWN])
+            return [self._no_event(Marks("fault", self._shard, fault=list(fault)))]
 
     def _of_record(self, text: str, decoder: json.JSONDecoder) -> list[Row]:
         self._shard = None
@@ -103,7 +106,7 @@ class EventReader:
         if action == "statement":
             effects = self._statements.effects(str(message.statement), message.table)
             if effects and time is None:
-                raise BadRecordError("a statement without a time that can be read.")
+                raise BadRecordError("untimed_statement")
             shown = f": {message.statement[:200]!r}"
             marks = [
                 Marks(kind, table, time, text + shown * (kind == "statement"), part, after=ABSENT)
@@ -115,9 +118,9 @@ class EventReader:
             return [self._no_event(Marks("skip" if action == "start" else "other", shard))]
         self._shard = shard
         if place.kind == "unchecked":
-            raise debezium.unchecked(place.log)
+            raise BadRecordError("other_connector", value=place.log)
         if time is None:
-            raise BadRecordError("an event without a time that can be read.")
+            raise BadRecordError("untimed_event")
         if action in ("truncate", "start"):
             return [self._no_event(Marks(action, shard, time, after=ABSENT), place)]
         if message.declared != self._declared:
@@ -135,10 +138,7 @@ class EventReader:
         if record is None:  # a tombstone
             return Message("skip")
         if not isinstance(record, dict):
-            raise BadRecordError(
-                "text that is not one JSON record. In a file, each record needs a line of its own. Repair it: it may "
-                "have been a delete."
-            )
+            raise BadRecordError("not_one_record")
         try:
             message = self._tool.message(record)
             if message and (message.action in ("skip", "statement") or self._tables.look_up(message.table)[0]):
@@ -148,7 +148,7 @@ class EventReader:
         path = record.get("database"), record.get("table")
         if all(isinstance(part, str) for part in path) and not self._tables.look_up(path)[1]:
             return Message("skip")
-        raise BadRecordError(f"a record that is not one of {self._tool.name.capitalize()}'s. Is changes.format right?")
+        raise BadRecordError("other_tool", expected=self._tool.name.capitalize())
 
     def _of_row(self, message: Message, time: int, row: Any, old: Any, part: int) -> list[Row]:
         """An update that changes the key gives two events: a delete of the old row, and an insert."""
@@ -172,7 +172,7 @@ class EventReader:
             events.append((*key, *Marks("delete", shard, time, None, part, True, before=before, after=ABSENT), *place))
             part, before = part + 1, ABSENT
         marks = action, shard, time, None, part, bool(events), kept or None, shape.fields, is_whole, message.snapshot
-        return [*events, (*self._typed(values), *marks, before, after, *place)]
+        return [*events, (*self._typed(values), *marks, before, after, None, *place)]
 
     def _former(self, values: list[Any], shape: Shape, old: Any) -> tuple[list[Any] | None, Sequence[str], bool]:
         """The row before an update, if the record tells it; the columns that it leaves out; and whether it is whole."""
@@ -209,10 +209,7 @@ class EventReader:
         typed = self._row_reader(values)
         for n in self._keys:
             if typed[n] is None:
-                raise BadRecordError(
-                    f"an event without its key {self._subject.columns.names[n]!r}. Have the database log whole rows "
-                    "(binlog_row_image = FULL, or REPLICA IDENTITY FULL)."
-                )
+                raise BadRecordError("no_key", self._subject.columns.names[n])
         return typed
 
     def _new_row_reader(self, declared: Any) -> RowReader:
@@ -220,7 +217,7 @@ class EventReader:
             declarations = {self._columns.in_table(n): each for n, each in self._tool.declarations(declared).items()}
             readers = [self._reader(column, declarations.get(column.name.lower())) for column in self._subject.columns]
         except (AttributeError, LookupError, TypeError, ValueError):
-            raise BadRecordError("a record whose schema cannot be read.") from None
+            raise BadRecordError("record_schema") from None
         return RowReader(self._subject.columns, readers, self._typing)
 
     def _reader(self, column: T.StructField, declared: Any) -> Read:

@@ -8,15 +8,11 @@ from typing import Any, NamedTuple
 from pyspark.sql import types as T
 
 from zipper_spark.records import scalars
+from zipper_spark.records.faults import SHOWN, AmbiguousError, BadRecordError
 from zipper_spark.records.json_text import compact
 from zipper_spark.records.scalars import Read, Rules
 
-SHOWN = 200  # characters of a value in a message
 _MOST_SHAPES = 1000  # JSON that leaves NULLs out may have a new set of names in each record
-
-
-class BadRecordError(Exception):
-    """Its message completes "The input has ...", and ends with what to do."""
 
 
 class Shape(NamedTuple):
@@ -46,7 +42,7 @@ class Columns:
         if shape.twins or type(members) is not dict:
             repeated = [one for one, other in shape.twins if members[one] != members[other]]
             for name in filter(shape.spellings.__contains__, [*repeated, *getattr(members, "repeated", ())]):
-                raise BadRecordError(f"a record with two values for '{self._path}{self.in_table(name)}'. Remove one.")
+                raise BadRecordError("two_values", self._path + self.in_table(name))
         return list(map(members.get, shape.spellings)), shape  # type: ignore[arg-type]
 
     def _new_shape(self, names: tuple[str, ...]) -> Shape:
@@ -62,9 +58,8 @@ class Columns:
 class Typing:
     """Makes the readers of values of any type. They collect the nested fields that are `unlisted`."""
 
-    def __init__(self, advice: Mapping[str, str]) -> None:
-        """`advice` says what to do about a value that does not fit, by its type's name, or under ""."""
-        self._advice = advice
+    def __init__(self, kind_of_misfit: Callable[[T.DataType], str]) -> None:
+        self._kind_of_misfit = kind_of_misfit
         self.unlisted: set[str] = set()
 
     def reader(self, data_type: T.DataType, path: str, leaf: Callable[[T.DataType], Read]) -> Read:
@@ -88,10 +83,9 @@ class Typing:
             try:
                 return None if value is None else read(value)
             except (ValueError, ArithmeticError) as error:
-                text, kind = value if isinstance(value, str) else compact(value), data_type.simpleString()[:SHOWN]
-                usual = self._advice.get(data_type.typeName(), self._advice[""])
-                advice = error if isinstance(error, AmbiguousError) else usual
-                raise BadRecordError(f"a value for {path!r} that is no {kind}: '{text[:SHOWN]}'. {advice}") from None
+                text = value if isinstance(value, str) else compact(value)
+                kind = str(error) if isinstance(error, AmbiguousError) else self._kind_of_misfit(data_type)
+                raise BadRecordError(kind, path, text[:SHOWN], data_type.simpleString()[:SHOWN]) from None
 
         return checked
 
@@ -111,7 +105,7 @@ class Typing:
 
         def read(value: Any) -> dict[Any, Any]:
             for name in getattr(value, "repeated", ()):
-                raise BadRecordError(f"a record with two values for '{path}.{name}'. Remove one.")
+                raise BadRecordError("two_values", f"{path}.{name}")
             entries = {key(name): item(inner) for name, inner in _of_kind(value, dict).items()}
             if len(entries) < len(value):
                 raise ValueError
@@ -147,10 +141,6 @@ class RowReader:
             if kind is not type(None) and not (kind is str and read is scalars.as_text)
         ]
         return steps
-
-
-class AmbiguousError(ValueError):
-    """A value has two readings. The message names the setting that chooses."""
 
 
 def is_nested(data_type: T.DataType) -> bool:

@@ -9,8 +9,7 @@ from dataclasses import replace
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from zipper_spark.errors import SourceError
-from zipper_spark.history import duplicates, timeline
+from zipper_spark.history import duplicates, faults, timeline
 from zipper_spark.history.duplicates import unsortable_days, with_winners
 from zipper_spark.history.events import implied, log_order, marks, untimed
 from zipper_spark.history.events.partial_updates import Timelines
@@ -37,7 +36,9 @@ def states_of(given: Input, stored: StoredVersions, calendar: Calendar, config: 
     rows = given.rows.selectExpr("*", f"{rank} AS rank")
     surveys = marks.survey(rows, layout, changes)
     conflicts = unsortable_days(ordering, rows, layout, among_events=config.changes is not None)
-    conflicts.update({s.landed: marks.refusal(s.landed, s.fault) for s in surveys if s.fault})
+    conflicts.update(
+        {s.landed: faults.refusal(f"The change batch for {s.landed}", s.fault) for s in surveys if s.fault}
+    )
     given = replace(given, events=sum(s.events for s in surveys if dt.date.fromisoformat(s.landed) in given.days))
 
     windows = calendar.windows(layout.validity.open_end)
@@ -92,19 +93,11 @@ def _in_log_order(
     placed = log_order.placed(doubtful, layout, ordering.rank() * bool(given.order_by), given.landmarks)
     moved = scale.checkpoint(log_order.by_placement(doubtful.join(scale.joinable(placed), "id"), zone))
     faulty = moved.where("disorder IS NOT NULL").where(_is_due(replay, layout.validity.open_end))
-    for day, cause in faulty.select("day", "disorder").orderBy("day", "disorder").take(1):
-        samples = describe_keys(layout.sample_keys(faulty.where((F.col("day") == day) & (F.col("disorder") == cause))))
-        raise SourceError(
-            f"On {day}, a key has {cause}, for example {samples}. Nothing was changed. {_way_on(cause, day)}"
-        )
+    for day, fault in faulty.select("day", "disorder").orderBy("day", "disorder").take(1):
+        alike = faulty.where((F.col("day") == day) & (F.col("disorder")[0] == fault[0]))
+        subject = f"On {day}, a key (for example {describe_keys(layout.sample_keys(alike))})"
+        raise faults.refusal(subject, fault, f"Or load {day} from a snapshot, and run again.")
     return scale.fit(log_order.by_position(rows.join(keys, layout.key, "left_anti")).unionByName(moved))
-
-
-def _way_on(cause: str, day: str) -> str:
-    fix = "Land each record's offset, and name it in changes.order_by"
-    if cause.endswith("at once"):
-        fix = "If the shards number their rows by themselves, narrow changes.table, and give each its own history table"
-    return f"{fix}. Or load {day} from a snapshot, and run again."
 
 
 def _is_due(replay: Replay, open_end: dt.date) -> Column:

@@ -11,13 +11,15 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from zipper_spark.history.events.marks import PLACE, day_of, effect_of
+from zipper_spark.history.faults import NO_FAULT
 from zipper_spark.history.layout import Layout
+from zipper_spark.records.faults import FAULT
 from zipper_spark.records.order.event import LOGS, Event
 from zipper_spark.records.order.key import KeyOrder
 from zipper_spark.spark import python_workers, sql
 
 _PLACED = T.ArrayType(
-    T.StructType().add("id", "long").add("highest_time", "long").add("number", "long").add("disorder", "string")
+    T.StructType().add("id", "long").add("highest_time", "long").add("number", "long").add("disorder", FAULT)
 )
 
 
@@ -51,7 +53,7 @@ def doubtful_keys(events: DataFrame, layout: Layout) -> DataFrame:
 
 def by_position(events: DataFrame) -> DataFrame:
     """Adds `rank` and `disorder`, for keys that are not doubtful."""
-    return _ranked(events, "place.position", "CAST(NULL AS string)")
+    return _ranked(events, "place.position", NO_FAULT)
 
 
 def placed(events: DataFrame, layout: Layout, arrival: str, landmarks: Landmarks) -> DataFrame:

@@ -8,20 +8,20 @@ Beside the key and the slots, every event has all these *marks*, whichever kind 
 - `is_move`: it is one half of an update that changes the key. Both halves share a `link`.
 - `origin`: a hash of its record, with event times. `part`: its place among that record's events.
 - `place`: what a capture tool says of its place in the log; see records/order/.
-- `fault`: the middle of a refusal, if it cannot be applied.
+- `fault`: why it cannot be applied, or NULL; see history/faults.py.
 
 Once it is known, `rank` is its place among the events of its key and day.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from zipper_spark.errors import SourceError
+from zipper_spark.history import faults
 from zipper_spark.history.layout import Layout
 from zipper_spark.model.table_config import ChangesConfig
 from zipper_spark.spark import sql
@@ -32,7 +32,8 @@ PLACE = {
 }
 # Each mark, with the value that it has in a plain upsert.
 MARKS = {
-    **dict.fromkeys(["landed", "day", "op", "fault"], "CAST(NULL AS string)"),
+    **dict.fromkeys(["landed", "day", "op"], "CAST(NULL AS string)"),
+    "fault": faults.NO_FAULT,
     **dict.fromkeys(["origin", "link"], "CAST(NULL AS bigint)"),
     **dict.fromkeys(["present", "is_update"], "true"),
     **dict.fromkeys(["is_truncate", "is_move"], "false"),
@@ -73,7 +74,7 @@ class Survey:
     has_partial_moves: bool
     lowest: str  # of the ranks, for `positions`
     highest: str
-    fault: str | None
+    fault: Sequence[str] | None
 
 
 def survey(events: DataFrame, layout: Layout, changes: ChangesConfig) -> list[Survey]:
@@ -84,7 +85,7 @@ def survey(events: DataFrame, layout: Layout, changes: ChangesConfig) -> list[Su
         F.expr(f"any({IS_PARTIAL_MOVE})"),
         F.expr(sql.stable_json("min(rank)")),
         F.expr(sql.stable_json("max(rank)")),
-        F.expr(f"coalesce({', '.join(f'min({fault})' for fault in ['fault', *_op_faults(layout, changes)])})"),
+        F.expr(faults.first_of(f"min({fault})" for fault in ["fault", *_op_faults(layout, changes)])),
     )
     return [Survey(*row) for row in sorted(per_day.collect())]
 
@@ -94,27 +95,12 @@ def has_code(op: str, codes: Iterable[str]) -> str:
     return sql.one_of(f"lower({op})", (sql.text(code.strip().lower()) for code in codes))
 
 
-def refusal(landed: str, fault: str) -> SourceError:
-    cause, _, fix = fault.rpartition(". ")
-    return SourceError(f"The change batch for {landed} has {cause}. Nothing was changed. {fix}.")
-
-
 def _op_faults(layout: Layout, changes: ChangesConfig) -> list[str]:
-    """A log without ops has NULL for the op."""
-
-    def fault(applies: str, rest: str) -> str:
-        return f"if(NOT is_truncate AND ({applies}), concat('the op \\'', left(op, 100), {sql.text(rest)}), NULL)"
-
+    """Gives SQL for the faults of a flat log's ops. A log without ops has NULL for the op."""
+    is_unknown = f"present AND op IS NOT NULL AND NOT {has_code('op', changes.upserts)}"
     has_no_key = " AND ".join(f"{slot} IS NULL" for slot in layout.key_slots)
+    is_statement = f"{has_code('op', ['create', 'truncate'])} AND {has_no_key}"  # and not a row whose key is NULL
     return [
-        fault(
-            f"present AND op IS NOT NULL AND NOT {has_code('op', changes.upserts)}",
-            "', which `changes` does not list. Add it to upsert_values if it gives a key's new row, to delete_values "
-            "if it deletes the key, to truncate_values if it deletes all, or to skip_values if it brings nothing",
-        ),
-        fault(  # the statements CREATE and TRUNCATE, as opposed to a row whose key is NULL
-            f"{has_code('op', ['create', 'truncate'])} AND {has_no_key}",
-            "', which is not about one key. List it in changes.truncate_values if it deletes every key, or in "
-            "skip_values",
-        ),
+        faults.when(f"NOT is_truncate AND {is_unknown}", "unknown_op", value="op"),
+        faults.when(f"NOT is_truncate AND {is_statement}", "op_without_key", value="op"),
     ]

@@ -11,7 +11,8 @@ from functools import reduce
 from pyspark.sql import DataFrame, Row, SparkSession
 from pyspark.sql import functions as F
 
-from zipper_spark.history.events.marks import IS_PARTIAL_MOVE, MARKS, day_of, refusal
+from zipper_spark.history import faults
+from zipper_spark.history.events.marks import IS_PARTIAL_MOVE, MARKS, day_of
 from zipper_spark.inputs.delivery import Delivery, renamed
 from zipper_spark.inputs.logs.flat import flat_events
 from zipper_spark.inputs.logs.own_columns import mark
@@ -21,7 +22,6 @@ from zipper_spark.model.batch import Batch, Extent
 from zipper_spark.model.dates import as_ranges
 from zipper_spark.model.table_config import TableConfig
 from zipper_spark.records.order.event import LONGEST_SNAPSHOT, LONGEST_STATEMENT
-from zipper_spark.spark import sql
 
 
 @dataclass(frozen=True)
@@ -53,9 +53,8 @@ def _with_days(delivery: Delivery, config: TableConfig) -> Delivery:
         return delivery
     day, fault, open_end = mark("day"), mark("fault"), config.validity.open_end
     rows = delivery.rows.withColumn(day, F.expr(day_of(mark("time"), config.time_zone)))
-    advice = sql.text(", which no table can hold. Give it its real time, or filter it out in source.query")
-    never = f"if({day} > '0001-01-01' AND {day} < '{open_end}', NULL, concat('an event dated ', {day}, {advice}))"
-    return replace(delivery, rows=rows.withColumn(fault, F.expr(f"coalesce({fault}, {never})")))
+    never = faults.when(f"NOT ({day} > '0001-01-01' AND {day} < '{open_end}')", "impossible_day", value=day)
+    return replace(delivery, rows=rows.withColumn(fault, F.expr(faults.first_of([fault, never]))))
 
 
 def _kept(delivery: Delivery) -> Delivery:
@@ -67,7 +66,7 @@ def _summed_up(flat: Sequence[Delivery], records: RecordFindings) -> Log:
     counts = {date: Counter[dt.date]() for date in groups}
     for row in _summary([delivery.rows for delivery in flat if delivery.rows is not None]):
         if row["fault"]:
-            raise refusal(row["landed"], row["fault"])
+            raise faults.refusal(f"The change batch for {row['landed']}", row["fault"])
         landed = dt.date.fromisoformat(row["landed"])
         groups[landed].append(row)
         counts[landed][dt.date.fromisoformat(row["day"])] += row["events"]

@@ -10,7 +10,7 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from zipper_spark.errors import SchemaError
-from zipper_spark.history import strict
+from zipper_spark.history import faults
 from zipper_spark.history.events.marks import MARKS, has_code
 from zipper_spark.inputs.delivery import Delivery
 from zipper_spark.inputs.logs import selecting, times
@@ -59,7 +59,7 @@ def flat_events(delivery: Delivery, config: TableConfig) -> Delivery:
     steering = Steering.find([*changes.select, *columns.names], changes)
     rows, steers = _with_steering(rows, steering, changes)
     marks = {"landed": delivery.date_sql, "day": delivery.date_sql, "kept": _unavailable(columns)}
-    faults = [_null_fault(name, steers[name]) for name in steering.names]
+    found = [faults.when(f"{steers[name]} IS NULL", "null_steering", name) for name in steering.names]
     if steering.op:
         code = f"trim(CAST({steers[steering.op]} AS string))"
         rows = rows.where(f"NOT coalesce({has_code(code, changes.skips)}, false)")
@@ -69,8 +69,8 @@ def flat_events(delivery: Delivery, config: TableConfig) -> Delivery:
         time = times.from_column(rows.schema[steers[steering.time]], config.event_zone)
         rows = rows.selectExpr("*", f"{time} AS {mark('time')}")
         marks.update(time=mark("time"), origin=_origin(columns))
-        faults.append(_unreadable_time(steering.time, steers[steering.time]))
-    marks["fault"] = f"coalesce({', '.join([*faults, MARKS['fault']])})"
+        found.append(faults.when(f"{mark('time')} IS NULL", "event_time", steering.time, steers[steering.time]))
+    marks["fault"] = faults.first_of(found)
     values = (F.expr(_value(c, changes, c.name in steering.names)).alias(c.name, metadata=c.metadata) for c in columns)
     order = (f"{steers[name]} AS {slot}" for name, slot in zip(steering.order_by, order_marks(len(steering.order_by))))
     rows = rows.select(*values, *map(F.expr, [*all_marks(**marks), *order]))
@@ -135,17 +135,6 @@ def _origin(columns: Schema) -> str:
     """JSON leaves NULLs out, so the hash stays when the source gains a column."""
     row = ", ".join(map(sql.name, sorted(columns.names, key=str.lower)))
     return f"xxhash64({sql.stable_json(f'struct({row})')})"
-
-
-def _null_fault(name: str, value: str) -> str:
-    cause = f"an event whose {name!r} is NULL. Fill it in, or filter it out"
-    return f"if({value} IS NULL, {sql.text(cause)}, NULL)"
-
-
-def _unreadable_time(name: str, value: str) -> str:
-    before = sql.text(f"an event whose {name!r} is no time: '")
-    after = sql.text("'. Write it as 2024-01-31 23:59:59 or as a number since 1970, or convert it in source.query")
-    return f"if({mark('time')} IS NULL, concat({before}, left(string({value}), {strict.SHOWN}), {after}), NULL)"
 
 
 def _without(rows: DataFrame, names: Sequence[str]) -> DataFrame:

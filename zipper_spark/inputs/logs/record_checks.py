@@ -13,17 +13,18 @@ from pyspark.sql import DataFrame, Row
 from pyspark.sql import functions as F
 
 from zipper_spark.errors import SourceError
+from zipper_spark.history import faults
 from zipper_spark.history.events.log_order import Landmarks
 from zipper_spark.history.events.marks import day_of
 from zipper_spark.model.dates import as_ranges, describe
 from zipper_spark.model.table_config import ChangesConfig, TableConfig
 from zipper_spark.records import tools
 from zipper_spark.records.order.event import LONGEST_STATEMENT
+from zipper_spark.results import listed
 from zipper_spark.spark import sql
 
 _EVENTS = ("insert", "read", "update", "delete", "truncate")
 IS_EVENT = sql.one_of("action", map(sql.text, _EVENTS))
-_NAMES_SHOWN = 20
 
 
 class Happening(NamedTuple):
@@ -71,12 +72,10 @@ def check_records(parsed: DataFrame, columns: Sequence[str], config: TableConfig
     groups = _groups(parsed, config.time_zone)
     events = [group for group in groups if group["action"] in _EVENTS]
     # First, since another table's rows would not fit the columns.
-    faults = [group for group in groups if group["action"] == "fault"]
-    require_one_table({group["shard"] for group in (*events, *faults)} - {None}, config.changes)
-    for group in faults:
-        cause, _, record = group["text"].partition("\0")
-        shown = f" The record: {record}" * bool(record)
-        raise SourceError(f"The change batch for {group['landed']} has {cause} Nothing was changed.{shown}")
+    bad = [group for group in groups if group["action"] == "fault"]
+    require_one_table({group["shard"] for group in (*events, *bad)} - {None}, config.changes)
+    for group in bad:
+        raise faults.refusal(f"The change batch for {group['landed']}", group["fault"])
 
     tables, digests, starts = defaultdict(set), defaultdict[dt.date, int](int), defaultdict(list)
     for group in groups:
@@ -129,10 +128,6 @@ def require_one_table(tables: Collection[str], changes: ChangesConfig) -> None:
         )
 
 
-def listed(names: Sequence[str]) -> str:
-    return ", ".join(names[:_NAMES_SHOWN]) + (" and more" if names[_NAMES_SHOWN:] else "")
-
-
 def _groups(parsed: DataFrame, zone: str) -> list[Row]:
     """Rows of a kind together, and each happening by itself, in order of time."""
     is_one = "action IN ('start', 'statement', 'rename', 'truncate') OR snapshot = 'first'"
@@ -144,7 +139,7 @@ def _groups(parsed: DataFrame, zone: str) -> list[Row]:
     groups = kinds.agg(
         F.count("*").alias("rows"),
         F.expr(f"{digest_of('if(part = 0, origin, NULL)')} AS digest"),
-        *(F.min(name).alias(name) for name in ("text", "time", "position")),
+        *(F.min(name).alias(name) for name in ("fault", "text", "time", "position")),
         F.max("time").alias("last_time"),
     )
     return sorted(groups.collect(), key=lambda group: (group["landed"], group["time"] or 0, group["text"] or ""))

@@ -11,6 +11,7 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from zipper_spark.errors import ConfigError, SchemaError
+from zipper_spark.history import faults
 from zipper_spark.history.events.marks import MARKS, PLACE
 from zipper_spark.history.strict import Spelling
 from zipper_spark.inputs import json_columns
@@ -51,16 +52,14 @@ def parse(records: DataFrame, dates: Sequence[dt.date], config: TableConfig) -> 
     parsed = records.select("landed", *order, origin, F.inline(read)).localCheckpoint(eager=False)
     findings = check_records(parsed, columns.names, config)
 
-    spelling, values, faults = Spelling().in_zone("UTC"), [], list[str]()
+    spelling, values, found = Spelling().in_zone("UTC"), [], list[str]()
     for n, column in enumerate(columns):
         typed = F.expr(json_columns.typed(f"v{n}", column.dataType, spelling))
         values.append(typed.alias(column.name, metadata=column.metadata))
-        faults += (
-            f"substr({fault}, 6)" for fault in json_columns.misfits(f"v{n}", column.dataType, column.name, spelling)
-        )
+        found += json_columns.misfits(f"v{n}", column.dataType, column.name, spelling)
     for slot, name in zip(order, changes.order_by):
-        faults.append(f"if({slot} IS NULL, {sql.text(f'an event whose {name!r} is NULL. Fill it in')}, NULL)")
-    rows = parsed.where(IS_EVENT).select(*values, *map(F.expr, _marks(faults, changes)), *order)
+        found.append(faults.when(f"{slot} IS NULL", "null_steering", name))
+    rows = parsed.where(IS_EVENT).select(*values, *map(F.expr, _marks(faults.first_of(found), changes)), *order)
     rows = selecting.with_selection(rows, config)
     delivery = Delivery(rows, dates, mark("landed"), findings.absent, findings.notes, order_by=changes.order_by)
     return delivery, findings
@@ -87,7 +86,7 @@ def _reader(columns: T.StructType, config: TableConfig) -> Callable[[], events.E
     return partial(events.EventReader, tool, subject, Settings(rules, changes.decimals, units))
 
 
-def _marks(faults: Sequence[str], changes: ChangesConfig) -> list[str]:
+def _marks(fault: str, changes: ChangesConfig) -> list[str]:
     link = "if(is_move, xxhash64(origin, part - int(action != 'delete')), NULL)"
     if tools.BY_NAME[changes.format].splits_key_changes:
         link = f"coalesce({link}, if(action IN ('insert', 'delete'), xxhash64(shard, time, position, detail), NULL))"
@@ -100,7 +99,7 @@ def _marks(faults: Sequence[str], changes: ChangesConfig) -> list[str]:
         kept=f"coalesce(kept, {MARKS['kept']})",
         link=link,
         place=f"struct({', '.join(PLACE)})",
-        fault=f"coalesce({', '.join([*faults, MARKS['fault']])})",
+        fault=fault,
     )
 
 

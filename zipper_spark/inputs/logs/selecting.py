@@ -10,6 +10,7 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from zipper_spark.errors import ConfigError
+from zipper_spark.history import faults
 from zipper_spark.inputs.logs.own_columns import data_columns, mark
 from zipper_spark.model.names import suggestion
 from zipper_spark.model.schema import Schema
@@ -62,7 +63,7 @@ def _selected(events: DataFrame, config: TableConfig) -> DataFrame:
     selection, columns, kept = config.changes.select, data_columns(events), mark("kept")
     values = {name.lower(): F.col(sql.name(name)) for name in columns}
     keys = {key.lower() for key in config.keys}
-    newly_kept, faults = [], []
+    newly_kept, found = [], [mark("fault")]
     for name, expression in selection.items():
         inputs = [column.lower() for column in inputs_of(expression, columns)]
         tests = [f"array_contains({kept}, {sql.text(column)})" for column in inputs if column not in keys]
@@ -70,15 +71,11 @@ def _selected(events: DataFrame, config: TableConfig) -> DataFrame:
         some, every = " OR ".join(tests or ["false"]), " AND ".join([*tests, f"NOT {uses_new_key}"])
         values[name.lower()] = F.when(~F.expr(some), computed(events, name, expression)).alias(name)
         newly_kept.append(f"if({some}, {sql.text(name.lower())}, NULL)")
-        cause = (
-            f"an update that has only some of the values that changes.select needs for {name!r}. Have the source "
-            "send whole rows, or derive the column in a view of the table"
-        )
-        faults.append(f"if(({some}) AND NOT ({every}), {sql.text(cause)}, NULL)")
+        found.append(faults.when(f"({some}) AND NOT ({every})", "partial_inputs", name))
     replaced = ", ".join(sql.text(name.lower()) for name in selection)
     marks = {name: name for name in events.columns if name not in columns}
     marks[kept] = f"concat(array_except({kept}, array({replaced})), array_compact(array({', '.join(newly_kept)})))"
-    marks[mark("fault")] = f"coalesce({', '.join([mark('fault'), *faults])})"
+    marks[mark("fault")] = faults.first_of(found)
     return events.select(*values.values(), *(F.expr(value).alias(name) for name, value in marks.items()))
 
 

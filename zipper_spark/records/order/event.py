@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
+from zipper_spark.records.faults import Fault
 from zipper_spark.records.message import HOUR, MINUTE
 
 ABSENT, PRESENT = 0, 1  # images: no row, and a row of unknown values. Any other is a hash of the values.
@@ -54,11 +55,11 @@ class Event(NamedTuple):
 
 
 class NoOrderError(Exception):
-    """Its message completes "a key has ..."."""
+    """Nothing shows the order of these events of one key."""
 
-    def __init__(self, cause: str, *events: Event) -> None:
-        super().__init__(cause)
-        self.events = events
+    def __init__(self, kind: str, *events: Event, shards: str = "") -> None:
+        super().__init__(kind)
+        self.fault, self.events = Fault(kind, value=shards), events
 
 
 def timed(ordered: Sequence[Event]) -> list[tuple[int, Event]]:

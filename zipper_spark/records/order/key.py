@@ -27,18 +27,18 @@ class Placed(NamedTuple):
 
 
 class KeyOrder:
-    """`in_order` for Spark. Events that have no order keep their times, and one of them gets the cause."""
+    """`in_order` for Spark. Events that have no order keep their times, and one of them gets the fault."""
 
     def __init__(self, starts: Mapping[str, Sequence[int]], former_names: Mapping[str, str]) -> None:
         self._starts, self._former_names = starts, former_names
 
-    def __call__(self, rows: Iterable[Iterable[Any]]) -> list[tuple[int, int, int, str | None]]:
+    def __call__(self, rows: Iterable[Iterable[Any]]) -> list[tuple[int, int, int, list[str] | None]]:
         events = list(map(Event._make, rows))
         try:
             return [(*placed, None) for placed in in_order(events, self._starts, self._former_names)]
         except NoOrderError as error:
-            causes = {max(error.events, key=in_time).id: str(error)}
-            return [(e.id, e.time, n, causes.get(e.id)) for n, e in enumerate(sorted(events, key=in_time))]
+            faults = {max(error.events, key=in_time).id: list(error.fault)}
+            return [(e.id, e.time, n, faults.get(e.id)) for n, e in enumerate(sorted(events, key=in_time))]
 
 
 def in_order(
@@ -89,4 +89,4 @@ def _across_shards(timelines: Mapping[str, Sequence[tuple[int, Event]]]) -> Iter
                 live[shard] = block[-1]
             yield from ((time, event) for event in block)
         for other in live.keys() - {shard}:
-            raise NoOrderError(f"a row in {other} and in {shard} at once", live[other], block[-1])
+            raise NoOrderError("two_shards", live[other], block[-1], shards=f"{other} and in {shard}")

@@ -30,7 +30,6 @@ from zipper_spark.records.order.event import (
 )
 
 _CUTS_TRIED = 8
-_DISAGREEMENT = "events whose positions and times disagree, as after a slow statement or a failover"
 
 
 def in_log_order(changes: Sequence[Event]) -> list[Event]:
@@ -76,7 +75,7 @@ def _if_borne_out(runs: list[list[Event]]) -> list[list[Event]]:
     if not (alike and events[0].file and breaks(events, None)):
         return runs
     if events[0].arrival is None:
-        raise NoOrderError(_DISAGREEMENT, *alike[0])
+        raise NoOrderError("positions_against_times", *alike[0])
     return [sorted(events, key=lambda event: (event.arrival, event.part))]
 
 
@@ -122,7 +121,7 @@ def _new_log_in(by_time: Sequence[Event], together: Sequence[Event], previous: E
         return cut if (last.arrival or 0) < (first.arrival or 0) else 0
     if log.has_commit_times or starts_again(last, first):
         return cut
-    raise NoOrderError(_DISAGREEMENT, last, first)
+    raise NoOrderError("positions_against_times", last, first)
 
 
 def _signs_of_a_new_log(last: Event, first: Event) -> tuple[bool, bool, bool, int]:
@@ -185,7 +184,7 @@ def _across_logs(runs: Sequence[Sequence[Event]]) -> list[Event]:
         events = _of_one_instant(blocks, previous) if blocks[1:] else blocks[0]
         if previous and not are_near(previous, events[0]) and _is_behind(events[0], previous):
             if previous.arrival is None:
-                raise NoOrderError("events of two servers whose clocks disagree with their rows", previous, events[0])
+                raise NoOrderError("clocks_against_rows", previous, events[0])
             return sorted((item[-1] for item in stamped), key=lambda event: (event.arrival, event.part))
         ordered += events
     return ordered
@@ -208,7 +207,7 @@ def _of_one_instant(blocks: Sequence[list[Event]], previous: Event | None) -> li
         return sorted(forwards, key=lambda event: (event.arrival, event.part))
     if forwards[-1].effect == backwards[-1].effect:
         return forwards
-    raise NoOrderError("events of two logs at one instant", forwards[-1], backwards[-1])
+    raise NoOrderError("two_logs", forwards[-1], backwards[-1])
 
 
 def _delay(ordered: Sequence[Event]) -> int:
