@@ -90,7 +90,7 @@ class MemoryTransaction(Transaction):
         """Where there is a patch, it must give the rows that the rewrite gives."""
         before = after = widened(self.table.rows(), entry.added_columns)
         if write:
-            kept = before.where(f"({self.config.partitioning.is_in(write.partitions)}) IS NOT TRUE")
+            kept = before.where(f"({self.config.partitioning.is_in_sql(write.partitions)}) IS NOT TRUE")
             after = kept.unionByName(write.rows()).coalesce(1).localCheckpoint()
             if patch := write.patch():
                 assert_same(self._patched(before, patch), after)

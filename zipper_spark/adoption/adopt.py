@@ -5,11 +5,13 @@ from __future__ import annotations
 import datetime as dt
 from collections.abc import Sequence
 
+from pyspark.sql import functions as F
+
 from zipper_spark.adoption import stale_columns
 from zipper_spark.errors import ConfigError, TableStateError
 from zipper_spark.history.carried import SURROGATE_TYPES
 from zipper_spark.history.guards import require_no_future
-from zipper_spark.history.layout import IS_SOUND, Layout, layout_of
+from zipper_spark.history.layout import Layout, layout_of
 from zipper_spark.model.calendar import Day
 from zipper_spark.model.dates import ONE_DAY, days_between, to_date
 from zipper_spark.model.instants import today
@@ -96,7 +98,7 @@ def refuse_unsafe(config: TableConfig, findings: list[Finding]) -> None:
     before = "<=" if validity.includes_end else "<"
     last = f"coalesce({end}, {validity.end.literal(validity.end.write(validity.open_end))})"
     listings = {
-        "multiple_open": f"SELECT {keys}, count(*) FROM {table} WHERE {validity.is_open(validity.end)} "
+        "multiple_open": f"SELECT {keys}, count(*) FROM {table} WHERE {validity.is_open_sql(validity.end)} "
         f"GROUP BY {keys} HAVING count(*) > 1",
         "overlap": f"SELECT * FROM (SELECT {keys}, {start}, {end}, max({last}) OVER (PARTITION BY {keys} ORDER BY "
         f"{start}, {end} ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS earlier_end FROM {table}) "
@@ -114,13 +116,13 @@ def first_date(table: StoredTable, layout: Layout, last_date: dt.date) -> dt.dat
     open_end = validity.end.open_as.replace(NULL, "NULL") or validity.open_end
     first, last, broken_open, open_rows, rows, endless = (
         layout.pack_versions(table.rows())
-        .selectExpr(
-            f"min(if({IS_SOUND}, left(since, 10), NULL))",
-            f"max({layout.last_change})",
-            f"count_if({is_open} AND NOT {IS_SOUND})",
-            f"count_if({is_open})",
-            "count(*)",
-            f"count_if({layout.has_no_end})",
+        .select(
+            F.min(F.when(layout.is_sound, validity.date_of("since"))),
+            F.max(layout.last_change),
+            F.count_if(is_open & ~layout.is_sound),
+            F.count_if(is_open),
+            F.count("*"),
+            F.count_if(layout.has_no_end),
         )
         .collect()[0]
     )
@@ -157,7 +159,7 @@ def _ends_just_before_next(table: StoredTable, layout: Layout) -> bool:
     """Read as half-open, such a table would lose each changed key for the end of a day."""
     start = layout.validity.start
     assert isinstance(start, TimeColumn)
-    sound = layout.pack_versions(table.rows()).where(IS_SOUND)
+    sound = layout.pack_versions(table.rows()).where(layout.is_sound)
     pairs = sound.selectExpr(
         "since", f"lag(until) OVER (PARTITION BY {', '.join(layout.key)} ORDER BY since) AS before"
     )

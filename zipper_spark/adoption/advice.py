@@ -5,6 +5,8 @@ from __future__ import annotations
 import datetime as dt
 from contextlib import suppress
 
+from pyspark.sql import functions as F
+
 from zipper_spark.history.layout import layout_of
 from zipper_spark.model.dates import to_date
 from zipper_spark.storage.interface import StoredTable
@@ -28,6 +30,6 @@ def _known_dates(table: StoredTable) -> list[dt.date]:
         dates += table.ledger.entry(table.ledger.last_seq()).head.days
     with suppress(Exception):
         layout = layout_of(data_columns(table), table.config)
-        (last,) = layout.pack_versions(fresh_rows(table)).selectExpr(f"max({layout.last_change})").collect()[0]
+        (last,) = layout.pack_versions(fresh_rows(table)).select(F.max(layout.last_change)).collect()[0]
         dates.append(to_date(last))
     return dates

@@ -188,6 +188,6 @@ def _checked(new: StoredTable, layout: Layout, expected: DataFrame, has_expired:
 
 def _copying(stored: StoredVersions, versions: DataFrame) -> ChangeSet:
     """Into an empty table."""
-    ends = versions.selectExpr(f"{stored.layout.validity.date_of('until')} AS date").groupBy("date").count().collect()
+    ends = versions.groupBy(stored.layout.validity.date_of("until")).count().collect()
     turnover = {dt.date.fromisoformat(date): Turnover(0, count) for date, count in ends}
     return ChangeSet(stored.layout, added=versions, turnover=turnover)

@@ -7,10 +7,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from zipper_spark.adoption import stale_columns
-from zipper_spark.history.layout import IS_SOUND, Layout
+from zipper_spark.history.layout import Layout
 
 SURROGATE_NAME = re.compile(r"(^|_)s(k|key|id)$|^sk_|surrogate|scd_id|代理键", re.IGNORECASE)
 _KEY_NAME = re.compile(r"^(row_?|dim_?)?(uu)?id$|_?key$", re.IGNORECASE)
@@ -21,8 +22,8 @@ _OPPOSITES = {"true": "false", "True": "False", "1": "0", "Y": "N", "y": "n", "A
 
 def roles(versions: DataFrame, layout: Layout, partitioned_by: Sequence[str], doubts: list[str]) -> dict[str, Any]:
     """The value of `derived`. It adds to `doubts`."""
-    versions, partitions = versions.where(IS_SOUND), set(map(str.lower, partitioned_by))
-    is_long = versions.where(f"NOT {layout.is_open}").limit(stale_columns.PROOF).count() == stale_columns.PROOF
+    versions, partitions = versions.where(layout.is_sound), set(map(str.lower, partitioned_by))
+    is_long = versions.where(~layout.is_open).limit(stale_columns.PROOF).count() == stale_columns.PROOF
 
     def likeliest(names: Sequence[str], hint: re.Pattern[str]) -> str:
         ranked = sorted(names, key=lambda name: (name.lower() not in partitions, not hint.search(name)))
@@ -55,10 +56,9 @@ def roles(versions: DataFrame, layout: Layout, partitioned_by: Sequence[str], do
 
 
 def _flag(versions: DataFrame, layout: Layout, name: str, doubts: list[str]) -> dict[str, Any]:
-    value = f"string({layout.slots_of([name])[0]})"
-    opened, closed = versions.selectExpr(
-        f"mode(if({layout.is_open}, {value}, NULL))", f"mode(if({layout.is_open}, NULL, {value}))"
-    ).collect()[0]
+    value = F.col(layout.slots_of([name])[0]).cast("string")
+    usual = (F.mode(F.when(side, value)) for side in (layout.is_open, ~layout.is_open))
+    opened, closed = versions.select(*usual).collect()[0]
     if closed in (None, opened):
         closed = _OPPOSITES.get(opened)
     if not (opened and closed):

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
 
 from zipper_spark.adoption import derived_survey
 from zipper_spark.adoption.dated_columns import Dated, session_zone
@@ -187,7 +188,7 @@ def _survey_versions(found: HistorySurvey, rows: DataFrame, partitioned_by: Sequ
     config = TableConfig("surveyed", tuple(found.keys), validity=validity)
     layout = Layout(Schema(rows.schema).without(column.name for column in config.managed_columns), config)
     versions = layout.pack_versions(rows)
-    found.last_change = ISO.read(versions.selectExpr(f"max({layout.last_change})").collect()[0][0] or "")
+    found.last_change = ISO.read(versions.select(F.max(layout.last_change)).collect()[0][0] or "")
     found.derived = derived_survey.roles(versions, layout, partitioned_by, found.doubts)
 
 

@@ -6,11 +6,12 @@ import re
 from collections.abc import Callable
 from functools import partial
 
-from pyspark.sql import DataFrame
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from zipper_spark.errors import ConfigError
-from zipper_spark.history.layout import IS_SOUND, Layout
+from zipper_spark.history.layout import Layout
 from zipper_spark.model.table_config import TableConfig
 from zipper_spark.results import Finding
 
@@ -25,7 +26,7 @@ _VERSION_NAME = re.compile(r"((scd|row|record|dw)_)?(version|ver)(_?(no|nr|num|n
 def require_none(stored: DataFrame, layout: Layout, config: TableConfig) -> list[str]:
     """Of those that the configuration names nowhere. Returns notes on those that may follow by chance."""
     versions = layout.pack_versions(stored)
-    closed = versions.where(f"{IS_SOUND} AND NOT {layout.is_open}").limit(PROOF).count()
+    closed = versions.where(layout.is_sound & ~layout.is_open).limit(PROOF).count()
     named = {name.lower() for name in (*(config.track or ()), *config.ignore, *config.overwrite, *config.retired)}
     # Sources have columns named `version` too, so only a flag goes by its name alone.
     looks: dict[str, tuple[Callable[[DataFrame, Layout], list[str]], re.Pattern[str], str]] = {
@@ -53,12 +54,12 @@ def current_flags(versions: DataFrame, layout: Layout) -> list[str]:
     if not slots:
         return []
 
-    def tells_apart(slot: str) -> str:
-        value = f"coalesce(CAST({slot} AS string), '')"
-        opened, closed = f"if({layout.is_open}, {value}, NULL)", f"if({layout.is_open}, NULL, {value})"
-        return f"min({opened}) = max({opened}) AND min({closed}) = max({closed}) AND min({opened}) != min({closed})"
+    def tells_apart(slot: str) -> Column:
+        value = F.coalesce(F.col(slot).cast("string"), F.lit(""))
+        opened, closed = F.when(layout.is_open, value), F.when(~layout.is_open, value)
+        return (F.min(opened) == F.max(opened)) & (F.min(closed) == F.max(closed)) & (F.min(opened) != F.min(closed))
 
-    found = versions.where(IS_SOUND).selectExpr(*map(tells_apart, slots)).collect()[0]
+    found = versions.where(layout.is_sound).select(*map(tells_apart, slots)).collect()[0]
     return [
         name for name, is_flag in zip(layout.names_of(slots), found) if is_flag or _FLAG_NAME.fullmatch(name.lower())
     ]
@@ -69,7 +70,7 @@ def version_numbers(versions: DataFrame, layout: Layout, or_by_name: bool = True
     slots = _candidates(layout, (T.IntegralType, T.DecimalType))
     if not slots:
         return []
-    numbered = versions.where(IS_SOUND).selectExpr(
+    numbered = versions.where(layout.is_sound).selectExpr(
         *slots, f"row_number() OVER (PARTITION BY {', '.join(layout.key)} ORDER BY since) AS number"
     )
     tests = (f"max(number) > 1 AND (every({slot} <=> number) OR every({slot} <=> number - 1))" for slot in slots)
@@ -91,11 +92,11 @@ def _candidates(layout: Layout, types: tuple[type[T.DataType], ...]) -> list[str
 
 def named_flags(stored: DataFrame, layout: Layout) -> list[Finding]:
     """For `verify`: columns that go by a flag's name and disagree with the ends, as a stale flag does."""
-    versions, found = layout.pack_versions(stored).where(IS_SOUND), []
+    versions, found = layout.pack_versions(stored).where(layout.is_sound), []
     for slot in _candidates(layout, (T.BooleanType, T.IntegralType, T.StringType)):
         name = layout.slots[slot].name
         if _FLAG_NAME.fullmatch(name.lower()):
-            stale = versions.where(f"lower(string({slot})) IN ('true', '1', 'y', 'yes') AND NOT {layout.is_open}")
+            stale = versions.where(F.lower(F.col(slot).cast("string")).isin("true", "1", "y", "yes") & ~layout.is_open)
             if count := stale.count():
                 message = f"Closed versions that {name!r} calls current (if it is the table's flag, see `derived`)"
                 found.append(Finding("stale_column", count, message, layout.sample_keys(stale), is_fault=False))

@@ -10,7 +10,7 @@ from pyspark.sql import Window as Over
 from pyspark.sql import functions as F
 
 from zipper_spark.history import timeline
-from zipper_spark.history.layout import IS_SOUND, Layout
+from zipper_spark.history.layout import Layout
 from zipper_spark.model.calendar import Window
 
 
@@ -27,12 +27,12 @@ def first_lost_value(
     """
     names = sorted(set().union(*absent.values()))
     has_values = F.array(*(F.col(slot).isNotNull() for slot in layout.slots_of(names))).alias("has_values")
-    staying = versions.where(F.expr(IS_SOUND) & ~timeline.is_inside("since", windows))
+    staying = versions.where(layout.is_sound & ~timeline.is_inside("since", windows))
     old = staying.select(*layout.key, F.col("since").alias("day"), "until", F.lit(True).alias("present"), has_values)
     both = old.unionByName(input_rows.select(*layout.key, "day", "until", "present", has_values))
 
     row_before = F.lag(F.struct("until", "present", "has_values")).over(Over.partitionBy(*layout.key).orderBy("day"))
-    day, before = F.expr(layout.validity.date_of("day")), F.col("before")
+    day, before = layout.validity.date_of("day"), F.col("before")
     is_update = F.col("present") & before["present"] & (before["until"] >= F.col("day"))
     first_losses = []
     for position, name in enumerate(names):

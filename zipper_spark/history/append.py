@@ -34,7 +34,7 @@ def apply(work: Work, revision: Revision) -> ChangeSet:
     layout, scale, found = work.layout, work.scale, revision.keys
     assert found
     states = found.rows.select(*layout.key, (F.col("kind") == "changed").alias("present"), "fingerprint")
-    stays = F.col("present") & (F.col("fingerprint") == F.expr(layout.fingerprint(layout.compared)))
+    stays = F.col("present") & (F.col("fingerprint") == layout.fingerprint(layout.compared))
     met = work.stored.within(found.key_range).join(scale.joinable(states, found.total), on=layout.key, how="inner")
     # Without `fingerprint`, Spark forgets how `stays` was made: see spark/constraints.py.
     met = scale.checkpoint(met.select(*layout.key, *layout.slots, "since", "present", stays.alias("stays")))

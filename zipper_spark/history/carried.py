@@ -6,7 +6,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
 from zipper_spark.errors import TableStateError
-from zipper_spark.history.layout import IS_SOUND, Layout
+from zipper_spark.history.layout import Layout
 from zipper_spark.history.stored_versions import StoredVersions
 from zipper_spark.model.data_types import nested_types
 from zipper_spark.results import describe_keys
@@ -54,7 +54,7 @@ def first_numbers(removed: DataFrame, layout: Layout) -> DataFrame:
 def following_numbers(older: DataFrame, layout: Layout) -> DataFrame:
     """For each key, the number after that of its last version, as `next_number`."""
     assert layout.derived.version
-    numbers = older.where(IS_SOUND).selectExpr(
+    numbers = older.where(layout.is_sound).selectExpr(
         *layout.key, f"bigint({layout.slot_of(layout.derived.version)}) + 1 AS n"
     )
     return numbers.groupBy(*layout.key).max("n").toDF(*layout.key, "next_number")

@@ -6,7 +6,7 @@ import datetime as dt
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from pyspark.sql import DataFrame
+from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
@@ -28,9 +28,9 @@ class ChangeSet:
     layout: Layout
     removed: DataFrame | None = None
     added: DataFrame | None = None
-    # The keys whose versions are removed, or None for all keys; and SQL for which of their versions. See `remaining`.
+    # The keys whose versions are removed, or None for all keys; and which of their versions, or None for all.
     keys: DataFrame | None = None
-    scope: str = "true"
+    scope: Column | None = None
     key_range: KeyRange | None = None  # of `keys`, if it is known
     # The sizes of `removed` and `added`, by the date of `until`. None if they may hold versions whose end is no date.
     turnover: Mapping[dt.date, Turnover] | None = field(default_factory=dict)
@@ -45,9 +45,10 @@ class ChangeSet:
 
     def remaining(self, versions: DataFrame, are_all_open: bool) -> DataFrame:
         """Those of the stored `versions` that are not `removed`. Going by key is cheaper than matching versions."""
+        scope = F.lit(True) if self.scope is None else self.scope
         if self.keys is None:
-            return versions.where(f"NOT coalesce({self.scope}, false)")
+            return versions.where(~F.coalesce(scope, F.lit(False)))
         is_removed = self.layout.same_key("stored", "affected")
         if not are_all_open:  # a change by key reaches every open version, so the daily path need not look
-            is_removed &= F.expr(self.scope)
+            is_removed &= scope
         return versions.alias("stored").join(self.keys.alias("affected"), on=is_removed, how="left_anti")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 
-from zipper_spark.history.layout import IS_SOUND, Layout
+from zipper_spark.history.layout import Layout
 from zipper_spark.model.managed_column import ManagedColumn
 
 MESSAGES = {
@@ -30,14 +30,14 @@ WARNINGS = {"unmerged"}
 def faulty_versions(versions: DataFrame, layout: Layout, has_expired: bool = False) -> DataFrame:
     """A row of (key columns, kind) for each fault of each version."""
     since, until, state = F.col("since"), F.col("until"), F.col("state")
-    is_open, is_sound = F.expr(layout.is_open), F.expr(IS_SOUND)
+    is_open, is_sound = layout.is_open, layout.is_sound
     in_order = Window.partitionBy(*layout.key).orderBy("since", "until")
     earlier = in_order.rowsBetween(Window.unboundedPreceding, -1)
 
-    is_bad_date = since.isNull() | F.expr(layout.has_no_end)
+    is_bad_date = since.isNull() | layout.has_no_end
     is_extra_open = is_open & (F.count_if(is_open).over(earlier) > 0)
     starts_too_early = is_sound & (since < F.max(F.when(is_sound, until)).over(earlier))
-    is_in_its_partition = F.expr(" AND ".join(["true", *(_is_right(copy, layout) for copy in layout.validity.copies)]))
+    is_in_its_partition = F.lit(True) if not layout.validity.copies else _is_right(layout.validity.partition, layout)
     repeats_previous = (since == F.lag(until).over(in_order)) & (state == F.lag(state).over(in_order))
     faults = {
         "multiple_open": is_extra_open,
@@ -49,7 +49,7 @@ def faulty_versions(versions: DataFrame, layout: Layout, has_expired: bool = Fal
         "unmerged": is_sound & repeats_previous,
     }
 
-    with_state = versions.withColumn("state", F.expr(layout.fingerprint(layout.tracked)))
+    with_state = versions.withColumn("state", layout.fingerprint(layout.tracked))
     kinds = F.array(*(F.when(applies, kind) for kind, applies in faults.items()))
     flagged = with_state.select(*layout.key_slots, kinds.alias("kinds"))
     return flagged.select(*layout.key_slots, F.explode("kinds").alias("kind")).where(F.col("kind").isNotNull())
@@ -58,23 +58,21 @@ def faulty_versions(versions: DataFrame, layout: Layout, has_expired: bool = Fal
 def _derived_faults(layout: Layout, has_expired: bool) -> dict[str, Column]:
     derived, faults = layout.derived, {}
     if derived.current:
-        faults["wrong_flag"] = f"NOT {_is_right(derived.current, layout)}"
+        faults["wrong_flag"] = ~_is_right(derived.current, layout)
     if derived.version:
-        number = layout.slot_of(derived.version)
-        before = f"lag({number}) OVER (PARTITION BY {', '.join(layout.key)}, {IS_SOUND} ORDER BY since)"
-        first = number if has_expired else derived.version.first
-        faults["wrong_version"] = (
-            f"{IS_SOUND} AND NOT coalesce({number} = coalesce(bigint({before}) + 1, {first}), false)"
-        )
+        number = F.col(layout.slot_of(derived.version))
+        before = F.lag(number).over(Window.partitionBy(*layout.key, layout.is_sound).orderBy("since"))
+        expected = F.coalesce(before.cast("bigint") + 1, number if has_expired else F.lit(derived.version.first))
+        faults["wrong_version"] = layout.is_sound & (number.isNull() | (number != expected))
     if derived.surrogate_key:
-        key = layout.slot_of(derived.surrogate_key)
-        faults["wrong_surrogate_key"] = f"{key} IS NULL OR count(*) OVER (PARTITION BY {key}) > 1"
-    return {kind: F.expr(condition) for kind, condition in faults.items()}
+        key = F.col(layout.slot_of(derived.surrogate_key))
+        faults["wrong_surrogate_key"] = key.isNull() | (F.count("*").over(Window.partitionBy(key)) > 1)
+    return faults
 
 
-def _is_right(column: ManagedColumn, layout: Layout) -> str:
+def _is_right(column: ManagedColumn, layout: Layout) -> Column:
     slot = layout.slot_of(column)
-    return f"({slot} <=> {layout.managed_values[slot]})"
+    return F.col(slot).eqNullSafe(F.expr(layout.managed_values[slot]))
 
 
 def source_differences(state: DataFrame, source: DataFrame, layout: Layout, partial: bool) -> DataFrame:

@@ -79,7 +79,7 @@ def _shuffled_once(fingerprints: DataFrame, layout: Layout) -> DataFrame:
 
 def fingerprints(rows: DataFrame, layout: Layout, *extra: str) -> DataFrame:
     """Each row's key, and a hash of the columns in which a difference changes the table."""
-    fingerprint = F.expr(layout.fingerprint(layout.compared))
+    fingerprint = layout.fingerprint(layout.compared)
     return rows.select(*layout.key, fingerprint.alias("fingerprint"), *extra)
 
 

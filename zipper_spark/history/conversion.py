@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from pyspark.sql import DataFrame
+from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from zipper_spark.history import carried
-from zipper_spark.history.layout import IS_SOUND, Layout
+from zipper_spark.history.layout import Layout
 from zipper_spark.model.data_types import is_char
 from zipper_spark.model.derived import Derived
 from zipper_spark.model.schema import Schema
@@ -55,20 +55,18 @@ def translated(stored: DataFrame, old: Layout, new: Layout) -> DataFrame:
     extra.append(f"{sql.name(old_key) if given.has(old_key) else 'NULL'} AS old_key")
     number = old.derived.version
     extra.append(f"bigint({f'{number.quoted} - {number.first}' if number else 'NULL'}) AS earlier")
-    rows = new.pack(stored, *extra, only=old.columns.names).selectExpr(
-        "*", f"{IS_SOUND} AND NOT {old.has_no_end} AS was_sound"
-    )
-    until = f"if({old.is_open}, {new.validity.open_until}, {_moment('until', old, new)})"
-    moved = rows.selectExpr(
+    rows = new.pack(stored, *extra, only=old.columns.names).withColumn("was_sound", old.is_sound & ~old.has_no_end)
+    until = F.when(old.is_open, str(new.validity.open_end)).otherwise(_moment("until", old, new))
+    moved = rows.select(
         *new.key,
         *new.slots,
         "old_key",
         "earlier",
         "was_sound",
-        f"if(was_sound, {_moment('since', old, new)}, NULL) AS since",
-        f"if(was_sound, {until}, NULL) AS until",
+        F.when(F.col("was_sound"), _moment("since", old, new)).alias("since"),
+        F.when(F.col("was_sound"), until).alias("until"),
     )
-    return moved.selectExpr("*", f"{IS_SOUND} AND NOT {new.has_no_end} AS is_kept")
+    return moved.withColumn("is_kept", new.is_sound & ~new.has_no_end)
 
 
 def with_carried_values(versions: DataFrame, layout: Layout, has_expired: bool) -> DataFrame:
@@ -92,9 +90,9 @@ def differing(ours: DataFrame, theirs: DataFrame, layout: Layout) -> DataFrame:
     return both.groupBy(*both.columns[:-1]).sum("sign").where("`sum(sign)` != 0").select(*layout.key_slots)
 
 
-def _moment(moment: str, old: Layout, new: Layout) -> str:
+def _moment(moment: str, old: Layout, new: Layout) -> Column:
     before, after = old.validity.start, new.validity.start
     if isinstance(before, TimeColumn) and isinstance(after, TimeColumn):
         is_alike = (before.type, before.format) == (after.type, after.format)
-        return moment if is_alike else after.moment_of(before.instant_of(moment))
+        return F.expr(moment if is_alike else after.moment_of(before.instant_of(moment)))
     return old.validity.date_of(moment)

@@ -31,7 +31,7 @@ def winners(rows: DataFrame, layout: Layout) -> DataFrame:
     `is_tied` says that a row with another effect has the same rank. This aggregates rather than ranks in a
     window, so that a hot key is reduced before the shuffle.
     """
-    effect = F.when(F.col("present"), F.expr(layout.fingerprint(layout.slots))).otherwise(0)
+    effect = F.when(F.col("present"), layout.fingerprint(layout.slots)).otherwise(0)
     # The events of one record have an order of their own. A row without an origin is its own record.
     order, is_tied = F.struct("rank", "part", "effect"), _varies_at_the_top("effect") & _varies_at_the_top("origin")
     rows = rows.withColumn("effect", effect).withColumn("origin", F.coalesce("origin", "effect"))
@@ -82,7 +82,7 @@ def unsortable_days(ordering: Ordering, rows: DataFrame, layout: Layout, among_e
 
 def with_winners(given: Input, winners: DataFrame, faults: Mapping[str, ZipperError], config: TableConfig) -> Input:
     """Takes what `winners` gives. The conflicts are the `faults`, and the first day with a tie."""
-    date = F.expr(given.layout.validity.date_of("day"))
+    date = given.layout.validity.date_of("day")
     per_day = winners.groupBy(date).agg(F.expr("sum(copies - 1)"), F.expr("count_if(is_tied)")).collect()
     tied, conflicts = sorted((day, keys) for day, _, keys in per_day if keys), dict(faults)
     if tied:

@@ -25,8 +25,8 @@ def transitions(versions: DataFrame, dates: Sequence[dt.date], slots: Sequence[s
     """For each `date` and slot, [emptied, kept]: what became of the values of the keys that it updates."""
     days = versions.where(layout.spans_a_midnight).select(
         *layout.key,
-        F.expr(layout.validity.date_of("since")).alias("date"),
-        F.expr(layout.validity.date_of("until")).alias("end"),
+        layout.validity.date_of("since").alias("date"),
+        layout.validity.date_of("until").alias("end"),
         F.array(*(F.col(slot).isNotNull() for slot in slots)).alias("has"),
     )
     paired = days.withColumn(
@@ -40,4 +40,4 @@ def transitions(versions: DataFrame, dates: Sequence[dt.date], slots: Sequence[s
 
 def lasting_over(versions: DataFrame, day: dt.date, layout: Layout) -> DataFrame:
     """The versions that hold on the day before, and on that day too."""
-    return versions.where(f"since < '{day}' AND {layout.validity.date_of('until')} > '{day}'")
+    return versions.where((F.col("since") < str(day)) & (layout.validity.date_of("until") > str(day)))

@@ -1,4 +1,4 @@
-"""The working form of a table's rows, on which all of `core` works.
+"""The working form of a table's rows, on which all of `history` works.
 
 - `c0`, `c1`, ...: the data columns, or *slots*. They go by position, so no user's name can clash with ours.
 - `k0`, `n0`, `k1`, `n1`, ...: each key column again, as a value that is never NULL and a flag for NULL. With them,
@@ -7,6 +7,9 @@
 - In a stored version, `v0`, `v1`, ...: the managed columns (start, end, derived ones, partition) as the table has
   them. A new version has only the *carried* ones, which its own `since` and `until` do not decide.
 - In an input row, `day`: the date that it is for, and `present`: false if it deletes its key.
+
+Conditions and values are Columns. What is built once for each column of the table is SQL text, which takes one call
+to the JVM where a Column takes a dozen.
 """
 
 from __future__ import annotations
@@ -27,8 +30,6 @@ from zipper_spark.model.table_config import TableConfig
 from zipper_spark.spark import sql
 
 SAMPLE_SIZE = 5
-# An adopted table may have versions that end before they start, or whose dates do not parse. Loads leave them alone.
-IS_SOUND = "coalesce(since < until, false)"
 _STAND_INS = {"string": "", "binary": "", "date": "1970-01-01", "timestamp": "1970-01-01", "boolean": "false"}
 
 
@@ -66,7 +67,10 @@ class Layout:
         """The condition that joins two frames with these aliases."""
         return F.expr(" AND ".join(f"{left}.{column} = {right}.{column}" for column in self.key))
 
-    def fingerprint(self, slots: Iterable[str]) -> str:
+    def fingerprint(self, slots: Iterable[str]) -> Column:
+        return F.expr(self.fingerprint_sql(slots))
+
+    def fingerprint_sql(self, slots: Iterable[str]) -> str:
         return fingerprint((slot, self.slots[slot].dataType) for slot in slots)
 
     def comparable(self, slots: Iterable[str]) -> str:
@@ -82,23 +86,33 @@ class Layout:
         return self.tracked + self.overwritten
 
     @property
-    def is_open(self) -> str:
-        return f"until = {self.validity.open_until}"
+    def is_open(self) -> Column:
+        return F.col("until") == str(self.validity.open_end)
 
     @property
-    def last_change(self) -> str:
-        """The last date on which a version opened or closed. NULL if it is not sound."""
-        return self.validity.date_of(f"if({IS_SOUND}, if({self.is_open}, since, until), NULL)")
+    def is_sound(self) -> Column:
+        """Is false if a version ends before it starts, or its dates do not parse. Loads leave such versions alone."""
+        return F.coalesce(F.col("since") < F.col("until"), F.lit(False))
 
     @property
-    def has_no_end(self) -> str:
-        """The end does not parse, or lies past the open end. A year above 9999 starts with a plus."""
-        return f"(until IS NULL OR startswith(until, '+') OR until > {self.validity.open_until})"
+    def last_change(self) -> Column:
+        """Gives the last date on which a version opened or closed, or NULL if it is not sound."""
+        since, until = map(self.validity.date_of, ("since", "until"))
+        return F.when(self.is_sound, F.when(self.is_open, since).otherwise(until))
 
     @property
-    def spans_a_midnight(self) -> str:
-        """Does a version hold at the end of some day? Only with times of day may it not."""
-        return f"{self.validity.date_of('since')} < {self.validity.date_of('until')}"
+    def has_no_end(self) -> Column:
+        """Is true if the end does not parse, or lies past the open end. A year above 9999 starts with a plus."""
+        until = F.col("until")
+        return until.isNull() | until.startswith("+") | (until > str(self.validity.open_end))
+
+    @property
+    def spans_a_midnight(self) -> Column:
+        """Is true if a version holds at the end of some day. Only with times of day may it not."""
+        return self.validity.date_of("since") < self.validity.date_of("until")
+
+    def holds_at_end_of(self, day: Column | str) -> Column:
+        return (self.validity.date_of("since") <= day) & (self.validity.date_of("until") > day)
 
     @property
     def managed_values(self) -> dict[str, str]:
@@ -107,7 +121,7 @@ class Layout:
         values = {slot: slot for slot in self.managed_slots}
         values.update({self.slot_of(start): start.encode("since") for start in (validity.start, start_copy) if start})
         values.update({self.slot_of(end): validity.end_sql(end, "until") for end in (validity.end, *validity.copies)})
-        return {**values, self.slot_of(flag): flag.value_sql(self.is_open)} if flag else values
+        return {**values, self.slot_of(flag): flag.value_sql(f"until = {validity.open_until}")} if flag else values
 
     @property
     def null_values(self) -> list[str]:

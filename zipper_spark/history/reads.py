@@ -32,8 +32,7 @@ def versions_on(stored: DataFrame, days: Sequence[dt.date], layout: Layout) -> D
     if len(days) == 1:
         return layout.pack(stored.where(layout.partitioning.holds_on(days[0])), f"'{days[0]}' AS day")
     listed = F.explode(F.array(*(F.lit(day.isoformat()) for day in days)))
-    since, until = map(layout.validity.date_of, ("since", "until"))
-    return layout.pack_versions(stored).withColumn("day", listed).where(f"{since} <= day AND day < {until}")
+    return layout.pack_versions(stored).withColumn("day", listed).where(layout.holds_at_end_of(F.col("day")))
 
 
 def versions_at(stored: DataFrame, events: DataFrame, layout: Layout) -> DataFrame:
@@ -45,8 +44,8 @@ def versions_at(stored: DataFrame, events: DataFrame, layout: Layout) -> DataFra
 def changes(stored: DataFrame, day: dt.date, layout: Layout) -> DataFrame:
     """The day's increment. A deleted key shows its last values."""
     started_earlier = F.expr(layout.validity.since_sql()) < day.isoformat()
-    starts_today = F.expr(layout.partitioning.holds_on(day)) & ~started_earlier
-    ends_today = F.expr(layout.partitioning.is_replaced_on(day)) & started_earlier
+    starts_today = layout.partitioning.holds_on(day) & ~started_earlier
+    ends_today = layout.partitioning.is_replaced_on(day) & started_earlier
     started, ended = layout.pack(stored.where(starts_today)), layout.pack(stored.where(ends_today))
 
     arrivals = started.join(ended.select(*layout.key, F.lit(True).alias("is_update")), on=layout.key, how="left")
@@ -64,7 +63,7 @@ def between_dates(stored: DataFrame, first: dt.date, second: dt.date, layout: La
     """The key columns, `change`, `column`, `old` and `new`: a row for each added or removed key and changed value."""
 
     def side(day: dt.date, other: dt.date, name: str) -> DataFrame:
-        only_then = stored.where(f"{layout.partitioning.holds_on(day)} AND NOT ({layout.partitioning.holds_on(other)})")
+        only_then = stored.where(layout.partitioning.holds_on(day) & ~layout.partitioning.holds_on(other))
         return layout.pack(only_then).selectExpr(*layout.key, f"struct({', '.join(layout.slots)}) AS {name}")
 
     def line(change: str, when: str, column: str = "NULL", old: str = "NULL", new: str = "NULL") -> str:

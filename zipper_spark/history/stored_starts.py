@@ -54,11 +54,11 @@ def with_stored_times(points: DataFrame, is_replaced: Column, layout: Layout) ->
 
 def with_stored_starts(spliced: DataFrame, old: DataFrame, standing: Standing, layout: Layout) -> DataFrame:
     """Cuts the new versions where old ones of the same tracked values began, and gives them their retired values."""
-    state, key = layout.fingerprint(layout.tracked), layout.key
+    state, key = layout.fingerprint_sql(layout.tracked), layout.key
     old = old.where(f"since < '{standing.before}'").selectExpr(
         *(f"{name} AS old_{name}" for name in [*key, "since", "until"]),
         f"{state} AS old_state",
-        f"{layout.fingerprint(layout.retired)} AS retired",
+        f"{layout.fingerprint_sql(layout.retired)} AS retired",
         f"struct({', '.join(layout.slots)}) AS old",
     )
     overlaps = [

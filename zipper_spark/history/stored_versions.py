@@ -7,11 +7,11 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from pyspark.sql import DataFrame
+from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from zipper_spark.history.key_range import KeyRange
-from zipper_spark.history.layout import IS_SOUND, Layout
+from zipper_spark.history.layout import Layout
 from zipper_spark.history.scale import Scale
 
 
@@ -33,9 +33,9 @@ class StoredVersions:
         return sum(self.sizes.values())
 
     @property
-    def scope(self) -> str:
-        """SQL that tells the sound ones of `rows` from the other versions in their partitions."""
-        return self.layout.is_open if self.is_append else f"{IS_SOUND} AND until >= '{self.first}'"
+    def scope(self) -> Column:
+        """Tells the sound ones of `rows` from the other versions in their partitions."""
+        return self.layout.is_open if self.is_append else self.layout.is_sound & (F.col("until") >= str(self.first))
 
     @cached_property
     def open_count(self) -> int:

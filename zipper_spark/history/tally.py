@@ -9,35 +9,33 @@ from itertools import accumulate
 from operator import xor
 from typing import NamedTuple
 
-from pyspark.sql import DataFrame, Row
+from pyspark.sql import DataFrame, Row, Window
 from pyspark.sql import functions as F
 
-from zipper_spark.history.layout import IS_SOUND, Layout
+from zipper_spark.history.layout import Layout
 from zipper_spark.model.dates import ISO, ONE_DAY, DateRange
 from zipper_spark.results import DayCounts
 
 
 def edges(gathered: DataFrame, spliced: DataFrame, layout: Layout) -> DataFrame:
     """Two rows for each version, at the `date` of its start and of its end. `sign` is -1 for old ones, 1 for new."""
-    validity, values = (
-        layout.validity,
-        f"xxhash64({', '.join([layout.fingerprint(layout.slots), *layout.carried])}) AS values",
-    )
+    validity, since, until = layout.validity, F.col("since"), F.col("until")
+    first, last = validity.date_of("since"), validity.date_of("until")
     if validity.has_times:  # the counts compare the ends of two days, whatever happened between them
-        last_end = f"max(if({layout.spans_a_midnight}, left(until, 10), NULL))"
-        earlier = (
-            f"PARTITION BY {', '.join(layout.key)} ORDER BY since ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING"
-        )
-        spliced = spliced.withColumn("is_update", F.expr(f"left(since, 10) <=> {last_end} OVER ({earlier})"))
-    details = ["since", *["until"] * validity.has_times]
-    common = values, "since", "until", f"xxhash64({', '.join(details)}) AS details"
+        earlier = Window.partitionBy(*layout.key).orderBy(since).rowsBetween(Window.unboundedPreceding, -1)
+        last_end = F.max(F.when(layout.spans_a_midnight, last)).over(earlier)
+        spliced = spliced.withColumn("is_update", first.eqNullSafe(last_end))
+    values = F.xxhash64(layout.fingerprint(layout.slots), *layout.carried).alias("values")
+    details = (F.xxhash64(since, until) if validity.has_times else F.xxhash64(since)).alias("details")
     # Input rows count for nothing, but their dates appear.
-    old = gathered.selectExpr(*common, "if(is_old, -1, 0) AS sign", "false AS is_update")
-    new = spliced.selectExpr(*common, "1 AS sign", "is_update")
-    start, end = f"{validity.date_of('since')}, since, true", f"{validity.date_of('until')}, until, false"
-    both_ends = f"stack(2, {start}, {end}) AS (date, moment, is_start)"
-    is_counted = f"{layout.spans_a_midnight} AS is_counted"
-    return old.unionByName(new).selectExpr("values", "details", "sign", "is_update", is_counted, both_ends)
+    old_sign = F.when(F.col("is_old"), -1).otherwise(0).alias("sign")
+    old = gathered.select(values, since, until, details, old_sign, F.lit(False).alias("is_update"))
+    new = spliced.select(values, since, until, details, F.lit(1).alias("sign"), "is_update")
+    both_ends = F.stack(F.lit(2), first, since, F.lit(True), last, until, F.lit(False)).alias(
+        "date", "moment", "is_start"
+    )
+    is_counted = layout.spans_a_midnight.alias("is_counted")
+    return old.unionByName(new).select("values", "details", "sign", "is_update", is_counted, both_ends)
 
 
 def by_date(edges: DataFrame) -> DataFrame:
@@ -149,7 +147,7 @@ class Tally:
 
 def dates_held(versions: DataFrame, layout: Layout) -> list[DateRange]:
     """The dates on which any of them holds, at some time of day."""
-    ends = versions.where(IS_SOUND).selectExpr("stack(2, since, 1, until, -1) AS (moment, sign)")
+    ends = versions.where(layout.is_sound).selectExpr("stack(2, since, 1, until, -1) AS (moment, sign)")
     per_date = ends.groupBy(F.expr("left(moment, 10)")).agg(F.sum("sign"), F.expr("count_if(length(moment) > 10)"))
     open_end = layout.validity.open_end
     rows = sorted((ISO.read(date) or dt.date.max, change, within) for date, change, within in per_date.collect())
@@ -169,14 +167,9 @@ def _ranges(steps: Iterable[tuple[dt.date, int, int]], open_end: dt.date) -> lis
     return ranges
 
 
-def at_end_of(versions: DataFrame, day: dt.date, layout: Layout) -> DataFrame:
-    since, until = map(layout.validity.date_of, ("since", "until"))
-    return versions.where(f"{since} <= '{day}' AND '{day}' < {until}")
-
-
 def difference(before: DataFrame, after: DataFrame, layout: Layout) -> DataFrame:
     """One row: the keys that are inserted, updated and deleted."""
-    state = F.expr(layout.fingerprint(layout.tracked))
+    state = layout.fingerprint(layout.tracked)
     old, new = F.col("old"), F.col("new")
     pairs = before.select(*layout.key, state.alias("old")).join(
         after.select(*layout.key, state.alias("new")).hint("merge"), layout.key, "full"

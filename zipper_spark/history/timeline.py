@@ -15,7 +15,7 @@ from pyspark.sql import Window as Over
 from pyspark.sql import functions as F
 
 from zipper_spark.history import stored_starts
-from zipper_spark.history.layout import IS_SOUND, Layout
+from zipper_spark.history.layout import Layout
 from zipper_spark.model.calendar import Window
 
 
@@ -44,7 +44,7 @@ def gather(versions: DataFrame, incoming: DataFrame, layout: Layout) -> DataFram
     An input row holds from its `day` to its `until`, or says that the key is not `present` from that day.
     """
     columns, yes, no = [*layout.key, *layout.slots], F.lit(True), F.lit(False)
-    old = versions.where(IS_SOUND).select(
+    old = versions.where(layout.is_sound).select(
         *columns, *layout.carried, "since", "until", yes.alias("present"), yes.alias("is_old")
     )
     new = incoming.select(*columns, F.col("day").alias("since"), "until", "present", no.alias("is_old"))
@@ -70,7 +70,7 @@ def spliced(
         points = stored_starts.with_stored_times(points, F.col("is_stored") & is_inside("at", windows), layout)
     if layout.validity.has_times:
         # A key that changes during the day after a window keeps its new state until then, and not just to midnight.
-        changes_that_day = F.max("is_stored").over(Over.partitionBy(*layout.key, F.expr(date)))
+        changes_that_day = F.max("is_stored").over(Over.partitionBy(*layout.key, date))
         points = points.withColumn("is_needed", F.col("is_stored") | ~changes_that_day).where("is_needed")
 
     # Of several points on one date, the last stands: a version's start outranks its forerunner's end.
@@ -78,7 +78,7 @@ def spliced(
 
     # Neighbours outside the windows are not ours to merge: they may differ in a column that was tracked then.
     state, previous_state = F.col("state"), F.col("previous_state")
-    repeats_previous = state.eqNullSafe(previous_state) & is_inside(date, windows, or_at_end=True)
+    repeats_previous = state.eqNullSafe(previous_state) & is_inside("left(at, 10)", windows, or_at_end=True)
     compared = standing.withColumn("previous_state", F.lag(state).over(in_order))
     compared = _with_newest_overwrites(compared.withColumn("is_boundary", ~repeats_previous), layout)
 
@@ -116,7 +116,7 @@ def _points(
         edges = F.flatten(F.transform(F.expr(_as_array(windows)), lambda w: points_at_edges(w["first"], w["resume"])))
     points = gathered.select(*layout.key, *layout.slots, F.inline(F.concat(own, edges)))
     is_dated = F.col("at") < layout.validity.open_end.isoformat()  # a point that does not apply has no date
-    state = F.when(F.col("present"), F.expr(layout.fingerprint(layout.tracked)))
+    state = F.when(F.col("present"), layout.fingerprint(layout.tracked))
     return points.where(is_dated).withColumn("state", state)
 
 

@@ -77,6 +77,6 @@ class Work:
         previous = self.calendar.previous(day.date)
         if added is None or not (self.given.is_events and counted.has_changes_between(previous, day.date)):
             return day
-        before, after = (tally.at_end_of(added, date, self.layout) for date in (previous, day.date))
+        before, after = (added.where(self.layout.holds_at_end_of(str(date))) for date in (previous, day.date))
         inserted, updated, deleted = tally.difference(before, after, self.layout).collect()[0]
         return DayCounts(day.date, inserted, updated, deleted, day.keys_after - inserted - updated, day.duplicates)

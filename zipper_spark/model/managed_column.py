@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from pyspark.sql import Column
+from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from zipper_spark.model.data_types import simple_type
@@ -28,6 +30,13 @@ class ManagedColumn:
     @property
     def quoted(self) -> str:
         return sql.name(self.name)
+
+    @property
+    def column(self) -> Column:
+        return F.col(self.quoted)
+
+    def value(self, written: str) -> Column:
+        return F.expr(self.literal(written))
 
     def is_named(self, name: str) -> bool:
         return self.name.lower() == name.lower()

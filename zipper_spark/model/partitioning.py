@@ -10,7 +10,12 @@ from __future__ import annotations
 import datetime as dt
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
+from functools import reduce
+from operator import and_
 from typing import Union
+
+from pyspark.sql import Column
+from pyspark.sql import functions as F
 
 from zipper_spark.model.date_column import DateColumn
 from zipper_spark.model.dates import ONE_DAY, to_date
@@ -28,7 +33,7 @@ _SLASH = "%2F"  # within one of several values
 
 @dataclass(frozen=True)
 class Partitioning:
-    """Conditions are SQL on the stored columns, so that Spark prunes partitions."""
+    """Conditions are on the stored columns, so that Spark prunes partitions. `_sql` is for statements and views."""
 
     validity: Validity
     columns: Sequence[PartitionColumn]
@@ -102,7 +107,10 @@ class Partitioning:
         pairs = zip(self.columns, values if len(values) > 1 else [label])
         return [f"CAST(nullif({value}, '{NULL}') AS {column.type}) AS {column.quoted}" for column, value in pairs]
 
-    def is_in(self, labels: Collection[str], naming: Naming = by_name) -> str:
+    def is_in(self, labels: Collection[str], naming: Naming = by_name) -> Column:
+        return F.expr(self.is_in_sql(labels, naming))
+
+    def is_in_sql(self, labels: Collection[str], naming: Naming = by_name) -> str:
         if not self.columns:
             return str(bool(labels)).lower()
         # One list for the column with the most values keeps the condition short, and lets a metastore prune by it.
@@ -114,36 +122,35 @@ class Partitioning:
         tests = [others + _is_any(self.columns[listed], values, naming) for others, values in groups.items()]
         return f"({' OR '.join(tests or ['false'])})"
 
-    def is_open(self, naming: Naming = by_name, dialect: Dialect = SPARK) -> str:
+    def is_open(self) -> Column:
+        return F.expr(self.is_open_sql())
+
+    def is_open_sql(self, naming: Naming = by_name, dialect: Dialect = SPARK) -> str:
         if not self.columns:
-            return self.validity.is_open(self.validity.end, naming, dialect)
+            return self.validity.is_open_sql(self.validity.end, naming, dialect)
         pairs = zip(self.columns, self.values_of(self.open_label))
         return " AND ".join(column.equals(naming(column), value, dialect) for column, value in pairs)
 
-    def is_replaced_on(self, day: dt.date) -> str:
+    def is_replaced_on(self, day: dt.date) -> Column:
         in_partition, validity = self.is_in([self.label(day)]), self.validity
-        return (
-            in_partition
-            if self.is_by_end_date
-            else f"{in_partition} AND {validity.date_of(validity.until_sql())} = '{day}'"
-        )
+        return in_partition if self.is_by_end_date else in_partition & validity.is_on(validity.until_sql(), [day])
 
-    def lasts_until(self, until: dt.date) -> str:
+    def lasts_until(self, until: dt.date) -> Column:
         """Is a version replaced on that date or later, or never?"""
-        return " AND ".join(self.validity.lasts_until(end, until) for end in self._ends)
+        return reduce(and_, (self.validity.lasts_until(end, until) for end in self._ends))
 
-    def holds_on(self, when: dt.date) -> str:
+    def holds_on(self, when: dt.date) -> Column:
         """At the end of a day or, in a table with times of day, at an instant."""
         day, validity = to_date(when), self.validity
         if isinstance(when, dt.datetime) and validity.has_times and day < validity.open_end:
-            return f"{self.lasts_until(day)} AND {validity.holds_at(when)}"
-        return f"{self.lasts_until(day + ONE_DAY if day < validity.open_end else day)} AND {validity.has_started(day)}"
+            return self.lasts_until(day) & validity.holds_at(when)
+        return self.lasts_until(day + ONE_DAY if day < validity.open_end else day) & validity.has_started(day)
 
-    def is_open_sql(self, dialect: Dialect) -> str:
+    def is_open_in_view(self, dialect: Dialect) -> str:
         """As `is_open`, for a view. The other engines write and show timestamps in ways of their own."""
         end = self.validity.end
         if self.columns or dialect is SPARK or not isinstance(end, TimeColumn) or end.open_as == NULL:
-            return self.is_open(lambda column: dialect.name(column.name), dialect)
+            return self.is_open_sql(lambda column: dialect.name(column.name), dialect)
         return self.validity.lasts_through(f"'{self.validity.open_end}'", end, dialect)
 
     def holds_on_sql(self, iso: str, dialect: Dialect) -> str:

@@ -8,8 +8,12 @@ from __future__ import annotations
 
 import datetime as dt
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Union
+
+from pyspark.sql import Column
+from pyspark.sql import functions as F
 
 from zipper_spark.errors import ConfigError
 from zipper_spark.model.date_column import DateColumn
@@ -65,8 +69,15 @@ class Validity:
                     "Write it with the year first, as in 9999-12-31."
                 )
 
-    def date_of(self, moment: str) -> str:
-        """SQL for the date of a `since` or an `until`, as ISO text."""
+    def date_of(self, moment: str) -> Column:
+        """Gives the date, as ISO text, of a column such as `since` or `until`."""
+        return F.expr(self._date_sql(moment))
+
+    def is_on(self, moment: str, dates: Iterable[dt.date]) -> Column:
+        """Tests whether such a column has one of the dates."""
+        return F.expr(sql.one_of(self._date_sql(moment), (f"'{date}'" for date in dates)))
+
+    def _date_sql(self, moment: str) -> str:
         return f"left({moment}, 10)" if self.has_times else moment
 
     def until_of(self, end: dt.date) -> dt.date:
@@ -95,31 +106,31 @@ class Validity:
             until = f"CAST(date_add({self.end.decode()}, 1) AS string)"
         if self.end.open_as:  # then that date is no end at all
             until = f"nullif({until}, {self.open_until})"
-        return f"if({self.is_open(self.end)}, {self.open_until}, {until})"
+        return f"if({self.is_open_sql(self.end)}, {self.open_until}, {until})"
 
     # The conditions below are on the stored columns, so that Spark can skip files and partitions.
 
-    def is_open(self, end: ValidityColumn, naming: Naming = by_name, dialect: Dialect = SPARK) -> str:
+    def is_open_sql(self, end: ValidityColumn, naming: Naming = by_name, dialect: Dialect = SPARK) -> str:
         return end.equals(naming(end), self.written_end(end, self.open_end), dialect)
 
-    def has_started(self, day: dt.date) -> str:
-        """By the end of that day."""
+    def has_started(self, day: dt.date) -> Column:
+        """Tests whether a version has started by the end of that day."""
         start = self.start
         if self.has_times and day < dt.date.max:
-            return f"{start.quoted} < {start.literal(start.write(day + ONE_DAY))}"
-        return f"{start.quoted} <= {start.literal(start.write(day))}"
+            return start.column < start.value(start.write(day + ONE_DAY))
+        return start.column <= start.value(start.write(day))
 
-    def lasts_until(self, end: ValidityColumn, until: dt.date) -> str:
-        """Is the version replaced on `until` or later, or never? A copy by month lets some earlier ones pass."""
+    def lasts_until(self, end: ValidityColumn, until: dt.date) -> Column:
+        """Tests whether a version is replaced on `until` or later, or never. A copy by month lets some others pass."""
         if until >= self.open_end:
-            return self.is_open(end)
-        return self._or_open(f"{end.quoted} >= {end.literal(self.written_end(end, until))}", end, SPARK)
+            return F.expr(self.is_open_sql(end))
+        return _or_open(end.column >= end.value(self.written_end(end, until)), end)
 
-    def holds_at(self, instant: dt.datetime) -> str:
-        """For a table with times of day, and an instant that knows its offset."""
+    def holds_at(self, instant: dt.datetime) -> Column:
+        """Tests whether a version with times of day holds at an instant that knows its offset."""
         assert isinstance(self.start, TimeColumn)
-        value = self.start.encode(self.start.moment_of(f"CAST('{instant.isoformat()}' AS timestamp)"))
-        return f"{self.start.quoted} <= {value} AND {self._or_open(f'{self.end.quoted} > {value}', self.end, SPARK)}"
+        value = F.expr(self.start.encode(self.start.moment_of(f"CAST('{instant.isoformat()}' AS timestamp)")))
+        return (self.start.column <= value) & _or_open(self.end.column > value, self.end)
 
     def has_started_sql(self, iso: str, dialect: Dialect) -> str:
         """As `has_started`, for a view, where the date is itself SQL."""
@@ -131,10 +142,15 @@ class Validity:
         """For a view: has the version not yet ended at the end of the date `iso`?"""
         if isinstance(end, TimeColumn):
             is_open = f"substr({dialect.cast(dialect.name(end.name), 'string')}, 1, 4) >= '{self.open_end.year}'"
-            return self._or_open(f"({is_open} OR {iso} < {end.iso_date_sql(dialect)})", end, dialect)
+            return _or_open_sql(f"({is_open} OR {iso} < {end.iso_date_sql(dialect)})", end, dialect)
         before = "<=" if self.includes_end or end.is_monthly else "<"
-        return self._or_open(f"{end.encode(iso, dialect)} {before} {dialect.name(end.name)}", end, dialect)
+        return _or_open_sql(f"{end.encode(iso, dialect)} {before} {dialect.name(end.name)}", end, dialect)
 
-    def _or_open(self, condition: str, end: ValidityColumn, dialect: Dialect) -> str:
-        """Every other open end sorts last by itself."""
-        return f"({condition} OR {dialect.name(end.name)} IS NULL)" if end.open_as == NULL else condition
+
+def _or_open(condition: Column, end: ValidityColumn) -> Column:
+    """Lets a NULL end pass. Every other open end sorts last by itself."""
+    return condition | end.column.isNull() if end.open_as == NULL else condition
+
+
+def _or_open_sql(condition: str, end: ValidityColumn, dialect: Dialect) -> str:
+    return f"({condition} OR {dialect.name(end.name)} IS NULL)" if end.open_as == NULL else condition

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
+from pyspark.sql import functions as F
+
 from zipper_spark.errors import ConfigError
 from zipper_spark.history.change_set import ChangeSet
 from zipper_spark.history.layout import layout_of
@@ -37,5 +39,5 @@ def alter(table: StoredTable, types: Mapping[str, str], dry_run: bool) -> RunRes
         table.check_columns(added=Schema(), widened=Schema(columns))
         layout = layout_of(state.columns.updated(columns), table.config)
         stored = reading.versions_in(transaction, state, layout, state.filled_labels)
-        change_set = ChangeSet(layout, scope="false", widened_columns=columns)  # no version changes
+        change_set = ChangeSet(layout, scope=F.lit(False), widened_columns=columns)  # no version changes
         return commit(transaction, Entry(state.seq + 1, "alter"), change_set, stored, dry_run)

@@ -5,6 +5,8 @@ from __future__ import annotations
 import datetime as dt
 from dataclasses import replace
 
+from pyspark.sql import functions as F
+
 from zipper_spark.errors import ConfigError
 from zipper_spark.history.change_set import ChangeSet
 from zipper_spark.history.layout import layout_of
@@ -33,7 +35,7 @@ def expire(table: StoredTable, day: dt.date, dry_run: bool) -> RunResult:
         labels = layout.partitioning.to_expire(day, state.filled_labels)
         stored = reading.versions_in(transaction, state, layout, labels)
         entry = Entry(state.seq + 1, "expire", expired_before=day)
-        scope = f"until <= '{day}' AND NOT {layout.has_no_end}"
+        scope = (F.col("until") <= str(day)) & ~layout.has_no_end
         change_set = ChangeSet(layout, removed=stored.rows.where(scope), scope=scope, turnover=None)
         result = commit(transaction, entry, change_set, stored, dry_run)
     expired = sum(state.rows(label) - rows for label, rows in result.partitions.items())

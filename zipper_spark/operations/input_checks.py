@@ -108,7 +108,8 @@ def _require_few_late_changes(change_set: ChangeSet, stored: StoredVersions, con
         return
     landed, layout = change_set.counts[0].date, stored.layout
     old, new, whole = (
-        tally.at_end_of(v, landed - ONE_DAY, layout) for v in (change_set.removed, change_set.added, stored.rows)
+        v.where(layout.holds_at_end_of(str(landed - ONE_DAY)))
+        for v in (change_set.removed, change_set.added, stored.rows)
     )
     inserted, updated, deleted = tally.difference(old, new, layout).collect()[0]
     late = DayCounts(landed, inserted, updated, deleted, whole.count() - updated - deleted)

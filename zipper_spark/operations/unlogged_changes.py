@@ -169,7 +169,7 @@ def require_known_values(given: Input, dates: Collection[dt.date], config: Table
         return
     partial = given.applied.where(IS_PARTIAL).where(F.col("landed").isin(list(map(str, dates))))
     lacking = given.incomplete.join(partial, [*layout.key, "day"], "left_semi")
-    for (day,) in lacking.selectExpr(f"{layout.validity.date_of('day')} AS date").orderBy("date").take(1):
+    for (day,) in lacking.select(layout.validity.date_of("day").alias("date")).orderBy("date").take(1):
         raise SourceError(
             f"On {day}, updates leave values out, and their keys had no row before, so the values are not known. "
             f"For example: {describe_keys(layout.sample_keys(lacking))}. {_way_on(day)}"

@@ -90,7 +90,7 @@ def check_source(table: StoredTable, delivery: Delivery, day: dt.date) -> list[F
         given = with_one_row_each(Work(given, stored, agenda.calendar, config)).given
     for conflict in given.conflicts.values():
         raise conflict
-    source = given.rows.where(sql.one_of(layout.validity.date_of("day"), (f"'{each}'" for each in days)))
+    source = given.rows.where(layout.validity.is_on("day", days))
     if config.changes and layout.validity.grain == "event":
         state = reads.versions_at(table.rows(), source, layout)
     else:

@@ -55,7 +55,7 @@ def _queries(config: TableConfig, data_columns: Schema, day: DateColumn, dialect
     loaded = sql.unused_name("loaded_date", [*data_columns.names, *(column.name for column in config.managed_columns)])
     hint = "/*+ BROADCAST(d) */ " if dialect is SPARK else ""
     return (
-        f"SELECT {columns} FROM {table} t WHERE {config.partitioning.is_open_sql(dialect)}",
+        f"SELECT {columns} FROM {table} t WHERE {config.partitioning.is_open_in_view(dialect)}",
         f"SELECT {hint}{columns}, {day.encode(loaded, dialect)} AS {dialect.name(day.name)}\n"
         f"FROM {table} t JOIN ({loaded_dates_sql(config.ledger, loaded, dialect)}) d\n"
         f"ON {config.partitioning.holds_on_sql(loaded, dialect)}",

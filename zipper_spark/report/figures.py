@@ -45,10 +45,10 @@ class Space:
 
 def activity(versions: DataFrame, loaded: Iterable[dt.date], layout: Layout) -> Activity:
     """An update is a version that starts where its key's previous one ends."""
-    fingerprints = ", ".join(layout.fingerprint([slot]) for slot in layout.tracked) or "0"
-    dates = (f"{layout.validity.date_of(moment)} AS {moment}" for moment in ("since", "until"))
-    narrow = versions.where(layout.spans_a_midnight).selectExpr(
-        *layout.key, *dates, f"array({fingerprints}) AS fingerprints"
+    fingerprints = ", ".join(layout.fingerprint_sql([slot]) for slot in layout.tracked) or "0"
+    dates = (layout.validity.date_of(moment).alias(moment) for moment in ("since", "until"))
+    narrow = versions.where(layout.spans_a_midnight).select(
+        *layout.key, *dates, F.expr(f"array({fingerprints}) AS fingerprints")
     )
     order = f"OVER (PARTITION BY {', '.join(layout.key)} ORDER BY since)"
     compared = narrow.selectExpr("*", f"if(since = lag(until) {order}, lag(fingerprints) {order}, NULL) AS before")

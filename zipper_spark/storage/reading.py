@@ -7,7 +7,7 @@ from collections.abc import Collection
 from dataclasses import replace
 from functools import partial
 
-from pyspark.sql import DataFrame
+from pyspark.sql import Column, DataFrame
 
 from zipper_spark.errors import ConfigError
 from zipper_spark.history import scale as scales
@@ -70,10 +70,10 @@ def versions_from(
     if is_append:
         labels, condition = (
             sizes.keys() & {partitioning.open_label},
-            "" if partitioning.columns else partitioning.is_open(),
+            None if partitioning.columns else partitioning.is_open(),
         )
     else:
-        labels, condition = set(sizes), "" if partitioning.is_by_end_date else partitioning.lasts_until(first)
+        labels, condition = set(sizes), None if partitioning.is_by_end_date else partitioning.lasts_until(first)
     rows = _read(transaction, labels, layout, scale, condition)
     taken_over = frozenset(date for date in state.taken_over if date >= first)
     return StoredVersions(
@@ -105,10 +105,10 @@ def versions_in(transaction: Transaction, state: State, layout: Layout, labels: 
 
 
 def _read(
-    transaction: Transaction, labels: Collection[str], layout: Layout, scale: Scale, condition: str = ""
+    transaction: Transaction, labels: Collection[str], layout: Layout, scale: Scale, condition: Column | None = None
 ) -> DataFrame:
     if not labels:
         return scale.fit(layout.no_versions(transaction.spark))
     stored = transaction.read(sorted(labels))
-    versions = layout.pack_versions(stored.where(condition) if condition else stored)
+    versions = layout.pack_versions(stored if condition is None else stored.where(condition))
     return scale.checkpoint(versions) if scale.is_small else versions

@@ -15,7 +15,6 @@ from zipper_spark.history.change_set import ChangeSet
 from zipper_spark.history.key_range import KeyRange
 from zipper_spark.history.stored_versions import StoredVersions
 from zipper_spark.model.managed_column import Naming
-from zipper_spark.spark import sql
 
 _FEW_PARTITIONS = 10
 
@@ -25,7 +24,7 @@ class Patch:
     """A change to single rows, in the user's names: drop some versions, and add others."""
 
     removed: DataFrame  # the columns that identify a version among those that are `eligible`
-    eligible: Callable[[Naming], str]  # a condition on the table
+    eligible: Callable[[Naming], str]  # a condition on the table, for a statement
     added: DataFrame
     rows: int  # in both together, at most
     key_range: KeyRange | None = None  # of the removed rows
@@ -75,14 +74,14 @@ class Write:
             return None
         if self.stored.is_append and change_set.keys is not None:
             return Patch(
-                layout.unpack_keys(old), partitioning.is_open, self._stored_form(new), rows, change_set.key_range
+                layout.unpack_keys(old), partitioning.is_open_sql, self._stored_form(new), rows, change_set.key_range
             )
 
         old, new = self._without(old, new), self._without(new, old)
         ends = (layout.validity.start, layout.validity.end)
         removed = layout.unpack_keys(old, *(f"{layout.managed_values[layout.slot_of(c)]} AS {c.quoted}" for c in ends))
         return Patch(
-            removed, partial(partitioning.is_in, self.removed), self._stored_form(new), rows, change_set.key_range
+            removed, partial(partitioning.is_in_sql, self.removed), self._stored_form(new), rows, change_set.key_range
         )
 
     def _stored_form(self, versions: DataFrame) -> DataFrame:
@@ -91,7 +90,7 @@ class Write:
     def _without(self, versions: DataFrame, others: DataFrame) -> DataFrame:
         """A splice gives some versions back as they were."""
         layout = self.change_set.layout
-        identity = [*layout.key, "since", "until", *layout.carried, layout.fingerprint(layout.slots)]
+        identity = [*layout.key, "since", "until", *layout.carried, layout.fingerprint_sql(layout.slots)]
         others = others.selectExpr(*(f"{part} AS other{position}" for position, part in enumerate(identity)))
         # The hash gets no column of its own in `versions`: see spark/constraints.py.
         is_same = " AND ".join(f"{part} = other{position}" for position, part in enumerate(identity))
@@ -118,8 +117,8 @@ class Write:
 
     def _within(self, versions: DataFrame, labels: Collection[str]) -> DataFrame:
         label_of, wanted = self.change_set.layout.partitioning.label, set(labels)
-        untils = (f"'{until}'" for until in self.change_set.turnover or {} if label_of(until) in wanted)
-        return versions.where(sql.one_of(self.change_set.layout.validity.date_of("until"), untils))
+        untils = [until for until in self.change_set.turnover or {} if label_of(until) in wanted]
+        return versions.where(self.change_set.layout.validity.is_on("until", untils))
 
 
 def plan(change_set: ChangeSet, stored: StoredVersions) -> Write | None:

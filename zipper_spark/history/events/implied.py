@@ -9,8 +9,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from zipper_spark.history.events.marks import marks
-from zipper_spark.history.layout import IS_SOUND, Layout
-from zipper_spark.spark import sql
+from zipper_spark.history.layout import Layout
 
 
 def on_the_day_before(versions: DataFrame, days: Sequence[dt.date]) -> DataFrame:
@@ -57,10 +56,10 @@ def of_snapshots(rows: DataFrame, days: Sequence[dt.date], layout: Layout) -> Da
 def inherited_changes(versions: DataFrame, days: Sequence[dt.date], layout: Layout) -> DataFrame:
     """What the table says happened on these days. They have no rank, so each day's own events come after them."""
     both_ends = "stack(2, until, false, 0, since, true, 1) AS (day, present, part)"
-    is_by_event, date = layout.validity.grain == "event", layout.validity.date_of("day")
-    versions = versions.where(IS_SOUND if is_by_event else layout.spans_a_midnight)
-    changes = versions.selectExpr(*layout.key, *layout.slots, both_ends).where(sql.one_of(date, _texts(days)))
-    own = marks(day=date, present="present", part="part", origin="0L")
+    is_by_event = layout.validity.grain == "event"
+    versions = versions.where(layout.is_sound if is_by_event else layout.spans_a_midnight)
+    changes = versions.selectExpr(*layout.key, *layout.slots, both_ends).where(layout.validity.is_on("day", days))
+    own = marks(day="left(day, 10)", present="present", part="part", origin="0L")
     return changes.selectExpr(*layout.key, *layout.slots, *own, "day AS moment")
 
 

@@ -53,7 +53,7 @@ def marks(prefix: str = "", **values: str) -> list[str]:
 
 def effect_of(layout: Layout) -> str:
     """SQL for a hash of what an event stores."""
-    return f"if(present, xxhash64({layout.fingerprint(layout.slots)}, kept), 0)"
+    return f"if(present, xxhash64({layout.fingerprint_sql(layout.slots)}, kept), 0)"
 
 
 def day_of(time: str, zone: str) -> str:

@@ -33,10 +33,10 @@ def rewrite(table: CatalogTable, entry: Entry, write: Write | None, sorts_open_r
     if write is None:
         rows.writeTo(table.quoted_name).options(**options).append()
     elif any(column.type == "boolean" for column in partitioning.columns):  # `overwrite` cannot pass false to Delta
-        writer = rows.write.format("delta").options(**options, replaceWhere=partitioning.is_in(write.partitions))
+        writer = rows.write.format("delta").options(**options, replaceWhere=partitioning.is_in_sql(write.partitions))
         writer.mode("overwrite").save(table.description.location)
     else:
-        rows.writeTo(table.quoted_name).options(**options).overwrite(F.expr(partitioning.is_in(write.partitions)))
+        rows.writeTo(table.quoted_name).options(**options).overwrite(partitioning.is_in(write.partitions))
 
 
 def retype(table: CatalogTable, entry: Entry, write: Write | None) -> None:

@@ -145,7 +145,7 @@ def _is_same_row(layout: Layout) -> Column:
 
 
 def _fingerprinted(rows: DataFrame, layout: Layout) -> DataFrame:
-    return rows.selectExpr("*", f"{layout.fingerprint(layout.slots)} AS fingerprint")
+    return rows.selectExpr("*", f"{layout.fingerprint_sql(layout.slots)} AS fingerprint")
 
 
 def _packed(stored: DataFrame, layout: Layout) -> DataFrame:
@@ -154,7 +154,7 @@ def _packed(stored: DataFrame, layout: Layout) -> DataFrame:
 
 def _recipe(layout: Layout, spark_version: str) -> str:
     """A digest of all that decides a row's fingerprint."""
-    made_of = spark_version, sql.column_list(layout.columns), layout.fingerprint(layout.slots)
+    made_of = spark_version, sql.column_list(layout.columns), layout.fingerprint_sql(layout.slots)
     return hashlib.sha256("\n".join(made_of).encode()).hexdigest()[:16]
 
 
