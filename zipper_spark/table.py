@@ -22,22 +22,21 @@ from zipper_spark.history.layout import Layout, layout_of
 from zipper_spark.history.point_in_time import JoinColumns, join_as_of
 from zipper_spark.inputs import sources
 from zipper_spark.inputs.delivery import Delivery, dated, dates_in, find_column, without_column
+from zipper_spark.model.calendar import require_kept
 from zipper_spark.model.dates import COMPACT, DateLike, require_backfill_range, to_date
-from zipper_spark.model.horizon import require_kept
 from zipper_spark.model.instants import date_or_instant
 from zipper_spark.model.table_config import ChangesConfig, TableConfig
 from zipper_spark.operations import arrivals, verify
 from zipper_spark.operations.alter import alter
 from zipper_spark.operations.expire import expire
-from zipper_spark.operations.failures import recognising_refusals
+from zipper_spark.operations.failures import Result, recognising_refusals, with_restarts
 from zipper_spark.operations.forget import forget
 from zipper_spark.operations.load import load
-from zipper_spark.operations.restarts import Result, with_restarts
 from zipper_spark.operations.rollback import rollback
 from zipper_spark.operations.run import Arrival, Run
 from zipper_spark.operations.status import status
 from zipper_spark.operations.views import create_views
-from zipper_spark.report.page import render
+from zipper_spark.report.pages import render
 from zipper_spark.results import Finding, RunResult, Status
 from zipper_spark.spark import dialects, sql
 from zipper_spark.spark.outages import recognising_outages

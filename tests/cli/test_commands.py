@@ -6,8 +6,8 @@ from click.testing import CliRunner
 
 from tests.support.processes import ROOT, call
 from zipper_spark.cli import cli
-from zipper_spark.cli.demo_data import BUSY_CUSTOMER, customer_snapshots
-from zipper_spark.spark.locks import lock_file
+from zipper_spark.cli.demo import BUSY_CUSTOMER, customer_snapshots
+from zipper_spark.spark.files import lock_file
 
 
 def write_config(folder, name, source="{date}.csv"):

@@ -11,9 +11,8 @@ from zipper_spark.config.reading import load_config
 from zipper_spark.model.batch import Batch, Extent
 from zipper_spark.model.calendar import Day, Receipt
 from zipper_spark.model.dates import ONE_DAY, DateRange
-from zipper_spark.model.erasure import Erasure
 from zipper_spark.storage.ledger import codec
-from zipper_spark.storage.ledger.entry import Entry
+from zipper_spark.storage.ledger.entry import Entry, Erasure
 from zipper_spark.storage.ledger.state import State
 
 RELEASED = [

@@ -14,7 +14,7 @@ from tests.support.drops import put
 from tests.support.frames import assert_rows, assert_same, frame
 from tests.support.messages import NOON, canal, debezium, maxwell
 from zipper_spark import SchemaError, SourceError, ZipperTable, draft_config
-from zipper_spark.model.renaming import Renaming
+from zipper_spark.model.names import Renaming
 
 pytestmark = pytest.mark.ci
 DAY, MIDNIGHT = 86_400, 43_200  # after NOON

@@ -6,7 +6,7 @@ from tests.support.drops import put
 from tests.support.frames import frame
 from tests.support.processes import refusing_port
 from zipper_spark import OutageError, SourceError
-from zipper_spark.operations.restarts import ATTEMPTS, with_restarts
+from zipper_spark.operations.failures import ATTEMPTS, with_restarts
 
 
 def test_source_on_a_file_system_that_is_down(new_hive_table):

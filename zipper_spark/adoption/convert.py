@@ -20,18 +20,17 @@ from zipper_spark.history.scale import Scale
 from zipper_spark.history.stored_versions import StoredVersions
 from zipper_spark.history.tally import Turnover
 from zipper_spark.model.calendar import Day
+from zipper_spark.model.data_types import with_type
 from zipper_spark.model.dates import ONE_DAY, days_between
-from zipper_spark.model.erasure import Erasure
 from zipper_spark.model.instants import today
 from zipper_spark.model.names import suggestion
 from zipper_spark.model.schema import Schema
-from zipper_spark.model.widening import with_type
 from zipper_spark.operations.commit import commit, result_of
 from zipper_spark.operations.verify import check_versions
 from zipper_spark.results import RunResult, describe_keys
 from zipper_spark.storage import reading
 from zipper_spark.storage.interface import StoredTable, Use
-from zipper_spark.storage.ledger.entry import Entry
+from zipper_spark.storage.ledger.entry import Entry, Erasure
 from zipper_spark.storage.opening import begin
 from zipper_spark.storage.reading import data_columns, fresh_rows
 

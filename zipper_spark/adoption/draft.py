@@ -10,7 +10,7 @@ from zipper_spark.adoption import log_draft
 from zipper_spark.adoption.dated_columns import dated_columns, session_zone
 from zipper_spark.adoption.history_survey import HistorySurvey, has_validity_names, survey_history
 from zipper_spark.adoption.survey import SourceSurvey, survey_source
-from zipper_spark.adoption.yaml_lines import line, with_doubts
+from zipper_spark.config.yaml_file import line, with_doubts
 from zipper_spark.errors import ConfigError
 from zipper_spark.model.names import require_table_name, suggestion
 from zipper_spark.model.schema import Schema

@@ -10,7 +10,7 @@ from pyspark.sql import DataFrame, SparkSession
 
 from zipper_spark.adoption.dated_columns import dated_columns, day_columns
 from zipper_spark.adoption.log_survey import LogSurvey, survey_log
-from zipper_spark.adoption.yaml_lines import line, with_doubts
+from zipper_spark.config.yaml_file import line, with_doubts
 from zipper_spark.errors import ConfigError
 from zipper_spark.inputs.listing import absolute
 from zipper_spark.model.dates import COMPACT, ISO

@@ -6,21 +6,10 @@ import io
 import sys
 from collections.abc import Sequence
 
-from zipper_spark.cli import adopting, demo, forgetting, loading, presenting, reading, reshaping, validating
+from zipper_spark.cli import adopting, demo, loading, presenting, reading, reshaping
 from zipper_spark.cli.group import cli
 
-__all__ = [
-    "adopting",
-    "cli",
-    "demo",
-    "forgetting",
-    "loading",
-    "main",
-    "presenting",
-    "reading",
-    "reshaping",
-    "validating",
-]
+__all__ = ["adopting", "cli", "demo", "loading", "main", "presenting", "reading", "reshaping"]
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

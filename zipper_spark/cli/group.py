@@ -6,9 +6,10 @@ import datetime as dt
 import functools
 import logging
 import sys
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Optional
 
 import click
 
@@ -24,6 +25,7 @@ from zipper_spark.storage import registry
 from zipper_spark.version import VERSION
 
 Function = Callable[..., "int | None"]  # of a command. It may return an exit code.
+Pairs = Sequence[tuple[str, Optional[str]]]
 
 
 class _Date(click.ParamType):  # type: ignore[type-arg,unused-ignore]
@@ -136,3 +138,23 @@ def _set_up_logging(as_json: bool, names_tables: bool) -> None:
     log.setLevel(logging.INFO if output.may_use_stderr(as_json) else logging.CRITICAL)
     log.propagate = False
     session.silence_query_logs()
+
+
+def key_option(help_text: str) -> Callable[[Function], Function]:
+    def split(context: click.Context, parameter: click.Parameter, given: Sequence[str]) -> Pairs:
+        if any("=" not in pair for pair in given):
+            raise click.BadParameter("write it as COLUMN=VALUE, or COLUMN=\\N for NULL")
+        parts = (pair.partition("=") for pair in given)
+        return [(name.strip(), None if value == "\\N" else value) for name, _, value in parts]
+
+    return click.option("--key", "keys", metavar="COL=VALUE", multiple=True, callback=split, help=help_text)
+
+
+def whole_keys(pairs: Pairs) -> list[dict[str, str | None]]:
+    """The first value of each column makes the first key, the second values the second, and so on."""
+    values = defaultdict(list)
+    for name, value in pairs:
+        values[name.lower()].append(value)
+    if len(set(map(len, values.values()))) > 1:
+        raise ConfigError("Give --key equally often for each column: --key a=1 --key b=1 --key a=1 --key b=2.")
+    return [dict(zip(values, key)) for key in zip(*values.values())]

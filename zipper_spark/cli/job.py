@@ -19,7 +19,7 @@ from zipper_spark.config.variables import declared, require_declared, substitute
 from zipper_spark.model.table_config import TableConfig
 from zipper_spark.results import RunResult
 from zipper_spark.spark import session
-from zipper_spark.spark.shipped import shipped_file
+from zipper_spark.spark.session import shipped_file
 from zipper_spark.storage import registry
 from zipper_spark.table import ZipperTable
 

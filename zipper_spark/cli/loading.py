@@ -3,22 +3,29 @@
 from __future__ import annotations
 
 import datetime as dt
-from collections.abc import Callable, Sequence
+import logging
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import click
+from pyspark.sql import SparkSession
 
 from zipper_spark.cli import output
-from zipper_spark.cli.each_table import Outcome, conclude, gather
+from zipper_spark.cli.each_table import Outcome, conclude, gather, jobs_option, results
 from zipper_spark.cli.fleet import Fleet, Member, configs_argument
 from zipper_spark.cli.group import DATE, command, config_argument, dry_run_option, force_option, json_options
 from zipper_spark.cli.job import Job
-from zipper_spark.cli.progress import progress
-from zipper_spark.cli.workers import jobs_option, results
 from zipper_spark.inputs.sources import source_of
 from zipper_spark.model.dates import require_backfill_range
 from zipper_spark.results import RunResult
+from zipper_spark.spark import jvm
 from zipper_spark.table import ZipperTable
+
+log = logging.getLogger(__name__)
+_SECONDS = 10
 
 
 @command("run")
@@ -116,3 +123,23 @@ def _load_each(
         return Outcome(output.result_values(result), output.describe_counts(result) + notes)
 
     return conclude(fleet, gather(fleet, results(fleet, work, jobs), present), **shared)
+
+
+@contextmanager
+def progress(spark: SparkSession) -> Iterator[None]:
+    finished, started = threading.Event(), time.monotonic()
+
+    def report() -> None:
+        while not finished.wait(_SECONDS):
+            tracker = spark.sparkContext.statusTracker() if jvm.is_available(spark) else None
+            stages = [s for s in map(tracker.getStageInfo, tracker.getActiveStageIds()) if s] if tracker else []
+            done, total = sum(s.numCompletedTasks for s in stages), sum(s.numTasks for s in stages)
+            log.info("  %d s%s", time.monotonic() - started, f": {done} of {total} tasks in this step" if total else "")
+
+    thread = threading.Thread(target=report, name=threading.current_thread().name, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        finished.set()
+        thread.join()

@@ -10,15 +10,23 @@ from typing import Any
 import click
 
 from zipper_spark.cli import output
-from zipper_spark.cli.each_table import Outcome, conclude, gather
+from zipper_spark.cli.each_table import Outcome, conclude, gather, jobs_option, results
 from zipper_spark.cli.fleet import Fleet, Member, configs_argument
-from zipper_spark.cli.group import DATE, DATE_OR_INSTANT, command, config_argument, dry_run_option, json_options
+from zipper_spark.cli.group import (
+    DATE,
+    DATE_OR_INSTANT,
+    Pairs,
+    command,
+    config_argument,
+    dry_run_option,
+    json_options,
+    key_option,
+    whole_keys,
+)
 from zipper_spark.cli.job import Job
-from zipper_spark.cli.keys import Pairs, key_option, whole_keys
 from zipper_spark.cli.rows import output_options, print_rows
-from zipper_spark.cli.workers import jobs_option, results
 from zipper_spark.history.display import matching
-from zipper_spark.report.overview import Failure, render_overview
+from zipper_spark.report.pages import Failure, render_overview
 from zipper_spark.results import Status
 from zipper_spark.spark import dialects, sql
 from zipper_spark.spark.settings import run_settings

@@ -8,8 +8,7 @@ from typing import Any
 from zipper_spark.config.section import Section
 from zipper_spark.errors import ConfigError
 from zipper_spark.model.dates import COMPACT, DatePattern
-from zipper_spark.model.names import require_table_name
-from zipper_spark.model.renaming import Renaming
+from zipper_spark.model.names import Renaming, require_table_name
 from zipper_spark.model.table_config import FILE_POSITION, ChangesConfig, JdbcConfig, SourceConfig
 
 FILE_FORMATS = ("csv", "parquet", "orc", "json", "text")

@@ -1,8 +1,9 @@
-"""Reading YAML with every scalar as text, so that `no`, `on` and `010` survive as column names."""
+"""Reading and writing YAML. Every scalar is read as text, so that `no`, `on` and `010` survive as column names."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import textwrap
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -84,3 +85,15 @@ _TextDumper.add_representer(
 def as_yaml(values: Mapping[str, Any]) -> str:
     """Text from which `read_yaml` gives the same values."""
     return yaml.dump(values, Dumper=_TextDumper, allow_unicode=True, sort_keys=False)
+
+
+def line(key: str, value: object, comment: str = "") -> str:
+    written = yaml.safe_dump(
+        [value], default_flow_style=True, allow_unicode=True, sort_keys=False, width=10**6
+    ).strip()[1:-1]
+    return f"{key}: {written}" + (f"  # {comment}" if comment else "")
+
+
+def with_doubts(doubts: Sequence[str], lines: Sequence[str]) -> str:
+    comments = (textwrap.fill(doubt, 110, initial_indent="# CHECK: ", subsequent_indent="#   ") for doubt in doubts)
+    return "\n".join([*comments, *lines]) + "\n"

@@ -10,8 +10,8 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from zipper_spark.history.key_range import KeyRange
 from zipper_spark.history.layout import Layout
+from zipper_spark.history.stored_versions import KeyRange
 from zipper_spark.history.tally import Turnover
 from zipper_spark.model.dates import DateRange
 from zipper_spark.results import DayCounts

@@ -11,11 +11,9 @@ from dataclasses import dataclass
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from zipper_spark.history import key_range
 from zipper_spark.history.incoming import Input
-from zipper_spark.history.key_range import KeyRange
 from zipper_spark.history.layout import Layout
-from zipper_spark.history.stored_versions import StoredVersions
+from zipper_spark.history.stored_versions import KeyRange, StoredVersions, key_bounds, key_range_of
 
 
 @dataclass(frozen=True)
@@ -61,8 +59,8 @@ def together(key_sets: Mapping[str, DataFrame]) -> DataFrame:
 def compute(key_sets: Mapping[str, DataFrame], stored: StoredVersions) -> KeySets:
     rows = stored.scale.checkpoint(together(key_sets))
     sizes = [f"count_if(kind = '{kind}')" for kind in key_sets]
-    found = rows.selectExpr(*sizes, *key_range.aggregates(stored.layout)).collect()[0]
-    return KeySets(rows, dict(zip(key_sets, found)), key_range.of(found[len(sizes) :], stored.layout))
+    found = rows.selectExpr(*sizes, *key_bounds(stored.layout)).collect()[0]
+    return KeySets(rows, dict(zip(key_sets, found)), key_range_of(found[len(sizes) :], stored.layout))
 
 
 def _shuffled_once(fingerprints: DataFrame, layout: Layout) -> DataFrame:

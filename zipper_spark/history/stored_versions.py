@@ -1,4 +1,4 @@
-"""The part of a table that a run reads."""
+"""The part of a table that a run reads, and the range of keys that narrows it further."""
 
 from __future__ import annotations
 
@@ -9,10 +9,42 @@ from functools import cached_property
 
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
+from pyspark.sql import types as T
 
-from zipper_spark.history.key_range import KeyRange
 from zipper_spark.history.layout import Layout
 from zipper_spark.history.scale import Scale
+from zipper_spark.spark import sql
+
+_KEPT_BY_TEXT = (T.IntegralType, T.DecimalType, T.DateType, T.StringType)
+
+
+@dataclass(frozen=True)
+class KeyRange:
+    """Of the first key column."""
+
+    column: str
+    lowest: str  # SQL
+    highest: str
+
+    def holds(self, value: str) -> str:
+        return f"{value} BETWEEN {self.lowest} AND {self.highest}"
+
+
+def key_bounds(layout: Layout) -> list[str]:
+    """SQL over keys in the working form, whose results `key_range_of` takes."""
+    if not isinstance(layout.slots[layout.key_slots[0]].dataType, _KEPT_BY_TEXT):
+        return []
+    return ["string(min(k0))", "string(max(k0))", "any(n0)"]
+
+
+def key_range_of(aggregated: Sequence[str], layout: Layout) -> KeyRange | None:
+    """Text must be ASCII: other bytes may not come back from the driver, or from a file's statistics, as they were."""
+    lowest, highest, has_null = aggregated or (None, None, None)
+    if lowest is None or highest is None or has_null or not (lowest + highest).isascii():
+        return None
+    column = layout.slots[layout.key_slots[0]]
+    bounds = (f"CAST({sql.text(bound)} AS {sql.type_name(column.dataType)})" for bound in (lowest, highest))
+    return KeyRange(column.name, *bounds)
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,7 @@ from pyspark.sql import types as T
 
 from zipper_spark.errors import ConfigError, SchemaError, SourceError
 from zipper_spark.model.dates import COMPACT, ISO, DatePattern
-from zipper_spark.model.names import suggestion
-from zipper_spark.model.renaming import Renaming
+from zipper_spark.model.names import Renaming, suggestion
 from zipper_spark.model.schema import Schema, require_distinct_names
 from zipper_spark.spark import sql
 

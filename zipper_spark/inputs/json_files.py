@@ -19,7 +19,7 @@ from zipper_spark.inputs import json_columns
 from zipper_spark.inputs.delivery import Delivery
 from zipper_spark.inputs.folders import DataFile, labelled
 from zipper_spark.inputs.spelling import Zones, parsed_once, spelling_of
-from zipper_spark.model.renaming import Renaming
+from zipper_spark.model.names import Renaming
 from zipper_spark.model.table_config import SourceConfig
 from zipper_spark.records import documents
 from zipper_spark.results import NAMES_SHOWN, listed

@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 import datetime as dt
+import logging
 from collections.abc import Collection, Sequence
 
-from pyspark.sql import SparkSession
+from pyspark.sql import DataFrame, SparkSession
 
-from zipper_spark.errors import ConfigError, NotArrivedError
+from zipper_spark.errors import ConfigError, NotArrivedError, SourceError
+from zipper_spark.history.chosen_keys import with_origin
 from zipper_spark.inputs.databases import read_database
 from zipper_spark.inputs.delivery import Delivery
-from zipper_spark.inputs.key_files import read_keys as read_keys
 from zipper_spark.inputs.paths import read_paths
 from zipper_spark.inputs.spelling import Zones
 from zipper_spark.inputs.tables import read_table
 from zipper_spark.model.table_config import SourceConfig, TableConfig
 
 FEW_DAYS = 14
+log = logging.getLogger(__name__)
 
 
 def source_of(config: TableConfig) -> SourceConfig:
@@ -85,3 +87,13 @@ def if_quiet(dates: Sequence[dt.date]) -> str:
         f"If nothing happened then, add `{skips}`. If the source writes nothing on any quiet day, set "
         "`source.quiet_days: absent`."
     )
+
+
+def read_keys(spark: SparkSession, config: TableConfig, path: str) -> DataFrame:
+    """As text, which `key_frame` brings to the table's types."""
+    deliveries = read_paths(spark, SourceConfig(path=path, format="csv"), config.keys, [dt.date.min], Zones())
+    if not deliveries or deliveries[0].rows is None:
+        raise SourceError(f"{path} is missing or empty. It needs a header of {', '.join(config.keys)}, then the keys.")
+    for note in deliveries[0].notes:
+        log.warning("%s", note)
+    return with_origin(deliveries[0].rows, config.keys, path)

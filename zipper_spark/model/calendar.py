@@ -7,8 +7,8 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from zipper_spark.errors import OutOfOrderError
-from zipper_spark.model.dates import ONE_DAY, as_ranges, describe
+from zipper_spark.errors import ExpiredError, OutOfOrderError
+from zipper_spark.model.dates import ONE_DAY, as_ranges, describe, to_date
 from zipper_spark.model.instants import today
 
 
@@ -105,4 +105,14 @@ def mistyped_date_advice(day: dt.date, loaded: Iterable[dt.date], zone: str = ""
     return (
         f"{future} is loaded, and lies in the future. If it was mistyped, run "
         f"`zipper-spark rollback CONFIG --date {future}`, and then load {day} again."
+    )
+
+
+def require_kept(day: dt.date, horizon: dt.date | None, table: str, needs_day_before: bool = False) -> None:
+    if horizon is None or to_date(day) > horizon or (to_date(day) == horizon and not needs_day_before):
+        return
+    lacking = f"the day before {horizon}, on which that date builds" if to_date(day) == horizon else to_date(day)
+    raise ExpiredError(
+        f"The history of {table} before {horizon} has expired, and this needs {lacking}. Nothing was changed. "
+        "Choose a later date or, for a late event, filter it out in source.query."
     )

@@ -12,8 +12,8 @@ from zipper_spark.model.dates import COMPACT, DatePattern
 from zipper_spark.model.derived import Derived, Flag
 from zipper_spark.model.instants import is_utc
 from zipper_spark.model.managed_column import ManagedColumn
+from zipper_spark.model.names import Renaming
 from zipper_spark.model.partitioning import Partitioning
-from zipper_spark.model.renaming import Renaming
 from zipper_spark.model.validity import Validity
 
 FILE_POSITION = "file_position"  # for `changes.order_by`: a text file's name, and a line's place in it

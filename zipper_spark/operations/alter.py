@@ -9,9 +9,9 @@ from pyspark.sql import functions as F
 from zipper_spark.errors import ConfigError
 from zipper_spark.history.change_set import ChangeSet
 from zipper_spark.history.layout import layout_of
+from zipper_spark.model.data_types import widened
 from zipper_spark.model.names import suggestion
 from zipper_spark.model.schema import Schema
-from zipper_spark.model.widening import widened
 from zipper_spark.operations.commit import commit
 from zipper_spark.results import RunResult
 from zipper_spark.storage import reading

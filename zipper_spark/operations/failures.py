@@ -1,17 +1,19 @@
-"""Recognising the Spark failures that are really refusals."""
+"""What becomes of Spark's failures: a refusal if the input or the table is at fault, or a restart."""
 
 from __future__ import annotations
 
+import logging
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import TypeVar
 
 from pyspark.errors import AnalysisException
 
-from zipper_spark.errors import ConcurrentRunError, ConfigError, SourceError, ZipperError
+from zipper_spark.errors import ConcurrentRunError, ConfigError, OutageError, SourceError, ZipperError
 from zipper_spark.spark import jvm
 from zipper_spark.spark.files import from_uri
-from zipper_spark.spark.outages import full_text
+from zipper_spark.spark.outages import full_text, is_lost_checkpoint
 from zipper_spark.storage import refusals
 from zipper_spark.storage.interface import StoredTable
 
@@ -24,6 +26,10 @@ _UNREADABLE = re.compile(
 _NO_PYTHON = re.compile(
     r"IOException: Cannot run program .*|Python in worker has different version.*|Error from python worker:\s*.*"
 )
+
+log = logging.getLogger(__name__)
+ATTEMPTS = 4  # as many as Spark gives a task
+Result = TypeVar("Result")
 
 
 @contextmanager
@@ -69,3 +75,19 @@ def _bad_value(error: Exception) -> SourceError | None:
         if state.startswith(("22", "P0001")) and not is_about_the_plan:  # a data exception, or raise_error
             return SourceError(f"Spark cannot compute a value of the input: {cause}. Nothing was changed.")
     return None
+
+
+def with_restarts(operation: Callable[[], Result], table: str) -> Result:
+    """Starts the operation again when a lost executor has taken its intermediate results along.
+
+    Spark could compute the lost parts again, but the source may have changed meanwhile, and the run would then mix two
+    reads of it. The operation cannot have committed, because nothing after a commit reads such a result.
+    """
+    for attempt in range(1, ATTEMPTS + 1):
+        try:
+            return operation()
+        except Exception as error:
+            if not is_lost_checkpoint(error):
+                raise
+            log.warning("An executor was lost in attempt %d of %d on %s", attempt, ATTEMPTS, table)
+    raise OutageError(f"Each of {ATTEMPTS} attempts on {table} lost an executor. Nothing was changed. Retry.")

@@ -15,13 +15,12 @@ from zipper_spark.history.chosen_keys import ChosenKeys, key_frame
 from zipper_spark.history.layout import layout_of
 from zipper_spark.history.scale import Scale
 from zipper_spark.history.stored_versions import StoredVersions
-from zipper_spark.model.erasure import Erasure
 from zipper_spark.model.instants import today
 from zipper_spark.operations.commit import commit
 from zipper_spark.results import RunResult
 from zipper_spark.storage import reading
 from zipper_spark.storage.interface import StoredTable, Use
-from zipper_spark.storage.ledger.entry import Entry
+from zipper_spark.storage.ledger.entry import Entry, Erasure
 from zipper_spark.storage.opening import begin
 
 

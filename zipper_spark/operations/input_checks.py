@@ -9,16 +9,15 @@ from functools import reduce
 from pyspark.sql import DataFrame
 
 from zipper_spark.errors import GuardError, SchemaError
-from zipper_spark.history import absent_fields, emptied_columns, guards, tally
+from zipper_spark.history import emptied_columns, guards, tally
 from zipper_spark.history.change_set import ChangeSet
 from zipper_spark.history.emptied_columns import SHARE
 from zipper_spark.history.limits import require_within
 from zipper_spark.history.plans import Outcome
 from zipper_spark.history.stored_versions import StoredVersions
 from zipper_spark.inputs.delivery import Delivery
-from zipper_spark.model.calendar import Calendar, mistyped_date_advice
+from zipper_spark.model.calendar import Calendar, mistyped_date_advice, require_kept
 from zipper_spark.model.dates import ONE_DAY
-from zipper_spark.model.horizon import require_kept
 from zipper_spark.model.instants import today
 from zipper_spark.model.table_config import TableConfig
 from zipper_spark.operations.run import Run
@@ -173,7 +172,7 @@ def _require_no_lost_values(
     if not absent or change_set.input_rows is None:
         return
     windows = calendar.windows(layout.validity.open_end)
-    if lost := absent_fields.first_lost_value(stored.rows, change_set.input_rows, absent, windows, layout):
+    if lost := emptied_columns.first_lost_value(stored.rows, change_set.input_rows, absent, windows, layout):
         raise SchemaError(
             f"No record of the input for {lost[0]} has the field {lost[1]!r}, so values that the table has would "
             "become NULL. Nothing was changed. Restore it, follow a new name with source.rename, list it under "

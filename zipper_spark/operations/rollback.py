@@ -6,8 +6,8 @@ import datetime as dt
 from dataclasses import replace
 
 from zipper_spark.errors import ExpiredError
+from zipper_spark.model.calendar import require_kept
 from zipper_spark.model.dates import as_ranges
-from zipper_spark.model.horizon import require_kept
 from zipper_spark.model.table_config import ChangesConfig
 from zipper_spark.operations.load import load
 from zipper_spark.operations.run import Arrival, Run

@@ -15,9 +15,8 @@ from zipper_spark.history.stored_versions import StoredVersions
 from zipper_spark.history.work import Work
 from zipper_spark.inputs.delivery import Delivery
 from zipper_spark.inputs.logs.batches import Log, read_log
-from zipper_spark.model.calendar import Calendar
+from zipper_spark.model.calendar import Calendar, require_kept
 from zipper_spark.model.data_types import fits
-from zipper_spark.model.horizon import require_kept
 from zipper_spark.model.names import require_table_name
 from zipper_spark.model.schedule import Request
 from zipper_spark.model.schema import Schema

@@ -1,14 +1,17 @@
-"""Listing and removing files on any file system that Spark reads, with or without a JVM at hand."""
+"""Listing, removing and locking files on any file system that Spark reads, with or without a JVM at hand."""
 
 from __future__ import annotations
 
+import fcntl
 import re
-from typing import NamedTuple
+from pathlib import Path
+from typing import IO, NamedTuple
 from urllib.parse import unquote
 
 from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame, SparkSession
 
+from zipper_spark.errors import ConcurrentRunError
 from zipper_spark.spark import jvm, sql
 
 # Writer options for a directory that nobody reads before it is committed.
@@ -106,3 +109,14 @@ class HadoopFiles(Files):
 
 def files_for(spark: SparkSession) -> Files:
     return HadoopFiles(spark) if jvm.is_available(spark) else Files(spark)
+
+
+def lock_file(path: Path, busy_message: str) -> IO[str]:
+    """Holds the lock until the returned file is closed."""
+    handle = path.open("a")
+    try:
+        fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        handle.close()
+        raise ConcurrentRunError(busy_message) from None
+    return handle

@@ -10,14 +10,15 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
+from urllib.parse import unquote, urlsplit
 
 import pyspark
-from pyspark import SparkConf, SparkContext
+from pyspark import SparkConf, SparkContext, SparkFiles
 from pyspark.sql import SparkSession
 
 from zipper_spark.errors import ConfigError
 from zipper_spark.spark import delta_jars, jvm
-from zipper_spark.spark.locks import lock_file
+from zipper_spark.spark.files import lock_file
 
 _held_warehouses: list[IO[str]] = []  # the embedded metastore is busy for as long as its JVM lives
 
@@ -173,3 +174,19 @@ def _output_to(log: Path) -> Iterator[None]:
         for descriptor, copy in saved.items():
             os.dup2(copy, descriptor)
             os.close(copy)
+
+
+def shipped_file(spark: SparkSession, name: str) -> str | None:
+    return next(filter(os.path.exists, _places(spark, name)), None)
+
+
+def _places(spark: SparkSession, name: str) -> Iterator[str]:
+    settings = spark.sparkContext.getConf()
+    yield SparkFiles.get(name)
+    if settings.get("spark.submit.deployMode") == "cluster":
+        yield name  # YARN links it into the driver's working directory
+        return
+    for uri in map(urlsplit, str(settings.get("spark.yarn.dist.files", "")).split(",")):
+        path = unquote(uri.path)
+        if uri.scheme in ("", "file", "local") and name == (unquote(uri.fragment) or os.path.basename(path)):
+            yield path  # YARN ships it to the executors alone

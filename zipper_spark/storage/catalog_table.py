@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import datetime as dt
+import os
+import re
 from abc import abstractmethod
 from collections.abc import Callable
+from urllib.parse import unquote
 
 from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame, SparkSession
@@ -14,14 +17,15 @@ from zipper_spark.model.dates import ISO
 from zipper_spark.model.schema import Schema
 from zipper_spark.model.table_config import TableConfig
 from zipper_spark.spark import catalog, sql
-from zipper_spark.spark.files import is_below
-from zipper_spark.storage import placement, refusals, registry
+from zipper_spark.spark.files import files_for, is_below, no_glob, plain_location
+from zipper_spark.storage import refusals, registry
 from zipper_spark.storage.interface import StoredTable, Use
 from zipper_spark.storage.ledger.entry import Entry
 from zipper_spark.storage.ledger.parquet import ParquetLedger
 from zipper_spark.storage.reading import data_columns
 
 _EXPIRY = "zipper.expired_before"
+_SCHEME = re.compile(r"^[A-Za-z][\w+.-]*:(//[^/]*|(?=/))")
 
 
 class CatalogTable(StoredTable):
@@ -86,13 +90,13 @@ class CatalogTable(StoredTable):
         if use is Use.OPEN:
             self._require_as_configured()
         elif use is Use.WRITE:
-            placement.require_original_warehouse(self.spark, self.config)
+            require_original_warehouse(self.spark, self.config)
         elif use is Use.CREATE:
             self._require_vacant()
 
     def _require_vacant(self) -> None:
-        location = placement.planned_location(self.spark, self.config)
-        file = placement.first_file_in(self.spark, location)
+        location = planned_location(self.spark, self.config)
+        file = first_file_in(self.spark, location)
         if file and self.exists():
             raise refusals.lost_race(self.config)
         if file:
@@ -140,3 +144,43 @@ def retried(idempotent_step: Callable[[], object]) -> None:
         idempotent_step()
     except Exception:
         idempotent_step()
+
+
+def planned_location(spark: SparkSession, config: TableConfig) -> str:
+    """The directory that a new table gets. Spark takes a relative `location` to be inside the database's."""
+    if ":" in _SCHEME.sub("", config.location):
+        raise ConfigError(f"`location` is {config.location!r}, and Hadoop cannot use a directory with ':' in its path.")
+    if _SCHEME.match(config.location) or config.location.startswith("/"):
+        return plain_location(config.location)
+    if not config.location:
+        return catalog.default_location(spark, config.table)
+    database = catalog.database_location(spark, catalog.database_of(spark, config.table))
+    return plain_location(f"{database}/{config.location}")
+
+
+def first_file_in(spark: SparkSession, directory: str) -> str | None:
+    """A file that shows the directory to be in use. Marker files, such as _SUCCESS and .keep, do not."""
+    files = files_for(spark)
+    for pattern in ("/_delta_log/*", "/_zipper/*", ""):
+        if found := files.glob(no_glob(directory) + pattern):
+            return found[0].path
+    return None
+
+
+def require_original_warehouse(spark: SparkSession, config: TableConfig) -> None:
+    """An embedded metastore holds absolute paths, so the tables of a copied warehouse are still the original's."""
+    metastore = str(spark.conf.get("spark.hadoop.javax.jdo.option.ConnectionURL", ""))
+    warehouse = plain_location(str(spark.conf.get("spark.sql.warehouse.dir"))).removeprefix("file:")
+    if not metastore.startswith(f"jdbc:derby:{warehouse}/metastore_db"):
+        return
+    original = catalog.database_location(spark, "default").removeprefix("file:")
+    # Spark records the default database with its special characters encoded once too often.
+    if os.path.realpath(warehouse) in (os.path.realpath(original), os.path.realpath(unquote(original))):
+        return
+    ledger = catalog.describe(spark, sql.table_name(config.ledger))
+    place = ledger.location if ledger else catalog.database_location(spark, catalog.database_of(spark, config.table))
+    if not is_below(place.removeprefix("file:"), warehouse):
+        raise ConfigError(
+            f"The warehouse {warehouse} was copied or moved from {original}, and {config.table} would still be written "
+            f"there. Nothing was changed. Use the folder at {original}, or load the table into a new warehouse."
+        )

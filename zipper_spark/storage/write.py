@@ -12,8 +12,7 @@ from pyspark.sql import functions as F
 
 from zipper_spark.history import scale
 from zipper_spark.history.change_set import ChangeSet
-from zipper_spark.history.key_range import KeyRange
-from zipper_spark.history.stored_versions import StoredVersions
+from zipper_spark.history.stored_versions import KeyRange, StoredVersions
 from zipper_spark.model.managed_column import Naming
 
 _FEW_PARTITIONS = 10

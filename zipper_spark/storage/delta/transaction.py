@@ -14,7 +14,7 @@ from pyspark.sql import DataFrame
 
 from zipper_spark.errors import ZipperError
 from zipper_spark.spark import sql
-from zipper_spark.spark.locks import lock_file
+from zipper_spark.spark.files import lock_file
 from zipper_spark.storage import refusals
 from zipper_spark.storage.catalog_table import CatalogTable, announce_expiry, retried
 from zipper_spark.storage.delta import features, locality, writing

@@ -18,11 +18,10 @@ from zipper_spark.errors import TableStateError
 from zipper_spark.model.batch import Batch, Extent
 from zipper_spark.model.calendar import Day, Receipt
 from zipper_spark.model.dates import DateRange, as_ranges, days_between, to_date
-from zipper_spark.model.erasure import Erasure
 from zipper_spark.model.managed_column import NULL
 from zipper_spark.model.table_config import TableConfig
 from zipper_spark.results import DayCounts
-from zipper_spark.storage.ledger.entry import Entry, Head, Partition, Settings
+from zipper_spark.storage.ledger.entry import Entry, Erasure, Head, Partition, Settings
 
 FORMAT_VERSION = 2
 

@@ -12,7 +12,6 @@ from pyspark.sql import types as T
 
 from zipper_spark.model.batch import Batch
 from zipper_spark.model.calendar import Day
-from zipper_spark.model.erasure import Erasure
 from zipper_spark.results import DayCounts
 
 
@@ -53,6 +52,17 @@ class Head:
     batches: Mapping[dt.date, Batch] = field(default_factory=dict)  # of `days`, and those with events for the last on
     expired_before: dt.date | None = None
     erasure: Erasure | None = None  # the one that reaches furthest
+
+
+@dataclass(frozen=True)
+class Erasure:
+    name: str  # of the side rows that have the keys' hashes
+    salt: str  # one for each table
+    until: dt.date  # the last date whose input is screened
+
+    @classmethod
+    def new(cls, salt: str, until: dt.date) -> Erasure:
+        return cls(f"erased-{uuid.uuid4().hex}", salt, until)
 
 
 @dataclass(frozen=True)
