@@ -12,9 +12,12 @@ from zipper_spark.adoption.draft import draft_config
 from zipper_spark.cli import output
 from zipper_spark.cli.group import DATE, FORMAT, command, config_argument, dry_run_option, force_option, json_options
 from zipper_spark.cli.job import Job
+from zipper_spark.config.yaml_file import INSTALLED_SCHEMA, schema_line, schema_text
 from zipper_spark.errors import ConfigError
 from zipper_spark.model.dates import to_date
 from zipper_spark.model.table_config import TableConfig
+
+_SCHEMA_COPY = Path("zipper-spark.schema.json")
 
 
 @command("init")
@@ -31,7 +34,9 @@ def init(job: Job, table: str, keys: Sequence[str], table_format: str | None, ou
         click.echo(drafted, nl=False)
         return
     drafted = output.with_config(drafted, job.arguments_for(str(out).replace("\n", " ")))  # it stands in a comment
-    output.write_file(out, drafted)
+    # A copy beside the file serves everyone who checks the folder out.
+    output.write_file(out, drafted.replace(schema_line(INSTALLED_SCHEMA), schema_line(_SCHEMA_COPY)))
+    output.write_file(out.parent / _SCHEMA_COPY, schema_text())
     for line in drafted.splitlines():
         if line.startswith(("# CHECK", "#   ", "# Next")):
             click.echo(f"  {line[2:]}")

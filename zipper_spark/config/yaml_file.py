@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import pkgutil
 import textwrap
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -12,6 +13,7 @@ import yaml
 from zipper_spark.config.section import NullWord
 from zipper_spark.errors import ConfigError
 
+INSTALLED_SCHEMA = Path(__file__).with_name("schema.json")
 MAX_BYTES = 1_000_000
 MAX_DEPTH = 20
 MAX_VALUES = 500_000
@@ -96,4 +98,13 @@ def line(key: str, value: object, comment: str = "") -> str:
 
 def with_doubts(doubts: Sequence[str], lines: Sequence[str]) -> str:
     comments = (textwrap.fill(doubt, 110, initial_indent="# CHECK: ", subsequent_indent="#   ") for doubt in doubts)
-    return "\n".join([*comments, *lines]) + "\n"
+    return "\n".join([schema_line(INSTALLED_SCHEMA), *comments, *lines]) + "\n"
+
+
+def schema_line(path: Path) -> str:
+    """Gives the comment by which an editor finds the configuration's JSON Schema."""
+    return f"# yaml-language-server: $schema={path}"
+
+
+def schema_text() -> str:
+    return (pkgutil.get_data(__name__, INSTALLED_SCHEMA.name) or b"").decode()  # also from a zip
