@@ -33,6 +33,13 @@ TINY_DATA = {
 _numbers = itertools.count(os.getpid() * 10_000 if SETTINGS_VARIABLE in os.environ else 0)
 
 
+def pytest_collection_modifyitems(items):
+    """These start servers, and some run other tests."""
+    for item in items:
+        if item.get_closest_marker("slow") or item.get_closest_marker("hadoop"):
+            item.add_marker(pytest.mark.timeout(3600))
+
+
 @pytest.fixture(scope="session")
 def thrift_metastore(tmp_path_factory):
     """The settings with which several drivers share one metastore."""

@@ -1,22 +1,31 @@
-"""Random sequences of operations: after every step, the table equals the reference model."""
+"""Random sequences of operations. Each step runs by every plan that applies, and each must agree with the model.
+
+A run costs the same for 10 rows as for 1,000, so one table holds the histories of many cases.
+"""
 
 import datetime as dt
 import random
+from functools import partial
+from itertools import chain
 from pathlib import Path
 
 import pytest
 
 import zipper_spark
 from tests.support import model
+from tests.support.forcing import by_every_plan
 from tests.support.memory_format import Memory, memory_format
 from tests.support.random_steps import DATES, History, apply_to_table
 from tests.support.scenario import CONVENTIONS, assert_equals_model
-from tests.support.shapes import SHAPES
+from tests.support.shapes import SHAPES, assert_versions
 from tests.support.storage import live_files, stored_table
+from zipper_spark import OutOfOrderError, SchemaError
+from zipper_spark.history import scale
 from zipper_spark.storage import registry
 from zipper_spark.storage.opening import begin
 
-STEPS = 7
+RANDOM_STEPS = 5
+CASES = 75
 OPTIONS = [
     {},
     {},
@@ -35,12 +44,34 @@ REAL_STORAGE = {
 }
 
 
+ALL_SHAPES = {**SHAPES, **{name: {"validity": validity} for name, validity in CONVENTIONS.items()}}
+# Every shape that differs in its plans, and every way to store a table: 1,050 histories.
+IN_CI = {
+    "default": "repoint",
+    "oracle": "delta",
+    "int_half_open": "orc",
+    "iso_half_open": "overwrite",
+    "derived": "memory",
+    "unpartitioned": "vectors",
+    "by_flag": "repoint",
+    "by_flag_and_end": "memory",
+    "by_month": "repoint",
+    "null_end": "memory",
+    "text_end": "memory",
+    "timestamps": "repoint",
+    "dbt": "memory",
+    "text_times_by_boolean": "memory",
+}
+
+
 def sequences():
-    """Every fifth is on a real format. Two in three draw a shape other than the default."""
-    for seed in range(200):
-        storage = "memory" if seed % 5 else list(REAL_STORAGE)[seed // 5 % len(REAL_STORAGE)]
-        marks = [] if seed in (1, 2) else pytest.mark.ci if seed <= 5 else pytest.mark.slow
-        yield pytest.param(seed, storage, marks=marks)
+    for seed, (shape, storage) in enumerate(IN_CI.items()):
+        yield pytest.param(seed, shape, storage, CASES, marks=[pytest.mark.ci] * bool(seed))
+    # Only with a single case does a day often change nothing, or empty a partition.
+    storages = [*REAL_STORAGE, "memory", "memory"]
+    for seed in range(100, 142):
+        shape, storage = list(ALL_SHAPES)[seed % len(ALL_SHAPES)], storages[seed % len(storages)]
+        yield pytest.param(seed, shape, storage, 1 if seed % 3 else CASES, marks=pytest.mark.slow)
 
 
 def state_on(days, date, untracked):
@@ -78,36 +109,53 @@ def assert_partitions_have_their_files(table):
         assert stored.partitions.digest_of(place) == recorded[label].files, place
 
 
-@pytest.mark.parametrize(("seed", "storage"), list(sequences()))
-def test_table_equals_model_after_every_step(seed, storage, new_hive_table, monkeypatch, request):
-    draw = random.Random(seed)
-    validity, options = CONVENTIONS[draw.choice(["default", "oracle", *CONVENTIONS])], draw.choice(OPTIONS)
-    untracked = options.get("ignore", []) + options.get("overwrite", [])
+def assert_step_agrees(table, history, step, schema, shape, monkeypatch):
+    """Returns the names of the plans that were tried."""
+    reference, before, tried = history.model, dict(history.model.days), set()
+    try:
+        history.apply(step, schema)
+    except model.ZipperError as refusal:
+        # The model refuses for the earliest date. A run looks at the order and the columns of all its dates first.
+        earlier = (OutOfOrderError, SchemaError) if "days" in step else ()
+        with pytest.raises((getattr(zipper_spark, type(refusal).__name__), *earlier)):
+            apply_to_table(table, step, schema)
+        assert_equals_model(table, reference, shape, untracked=history.unpromised)
+        return tried
+    untracked, derived = [*reference.ignore, *reference.overwrite], table.config.derived
+    operation = partial(apply_to_table, table, step, schema)
+    for plan, result, rehearsed in by_every_plan(operation, monkeypatch, may_rehearse=bool(before)):
+        print("by", plan)
+        assert_result_matches(result, before, reference.days, untracked, derived.version or derived.surrogate_key)
+        if rehearsed:
+            assert_versions(rehearsed, reference.history(), reference.columns.values(), shape, "", history.unpromised)
+        tried.add(plan)
+    assert_equals_model(table, reference, shape, untracked=history.unpromised)
+    return tried
+
+
+@pytest.mark.parametrize(("seed", "shape", "storage", "cases"), list(sequences()))
+def test_every_plan_equals_the_model_after_every_step(
+    seed, shape, storage, cases, new_hive_table, monkeypatch, request
+):
+    draw, is_real = random.Random(seed), storage != "memory"
+    options = {} if storage == "repoint" and seed < len(IN_CI) else OPTIONS[seed % len(OPTIONS)]
     monkeypatch.setitem(registry.FORMATS, "memory", memory_format(Memory()))
-    shape = {"validity": validity} if seed % 3 == 1 else SHAPES[random.Random(-seed).choice(list(SHAPES))]
-    table = new_hive_table(**shape, **options, **REAL_STORAGE.get(storage, {"format": "memory"}))
-    history = History(draw, options, storage == "vectors" or draw.random() < 0.5, has_ledger=storage != "memory")
-    reference, has_only_appended = history.model, True
-    if draw.random() < 0.4:
+    table = new_hive_table(**ALL_SHAPES[shape], **options, **REAL_STORAGE.get(storage, {"format": "memory"}))
+    history = History(draw, options, cases, storage == "vectors" or draw.random() < 0.5, has_ledger=is_real)
+    if seed % 2:
         request.getfixturevalue("as_if_large")
-    for _ in range(STEPS):
-        step, schema = history.draw_step()
-        before = dict(reference.days)
-        print(step)  # shown if the test fails
-        try:
-            history.apply(step, schema)
-        except model.ZipperError as refusal:
-            with pytest.raises(getattr(zipper_spark, type(refusal).__name__)):
-                apply_to_table(table, step, schema)
-        else:
-            carried = table.config.derived.version or table.config.derived.surrogate_key
-            assert_result_matches(apply_to_table(table, step, schema), before, reference.days, untracked, carried)
-            has_only_appended &= sorted(reference.days.items())[: len(before)] == sorted(before.items())
-        # Once a date has been replaced, the promise no longer covers the untracked columns.
-        assert_equals_model(table, reference, shape, untracked=() if has_only_appended else untracked)
-        if storage != "memory" and reference.columns:
+        monkeypatch.setattr(scale, "_VALUES_PER_TASK", 16 * cases)
+        monkeypatch.setattr(scale, "_MAX_BROADCAST_ROWS", 2 * cases)
+
+    tried = set()
+    for step, schema in chain(history.first_steps(), (history.draw_step() for _ in range(RANDOM_STEPS))):
+        print(str(step)[:2000])  # shown if the test fails
+        tried |= assert_step_agrees(table, history, step, schema, ALL_SHAPES[shape], monkeypatch)
+        if is_real:
             assert_partitions_have_their_files(table)
-    if reference.columns:
-        assert table.verify(warnings=True) == []
-    if reference.columns and storage != "memory":
-        assert table.status().loaded_days == len(reference.days)
+
+    assert table.verify(warnings=True) == []
+    if is_real:
+        assert table.status().loaded_days == len(history.model.days)
+    if storage == "repoint" and seed < len(IN_CI):
+        assert tried >= {"one_pass", "append", "splice"}

@@ -1,4 +1,4 @@
-"""A batch for the next day needs no splice. Its rerun takes one, and both must agree."""
+"""A batch for the next day is appended. Its rerun is spliced, and both must agree on keys of any type."""
 
 import pytest
 

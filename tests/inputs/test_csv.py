@@ -25,6 +25,7 @@ def cases(**named):
     cases(
         clean=(CLEAN, {}),
         windows=("\ufeff" + CLEAN.replace("\n", "\r\n").replace("id,", '"id",'), {}),
+        lf_in_the_last_line=(CLEAN.replace("\n", "\r\n")[:-2] + "\n", {}),
         old_mac=(CLEAN.replace("\n", "\r"), {}),
         padding=(CLEAN.replace("id,name", " ID , Name") + "\n,,\n  \n\x1a", {}),
         empty_rows_first=("\n,,\n" + CLEAN, {}),
@@ -87,7 +88,7 @@ def test_schema_types_columns_by_name(read):
     ("options", "notes"), [({}, ["", None, "NA"]), ({"nullValue": "NA"}, ["", "", None])], ids=["quoted", "null_word"]
 )
 def test_empty_strings(read, options, notes):
-    delivery = read('id,n,note\n1,"",""\n2,,\r\n3,,NA\r\n', empty_strings=True, schema="n int", options=options)
+    delivery = read('id,n,note\n1,"",""\n2,,\n3,,NA\n', empty_strings=True, schema="n int", options=options)
     rows = [(str(number), None, note) for number, note in enumerate(notes, 1)]
     assert_delivers(delivery, rows, "id string, n int, note string")
 
@@ -128,7 +129,6 @@ def test_what_is_in_doubt_loads_once_it_is_clear(read, content, options, name):
         lf_then_crlf=(CLEAN.replace("\n", "\r\n").replace("\r", "", 1), {}, SourceError, "mix line ends"),
         crlf_then_lf=("id,name\r\n1,a\n2,b\r\n", {}, SourceError, "mix line ends"),
         lf_in_one_column=("id\r\n1\n2\r\n", {}, SourceError, "mix line ends"),
-        lf_in_the_last_line=("id,name\r\n1,a\r\n2,b\n", {}, SourceError, "mix line ends"),
         unnamed=("id,name,\n1,a,b\n", {}, SourceError, "without a name"),
         type=("id,name\nx,a\n", {"schema": "id int"}, SourceError, r"100%/a.csv has a value for 'id' .* int: 'x'"),
         day_number=("id,on\n1,44941\n", {"schema": "`on` date"}, SourceError, "44941.*day number"),

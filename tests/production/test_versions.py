@@ -11,14 +11,14 @@ from tests.support.processes import ROOT, TEST_JVM, cached_environment, call, fr
 from tests.support.scenario import CASES
 from zipper_spark.spark import delta_jars
 
-OTHERS = ["chispa", "click", "hypothesis", "Jinja2", "pytest", "PyYAML", "rich"]
+OTHERS = ["chispa", "click", "hypothesis", "Jinja2", "pytest", "pytest-timeout", "PyYAML", "rich"]
 BEYOND_CONFORMANCE = [
     "tests/cli/test_commands.py::test_a_week_on_call",
-    "tests/formats/test_hive.py::test_superseded_files_and_orphans_go_after_the_grace_period",
+    "tests/storage/test_hive.py::test_superseded_files_and_orphans_go_after_the_grace_period",
 ]
 RECORDS = [
-    "tests/sources/test_records.py",
-    "tests/sources/test_json.py::test_same_rows",
+    "tests/inputs/test_records.py",
+    "tests/inputs/test_json.py::test_same_rows",
     "tests/operations/test_busy_logs.py::test_table_equals_the_busy_database[0-debezium]",
     "tests/test_simulated_database.py::test_table_equals_the_database[0-debezium-hive]",
 ]

@@ -1,9 +1,11 @@
 """Small DataFrames as SQL literals. createDataFrame would start Python workers on every read, which is slow."""
 
 import datetime as dt
+import json
 from decimal import Decimal
 
-from chispa import assert_df_equality
+from chispa import assert_basic_rows_equality
+from pyspark.sql import functions as F
 
 from tests.support.values import parse, split
 from zipper_spark.history.equality import comparable
@@ -31,11 +33,20 @@ def literal(value, type_):
 
 def frame(spark, rows, schema="id int, status string"):
     columns = parse(schema) if isinstance(schema, str) else schema
+    if len(rows) > 200 and all(type_ in ("int", "bigint", "string") for _, type_ in columns):
+        return _from_json(spark, rows, columns)
     values = ", ".join(
         "(" + ", ".join(literal(value, type_) for value, (_, type_) in zip(row, columns)) + ")"
         for row in rows or [[None] * len(columns)]
     )
     return spark.sql(f"VALUES {values}" + ("" if rows else " LIMIT 0")).toDF(*(name for name, _ in columns))
+
+
+def _from_json(spark, rows, columns):
+    """Spark is slow to parse thousands of literals."""
+    listed = F.explode(F.from_json(F.lit(json.dumps(rows)), "array<array<string>>")).alias("row")
+    cells = (F.col("row")[n].cast(type_).alias(name) for n, (name, type_) in enumerate(columns))
+    return spark.range(0, 1, 1, 1).select(listed).select(*cells)
 
 
 def _sortable(rows):
@@ -54,8 +65,7 @@ def assert_same(actual, expected):
     assert [(f.name, f.dataType.simpleString()) for f in actual.schema] == [
         (f.name, f.dataType.simpleString()) for f in expected.schema
     ]
-    actual, expected = (_sortable(rows).coalesce(1) for rows in (actual, expected))
-    assert_df_equality(actual, expected, ignore_row_order=True, ignore_nullable=True, ignore_metadata=True)
+    assert_basic_rows_equality(*(sorted(_sortable(rows).collect(), key=repr) for rows in (actual, expected)))
 
 
 def assert_rows(actual, rows, schema="id int, status string, sdate string, edate string"):

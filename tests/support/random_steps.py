@@ -10,16 +10,27 @@ from zipper_spark.model.table_config import ChangesConfig, SourceConfig
 
 DATES = ["2024-02-26", "2024-02-28", "2024-02-29", "2024-03-01", "2024-03-02", "2024-03-05", "2024-03-06"]
 NARROW = [("id", "int"), ("status", "string"), ("note", "string")]
-KEYS = [None, 0, 1, 2]
-BALLAST = [[key, "still", None, None] for key in range(10, 22)]  # with these, few rows change, so a day is a patch
+KEYS_PER_CASE, BALLAST_PER_CASE = 4, 12
 
 
 class History:
-    """The model, and what a sequence must remember beside it."""
+    """The model, and what a sequence must remember beside it. Its cases share the steps, and have their own keys."""
 
-    def __init__(self, draw, options, has_ballast, has_ledger):
-        self.draw, self.has_ballast, self.has_ledger = draw, has_ballast, has_ledger
+    def __init__(self, draw, options, cases, has_ballast, has_ledger):
+        self.draw, self.has_ledger = draw, has_ledger
         self.model, self.adopted = model.Table(["id"], **options), set()
+        self.unpromised = []  # once a date has been replaced, the promise no longer covers the untracked columns
+        keys = [None, *range(1, cases * KEYS_PER_CASE)]
+        self.cases = [keys[first : first + KEYS_PER_CASE] for first in range(0, len(keys), KEYS_PER_CASE)]
+        # With these, few rows change, so a day is a patch.
+        self.ballast = [[-key, "still", None, None] for key in range(1, 1 + cases * BALLAST_PER_CASE * has_ballast)]
+
+    def first_steps(self):
+        """Two days in a row, to which every plan applies."""
+        return [
+            ({"op": "load", "date": date, "force": True, "rows": self._snapshot(NARROW, is_sound=True)}, NARROW)
+            for date in DATES[1:3]
+        ]
 
     def draw_step(self):
         draw, days = self.draw, self.model.days
@@ -48,12 +59,18 @@ class History:
         elif op == "run_log":  # only the last of these dates is asked for
             step.update(days={day: self._events(schema, 1) for day in ahead or [last]}, force=False)
         elif op == "forget":
-            step["key"] = draw.choice(KEYS)
+            step["key"] = draw.choice(draw.choice(self.cases))
         elif op == "lose_ledger":
             step["dates"] = sorted(days)
         return step, schema
 
     def apply(self, step, schema):
+        before = sorted(self.model.days.items())
+        self._apply(step, schema)
+        if sorted(self.model.days.items())[: len(before)] != before:
+            self.unpromised = [*self.model.ignore, *self.model.overwrite]
+
+    def _apply(self, step, schema):
         reference, before = self.model, dict(self.model.days)
         if step["op"] == "forget":
             reference.forget(model.canon([step["key"]]))
@@ -87,18 +104,24 @@ class History:
         choose = self.draw.choice
         return [key, choose(["a", "a", "b", None]), choose(["x", "x", "y"]), choose([None, None, 7])][: len(schema)]
 
-    def _snapshot(self, schema):
-        rows = [self._row(key, schema) for key in KEYS if self.draw.random() < 0.8]
-        if rows and self.draw.random() < 0.12:
-            rows.append(self.draw.choice([rows[0], rows[0], self._row(1, schema)]))
-        return rows + [row[: len(schema)] for row in BALLAST * self.has_ballast]
+    def _snapshot(self, schema, is_sound=False):
+        draw = self.draw
+        share = 0.8 if is_sound or draw.random() < 0.93 else 0.1
+        rows = [self._row(key, schema) for keys in self.cases for key in keys if draw.random() < share]
+        if rows and not is_sound and draw.random() < 0.15:
+            rows.append(draw.choice([rows[0], rows[-1], self._row(1, schema)]))
+        return rows + [row[: len(schema)] for row in self.ballast]
 
     def _events(self, schema, at_least):
-        choose = self.draw.choice
-        events = [[*self._row(choose(KEYS), schema), choose("IUD")] for _ in range(self.draw.randint(at_least, 4))]
-        if self.has_ballast and self.draw.random() < 0.5:
-            events.append([*BALLAST[0][: len(schema)], "U"])  # changes nothing
-        return [[*event, self.draw.randrange(20)] for event in events]
+        draw = self.draw
+        keys = [draw.choice(case) for case in self.cases for _ in range(draw.randint(at_least, 4))]
+        events = [[*self._row(key, schema), draw.choice("IUD")] for key in keys]
+        if self.ballast and draw.random() < 0.5:
+            events.append([*self.ballast[0][: len(schema)], "U"])  # changes nothing
+        events = [[*event, seq] for event, seq in zip(events, draw.sample(range(len(events)), len(events)))]
+        if events and draw.random() < 0.08:  # a rival of the same key and position
+            events.append([*self._row(events[0][0], schema), "U", events[0][-1]])
+        return events
 
 
 def apply_to_table(table, step, schema):

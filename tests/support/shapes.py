@@ -80,9 +80,12 @@ def as_stored(versions, shape, expired_before=""):
     return rows
 
 
-def assert_history(table, versions, columns, shape=None, expired_before="", untracked=()):
+def assert_history(table, versions, columns, shape=None, **options):
+    assert_versions(table.history(), versions, columns, shape or {}, **options)
+
+
+def assert_versions(history, versions, columns, shape, expired_before="", untracked=()):
     """`verify` checks the surrogate keys."""
-    shape, history = shape or {}, table.history()
     validity, derived = shape.get("validity", {}), shape.get("derived", {})
     ends = [validity.get("start", "sdate"), validity.get("end", "edate")]
     expected = [*columns, *((name, validity.get("type", "string")) for name in ends)]

@@ -65,8 +65,7 @@ _MESSAGES = {
     "ragged_row": "has a row that does not fit its {expected} columns. Quote values that hold the separator, or set "
     "source.options (sep, quote, escape, ignoreLeadingWhiteSpace).",
     "line_ends": f"seems to mix line ends (LF and CRLF). Save it with one kind. {_NAME_LINE_END}",
-    "open_quote": "seems to have a quote that never closes, or to mix line ends, before {value!r}. Close the quote, "
-    f"or save it with one kind of line end. {_NAME_LINE_END}",
+    "open_quote": f"seems to have a quote that never closes, before {{value!r}}. Close it. {_NAME_LINE_END}",
     "spaces": "has a space after each separator, which may or may not be part of the values. Set "
     "source.options.ignoreLeadingWhiteSpace to true to drop them, or to false to keep them.",
     "unnamed_column": "has a value in a column without a name. Name it in the header.",
