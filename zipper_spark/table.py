@@ -57,16 +57,16 @@ class ZipperTable:
     def from_config(
         cls, spark: SparkSession, config: ConfigLike, variables: Mapping[str, str] | None = None
     ) -> ZipperTable:
-        """`config` is a mapping, or the path of a YAML file. `variables` replace the values in its `vars`."""
+        """Opens a table by a mapping, or by the path of a YAML file. `variables` replace the values in its `vars`."""
         return cls(spark, load_config(config, variables))
 
     def load(self, df: DataFrame, date: DateLike, force: bool = False, *, dry_run: bool = False) -> RunResult:
-        """Set the state of one date, new or old, from its snapshot."""
+        """Sets the state of one date, new or old, from its snapshot."""
         delivery = self._delivery(df, date)
         return self._load("load", None, force, dry_run, lambda run: arrivals.handed_in(run, delivery))
 
     def load_changes(self, df: DataFrame, date: DateLike, force: bool = False, *, dry_run: bool = False) -> RunResult:
-        """Apply a day's events to the previous loaded date's state."""
+        """Applies a day's events to the previous loaded date's state."""
         delivery = self._delivery(df, date)
         changes = self.config.changes or ChangesConfig()
         return self._load("load_changes", changes, force, dry_run, lambda run: arrivals.handed_in(run, delivery))
@@ -80,7 +80,7 @@ class ZipperTable:
         *,
         dry_run: bool = False,
     ) -> RunResult:
-        """Load many dates in one pass and one commit: those in `df`, or those listed, with or without rows."""
+        """Loads many dates in one pass and one commit: those in `df`, or those listed, with or without rows."""
         listed = None if dates is None else sorted(set(map(self._date, dates)))
         with self._operation():
             field = find_column(df, date_column)
@@ -104,7 +104,7 @@ class ZipperTable:
         snapshot: bool = False,
         dry_run: bool = False,
     ) -> RunResult:
-        """Load one date from the configured source or, with `snapshot`, from the second one.
+        """Loads one date from the configured source or, with `snapshot`, from the second one.
 
         `catch_up` adds the missed dates since the last loaded one.
         """
@@ -124,14 +124,14 @@ class ZipperTable:
         *,
         dry_run: bool = False,
     ) -> RunResult:
-        """Backfill a range from the configured source. Snapshots that it lacks are left unloaded."""
+        """Backfills a range from the configured source. Snapshots that it lacks are left unloaded."""
         start, end, skipped = self._date(first), self._date(last), set(map(to_date, skip))
         require_backfill_range(start, end)
         changes = self.config.changes
         return self._load("backfill", changes, force, dry_run, lambda run: arrivals.of_range(run, start, end, skipped))
 
     def rollback(self, date: DateLike, *, dry_run: bool = False) -> RunResult:
-        """Drop the loaded dates from `date` on."""
+        """Drops the loaded dates from `date` on."""
         day = self._date(date)
         return self._restartable(lambda table: rollback(table, day, dry_run))
 
@@ -143,14 +143,14 @@ class ZipperTable:
         force: bool = False,
         dry_run: bool = False,
     ) -> RunResult:
-        """Take over an existing table in place. All days up to `last_date` count as loaded, or those listed."""
+        """Takes over an existing table in place. All days up to `last_date` count as loaded, or those listed."""
         last, listed = self._date(last_date), None if dates is None else sorted(map(self._date, dates))
         return self._restartable(lambda table: adopt(table, last, listed, force, dry_run))
 
     def forget(
         self, keys: ChosenKeys | str | os.PathLike[str], *, for_good: bool = False, dry_run: bool = False
     ) -> RunResult:
-        """Erase keys from all history: a list such as [{"id": 7}], a DataFrame, or the path of a CSV file.
+        """Erases keys from all history: a list such as [{"id": 7}], a DataFrame, or the path of a CSV file.
 
         They stay out of the input of every date up to today or, `for_good`, of all dates.
         """
@@ -163,11 +163,11 @@ class ZipperTable:
         return self._restartable(lambda table: forget(table, chosen, for_good, dry_run))
 
     def alter(self, widen: Mapping[str, str], *, dry_run: bool = False) -> RunResult:
-        """Give columns wider types, such as {"amount": "bigint"}. It opens no version."""
+        """Gives columns wider types, such as {"amount": "bigint"}. It opens no version."""
         return self._restartable(lambda table: alter(table, widen, dry_run))
 
     def expire(self, before: DateLike, *, dry_run: bool = False) -> RunResult:
-        """Drop the versions that do not hold on that date or later. It cannot be undone."""
+        """Drops the versions that do not hold on that date or later. It cannot be undone."""
         day = self._date(before)
         return self._restartable(lambda table: expire(table, day, dry_run))
 
@@ -180,7 +180,7 @@ class ZipperTable:
         *,
         dry_run: bool = False,
     ) -> RunResult:
-        """Copy the history into a new table, and check the copy. Without a ledger, it needs `last_date`."""
+        """Copies the history into a new table, and checks the copy. Without a ledger, it needs `last_date`."""
         target = new if isinstance(new, ZipperTable) else ZipperTable.from_config(self.spark, new)
         last = None if last_date is None else self._date(last_date)
 
@@ -191,40 +191,40 @@ class ZipperTable:
         return self._restartable(copy)
 
     def history(self) -> DataFrame:
-        """Every version, as stored: the data columns, then start and end, then the derived ones."""
+        """Gives every version, as stored: the data columns, then start and end, then the derived ones."""
         with self._operation() as table:
             return reads.history(fresh_rows(table), table.config)
 
     def current(self) -> DataFrame:
-        """The open rows' data columns."""
+        """Gives the open rows' data columns."""
         with self._operation() as table:
             return reads.current(fresh_rows(table), table.config)
 
     def as_of(self, date: DateLike) -> DataFrame:
-        """That day's snapshot. A table with times of day also tells the rows at an instant."""
+        """Gives that day's snapshot. A table with times of day also tells the rows at an instant."""
         with self._operation() as table:
             return reads.as_of(fresh_rows(table), _kept(date, table), table.config)
 
     def changes(self, date: DateLike) -> DataFrame:
-        """That day's increment: the data columns, then `change` (insert, update or delete)."""
+        """Gives that day's increment: the data columns, then `change` (insert, update or delete)."""
         with self._operation() as table:
             stored = fresh_rows(table)
             require_kept(self._date(date), expired_before(table), self.config.table, needs_day_before=True)
             return reads.changes(stored, self._date(date), _layout(table))
 
     def diff(self, first: DateLike, second: DateLike) -> DataFrame:
-        """The key columns, then `change` (added, removed or changed) and, if changed, `column`, `old` and `new`."""
+        """Gives the key columns, `change` (added, removed or changed) and, if changed, `column`, `old` and `new`."""
         with self._operation() as table:
             stored = fresh_rows(table)
             return reads.between_dates(stored, _kept(first, table), _kept(second, table), _layout(table))
 
     def join_as_of(self, facts: DataFrame, on: JoinColumns = None, date_column: str = "dt") -> DataFrame:
-        """Each fact once, with the values that its key had on its date, or with NULLs."""
+        """Gives each fact once, with the values that its key had on its date, or with NULLs."""
         with self._operation() as table:
             return join_as_of(facts, fresh_rows(table), on, date_column, table.config, expired_before(table))
 
     def compare(self, other: str, since: DateLike | None = None) -> DataFrame:
-        """The versions that only this table or only the other has, as `history` gives them, then `only_in`."""
+        """Gives the versions that only this table or only the other has, as `history` gives them, then `only_in`."""
         with self._operation() as table:
             layout = layout_of(data_columns(table, refresh=True), table.config)
             differing = verify.differing_versions(table, layout, other, None if since is None else to_date(since))
@@ -242,7 +242,7 @@ class ZipperTable:
         *,
         dry_run: bool = False,
     ) -> dict[str, str]:
-        """Create SQL views of the current rows and of each day's snapshot. Returns their names and statements.
+        """Creates SQL views of the current rows and of each day's snapshot. It gives their names and statements.
 
         With the dialect `hive` or `trino` it creates nothing: run the statements in that engine.
         """
@@ -250,14 +250,14 @@ class ZipperTable:
             return create_views(table, current, daily, date_column, dry_run, dialects.named(dialect))
 
     def report(self, keys: ChosenKeys | None = None) -> str:
-        """One self-contained HTML page about the history, with the timelines of `keys`."""
+        """Gives one self-contained HTML page about the history, with the timelines of `keys`."""
         with self._operation() as table:
             layout = layout_of(data_columns(table, refresh=True), table.config)
             with begin(table, heal=False, strict=False) as transaction:
                 return render(transaction, layout, keys)
 
     def runs(self) -> DataFrame:
-        """The ledger: one row for each committed run."""
+        """Gives the ledger: one row for each committed run."""
         return registry.named(self.config.format).open_table(self.spark, self.config).ledger.frame()
 
     def status(self) -> Status:
@@ -271,7 +271,7 @@ class ZipperTable:
         against: str | None = None,
         since: DateLike | None = None,
     ) -> list[Finding]:
-        """The table's faults, if any. It also compares `date` with the source, and the history with `against`."""
+        """Finds the table's faults, if any. It also compares `date` with the source, and the history with `against`."""
 
         def check(table: StoredTable) -> list[Finding]:
             stored = fresh_rows(table)
@@ -345,7 +345,7 @@ def _layout(table: StoredTable) -> Layout:
 
 
 def _kept(when: DateLike, table: StoredTable) -> dt.date:
-    """The date or the instant, unless it has expired."""
+    """Gives the date or the instant, unless it has expired."""
     moment = date_or_instant(when, table.config.time_zone)
     require_kept(moment, expired_before(table), table.config.table)
     return moment

@@ -71,7 +71,7 @@ def adopt(
 def _dates_to_record(
     state: State, first: dt.date | None, last: dt.date, listed: Sequence[dt.date] | None
 ) -> list[dt.date]:
-    """Dates that the ledger knows keep their record."""
+    """Lists the dates to adopt. Dates that the ledger knows keep their record."""
     if listed is None:
         known_until = max((day for day in state.days if day <= last), default=None)
         listed = list(days_between(known_until + ONE_DAY if known_until else first or last, last))
@@ -111,7 +111,7 @@ def refuse_unsafe(config: TableConfig, findings: list[Finding]) -> None:
 
 
 def first_date(table: StoredTable, layout: Layout, last_date: dt.date) -> dt.date | None:
-    """The earliest start. It also checks that the configuration and `last_date` fit the data."""
+    """Finds the earliest start. It also checks that the configuration and `last_date` fit the data."""
     is_open, validity = layout.is_open, layout.validity
     open_end = validity.end.open_as.replace(NULL, "NULL") or validity.open_end
     first, last, broken_open, open_rows, rows, endless = (
@@ -156,7 +156,7 @@ def first_date(table: StoredTable, layout: Layout, last_date: dt.date) -> dt.dat
 
 
 def _ends_just_before_next(table: StoredTable, layout: Layout) -> bool:
-    """Read as half-open, such a table would lose each changed key for the end of a day."""
+    """Spots ends such as 23:59:59. Read as half-open, such a table would lose each changed key for the end of a day."""
     start = layout.validity.start
     assert isinstance(start, TimeColumn)
     sound = layout.pack_versions(table.rows()).where(layout.is_sound)

@@ -16,7 +16,7 @@ _PLACEHOLDER = " --last-date D`"
 
 
 def with_last_date(message: str, table: StoredTable) -> str:
-    """The earliest date that `adopt` accepts, and that drops no loaded date."""
+    """Fills in the earliest date that `adopt` accepts, and that drops no loaded date."""
     dates = _known_dates(table) if _PLACEHOLDER in message else []
     if not dates:
         return message
@@ -24,7 +24,7 @@ def with_last_date(message: str, table: StoredTable) -> str:
 
 
 def _known_dates(table: StoredTable) -> list[dt.date]:
-    """The table is in trouble already, so either look may fail."""
+    """Collects the last dates that can be found. The table is in trouble already, so either look may fail."""
     dates: list[dt.date] = []
     with suppress(Exception):
         dates += table.ledger.entry(table.ledger.last_seq()).head.days

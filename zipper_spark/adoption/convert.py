@@ -38,7 +38,7 @@ from zipper_spark.storage.reading import data_columns, fresh_rows
 def convert(
     old: StoredTable, new: StoredTable, last_date: dt.date | None, types: Mapping[str, str], force: bool, dry_run: bool
 ) -> RunResult:
-    """The old table is only read. Run again, it only checks the copy."""
+    """Copies a history. The old table is only read. Run again, it only checks the copy."""
     _require_compatible(old, new)
     old.check(Use.READ)
     old_layout = layout_of(data_columns(old), old.config)
@@ -91,7 +91,7 @@ def _require_compatible(old: StoredTable, new: StoredTable) -> None:
 def _first_entry(
     old: StoredTable, layout: Layout, last_date: dt.date | None, dry_run: bool
 ) -> tuple[Entry, ErasedKeys | None]:
-    """It has all that the old ledger knows of the loaded dates, and of erased keys."""
+    """Gives the copy's first entry, with all that the old ledger knows of the loaded dates, and of erased keys."""
     if (position := old.ledger.position()) and position.seq:
         with begin(old, heal=not dry_run) as transaction:
             state, erased = transaction.whole_state, transaction.erased_keys()
@@ -120,7 +120,10 @@ def _first_entry(
 
 
 def _columns(old: Layout, new: StoredTable, types: Mapping[str, str]) -> Schema:
-    """A column that the new table derives is no data there. A table that exists has chosen the types itself."""
+    """Gives the copy's data columns.
+
+    A column that the new table derives is no data there. A table that exists has chosen the types itself.
+    """
     columns = old.columns.without(column.name for column in new.config.derived.columns)
     for name in filter(new.config.is_managed, columns.names):
         raise ConfigError(f"{name!r} is a data column, so the new table needs another name under `validity`.")
@@ -156,7 +159,7 @@ def _require_empty(new: StoredTable, layout: Layout) -> None:
 def _versions(
     old: StoredTable, before: Layout, after: Layout, force: bool, has_expired: bool
 ) -> tuple[DataFrame, list[str]]:
-    """In the new table's working form, with the notes on those that are left out."""
+    """Gives the old versions in the new table's working form, with the notes on those that are left out."""
     rows = conversion.without_padding(fresh_rows(old), after)
     for name, type_, value in conversion.misfits(rows, after).take(1):
         raise SchemaError(f"{name} has the value {value!r}, which {type_} cannot hold exactly. Nothing was changed.")
@@ -186,7 +189,7 @@ def _checked(new: StoredTable, layout: Layout, expected: DataFrame, has_expired:
 
 
 def _copying(stored: StoredVersions, versions: DataFrame) -> ChangeSet:
-    """Into an empty table."""
+    """Gives the change that puts the versions into an empty table."""
     ends = versions.groupBy(stored.layout.validity.date_of("until")).count().collect()
     turnover = {dt.date.fromisoformat(date): Turnover(0, count) for date, count in ends}
     return ChangeSet(stored.layout, added=versions, turnover=turnover)

@@ -41,12 +41,15 @@ class Dated(NamedTuple):
 
     @property
     def is_open(self) -> str:
-        """SQL, were this an end column."""
+        """Gives SQL that tests for an open end in this column."""
         return _is_far(self.column) if self.far_future else f"{self.column.quoted} IS NULL"
 
 
 def dated_columns(rows: DataFrame, partitioned_by: Collection[str] = ()) -> list[Dated]:
-    """Those in which nearly every value is a date, a time or an open end. Months count only in partitions."""
+    """Finds the columns in which nearly every value is a date, a time or an open end.
+
+    Months count only in partitions.
+    """
     zone, partitions = session_zone(rows), set(map(str.lower, partitioned_by))
     readings = [c for field in rows.schema for c in _readings(field, zone, field.name.lower() in partitions)]
     shares = (f"array(count({c.moment()}), count_if(NOT {_is_nines(c)}))" for c in readings)
@@ -70,7 +73,7 @@ def dated_columns(rows: DataFrame, partitioned_by: Collection[str] = ()) -> list
 
 
 def day_columns(found: list[Dated]) -> dict[DateColumn, dt.date]:
-    """Those that could tell a source's days apart, each with its latest."""
+    """Finds the columns that could tell a source's days apart, each with its latest."""
     return {d.column: d.latest for d in found if isinstance(d.column, DateColumn) and d.latest and not d.is_monthly}
 
 
@@ -88,7 +91,7 @@ def _readings(field: T.StructField, zone: str, may_be_month: bool) -> list[Valid
 
 
 def _is_nines(column: ValidityColumn) -> str:
-    """As in 99999999 or 9999-99-99, and in a timestamp that a zone has pushed into the year 10000."""
+    """Gives SQL that spots 99999999 or 9999-99-99, or a timestamp that a zone has pushed into the year 10000."""
     return f"(CAST({column.quoted} AS string) RLIKE '^(9999[0-9/._-]{{2}}|[+]1)')"
 
 

@@ -21,7 +21,7 @@ _OPPOSITES = {"true": "false", "True": "False", "1": "0", "Y": "N", "y": "n", "A
 
 
 def roles(versions: DataFrame, layout: Layout, partitioned_by: Sequence[str], doubts: list[str]) -> dict[str, Any]:
-    """The value of `derived`. It adds to `doubts`."""
+    """Drafts the value of `derived`. It adds to `doubts`."""
     versions, partitions = versions.where(layout.is_sound), set(map(str.lower, partitioned_by))
     is_long = versions.where(~layout.is_open).limit(stale_columns.PROOF).count() == stale_columns.PROOF
 
@@ -68,7 +68,7 @@ def _flag(versions: DataFrame, layout: Layout, name: str, doubts: list[str]) -> 
 
 
 def _surrogate_key(versions: DataFrame, layout: Layout) -> str:
-    """It has a key's name, and another value in every version. A plain name counts once some key has two versions."""
+    """Finds a column with a key's name and another value in every version. A plain name counts once a key repeats."""
     slots = [
         slot
         for slot, column in layout.slots.items()

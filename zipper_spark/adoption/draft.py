@@ -28,9 +28,9 @@ _INTERVALS = {"closed": "a version replaced on D ends on D-1", "half_open": "a v
 
 
 def draft_config(spark: SparkSession, table: str, keys: Sequence[str] = (), table_format: str | None = None) -> str:
-    """YAML that describes an existing zipper table, or a new one for a source table. Its comments list the doubts.
+    """Gives YAML that describes an existing zipper table, or a new one for a source table.
 
-    `table` may also be the path of a file with a capture tool's records.
+    Its comments list the doubts. `table` may also be the path of a file with a capture tool's records.
     """
     if "/" in table or table.lower().endswith(_RECORD_FILES):
         with run_settings(spark):

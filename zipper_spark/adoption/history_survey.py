@@ -50,7 +50,7 @@ def has_validity_names(rows: DataFrame) -> bool:
 def survey_history(
     rows: DataFrame, dated: list[Dated], partitioned_by: Sequence[str], keys: Sequence[str]
 ) -> HistorySurvey | None:
-    """None if the table looks like a source."""
+    """Guesses a zipper table's shape. It gives None if the table looks like a source."""
     partitions = [d for d in dated if any(map(d.column.is_named, partitioned_by))]
     end = _end_column(rows, dated, partitions)
     if end is None:
@@ -96,7 +96,7 @@ def _tell_the_same(rows: DataFrame, end: Dated, copy: Dated) -> bool:
 
 
 def _earlier_columns(rows: DataFrame, dated: list[Dated], end: Dated) -> list[Dated]:
-    """Those that could be the start, the likeliest first."""
+    """Lists the columns that could be the start, the likeliest first."""
     candidates = [d for d in dated if d.latest and not (d.far_future or d.is_monthly)]
     last = f"if({end.is_open}, '9999-99-99', left({end.column.moment()}, 10))"
     tests = (f"avg(int(left({d.column.moment()}, 10) <= {last})) > 0.95" for d in candidates)
@@ -108,7 +108,7 @@ def _earlier_columns(rows: DataFrame, dated: list[Dated], end: Dated) -> list[Da
 
 
 def _guess_keys(rows: DataFrame, end: Dated, partitioned_by: Sequence[str]) -> list[str]:
-    """A surrogate key is unique among the open rows too, but it never repeats."""
+    """Guesses the keys. A surrogate key is unique among the open rows too, but it never repeats."""
     surrogates = filter(derived_survey.SURROGATE_NAME.search, rows.columns)
     options = likely_keys(rows.where(end.is_open).drop(end.name, *partitioned_by, *surrogates))
     never_repeating = unique_among(rows, options)
@@ -116,7 +116,7 @@ def _guess_keys(rows: DataFrame, end: Dated, partitioned_by: Sequence[str]) -> l
 
 
 def _following_start(rows: DataFrame, keys: list[str], starts: list[Dated], end: Dated) -> tuple[Dated | None, str]:
-    """The start follows on from the previous version's end: by a day, or at once. Also the interval, if that tells."""
+    """Finds the start that follows the previous version's end, by a day or at once, and the interval if that tells."""
     if not (starts and keys):
         return next(iter(starts), None), ""
     last = f"if({end.is_open}, '9999-99-99', {end.column.moment()})"

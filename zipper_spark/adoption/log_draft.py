@@ -40,7 +40,7 @@ def from_file(spark: SparkSession, path: str, keys: Sequence[str], table_format:
 def from_table(
     rows: DataFrame, table: str, partitioned_by: Sequence[str], keys: Sequence[str], table_format: str
 ) -> str | None:
-    """None unless the table holds a capture tool's records."""
+    """Drafts a log's configuration, or gives None unless the table holds a capture tool's records."""
     log = survey_log(rows, keys, is_file=False)
     if log is None:
         return None

@@ -54,7 +54,7 @@ class LogSurvey:
 
 
 def survey_log(rows: DataFrame, keys: Sequence[str], is_file: bool) -> LogSurvey | None:
-    """None unless a column has a capture tool's records."""
+    """Samples a log, or gives None unless a column has a capture tool's records."""
     names = [column.name for column in rows.schema if isinstance(column.dataType, (T.StringType, T.BinaryType))]
     texts = (f"string({sql.name(name)})" for name in names)
     objects = (f"if(startswith(ltrim({text}), '{{'), left({text}, {_LONGEST_RECORD}), NULL)" for text in texts)
@@ -78,7 +78,7 @@ def survey_log(rows: DataFrame, keys: Sequence[str], is_file: bool) -> LogSurvey
 
 
 def _sample(tool: Tool, record: dict[str, Any]) -> Sample | None:
-    """None unless it is one of this tool's records, with a row."""
+    """Reads one record, or gives None unless it is one of this tool's records, with a row."""
     try:
         message, declared = tool.message(record), tool.sample(record)
     except (AttributeError, LookupError, TypeError, ValueError):  # another tool's, with other kinds of fields
@@ -120,7 +120,7 @@ def _find_columns(found: LogSurvey, samples: Sequence[Sample], keys: Sequence[st
 
 
 def _encoded_columns(found: LogSurvey, values: Mapping[str, Sequence[Any]]) -> dict[str, str]:
-    """Debezium without its schema: the types of the columns whose names and values suggest a time or a decimal."""
+    """Guesses which columns are times or decimals, for Debezium without its schema."""
     types = {}
     for name, column in values.items():
         given = [value for value in column if value is not None]

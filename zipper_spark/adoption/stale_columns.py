@@ -24,7 +24,10 @@ _VERSION_NAME = re.compile(r"((scd|row|record|dw)_)?(version|ver)(_?(no|nr|num|n
 
 
 def require_none(stored: DataFrame, layout: Layout, config: TableConfig) -> list[str]:
-    """Of those that the configuration names nowhere. Returns notes on those that may follow by chance."""
+    """Refuses such columns if the configuration names them nowhere.
+
+    It gives notes on those that may follow by chance.
+    """
     versions = layout.pack_versions(stored)
     closed = versions.where(layout.is_sound & ~layout.is_open).limit(PROOF).count()
     named = {name.lower() for name in (*(config.track or ()), *config.ignore, *config.overwrite, *config.retired)}
@@ -49,7 +52,7 @@ def require_none(stored: DataFrame, layout: Layout, config: TableConfig) -> list
 
 
 def current_flags(versions: DataFrame, layout: Layout) -> list[str]:
-    """The columns that have one value in all open rows, and another in all closed ones."""
+    """Finds the columns that have one value in all open rows, and another in all closed ones."""
     slots = _candidates(layout, (T.BooleanType, T.IntegralType, T.StringType))
     if not slots:
         return []
@@ -66,7 +69,7 @@ def current_flags(versions: DataFrame, layout: Layout) -> list[str]:
 
 
 def version_numbers(versions: DataFrame, layout: Layout, or_by_name: bool = True) -> list[str]:
-    """The columns that count each key's versions, from 0 or from 1."""
+    """Finds the columns that count each key's versions, from 0 or from 1."""
     slots = _candidates(layout, (T.IntegralType, T.DecimalType))
     if not slots:
         return []
@@ -91,7 +94,7 @@ def _candidates(layout: Layout, types: tuple[type[T.DataType], ...]) -> list[str
 
 
 def named_flags(stored: DataFrame, layout: Layout) -> list[Finding]:
-    """For `verify`: columns that go by a flag's name and disagree with the ends, as a stale flag does."""
+    """Warns of columns that go by a flag's name and disagree with the ends, as a stale flag does."""
     versions, found = layout.pack_versions(stored).where(layout.is_sound), []
     for slot in _candidates(layout, (T.BooleanType, T.IntegralType, T.StringType)):
         name = layout.slots[slot].name

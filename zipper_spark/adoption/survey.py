@@ -34,7 +34,10 @@ class Increment:
 
 
 def survey_increment(rows: DataFrame, day: dt.date) -> Increment | None:
-    """`rows` are one day's. A whole snapshot may have the same columns, but most of its rows are older."""
+    """Tells an increment from one day's `rows`.
+
+    A snapshot may have the same columns, but most of its rows are older.
+    """
     flags: Sequence[str] = [name for name in rows.columns if _FLAG.fullmatch(name)]
     candidates = [field for field in rows.schema if _UPDATE_TIME.search(field.name)]
     if not (flags and candidates):
@@ -81,7 +84,7 @@ def survey_source(
 
 
 def likely_keys(state: DataFrame) -> list[list[str]]:
-    """The sets of columns that are unique in it, the likeliest first."""
+    """Lists the sets of columns that are unique in it, the likeliest first."""
     plain = (T.StringType, T.IntegralType, T.DecimalType)
     names = [f.name for f in state.schema if isinstance(f.dataType, plain)]
     named = [name for name in names if _KEY_NAME.search(name)][:4]

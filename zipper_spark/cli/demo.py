@@ -85,7 +85,10 @@ def _show(title: str, rows: DataFrame) -> None:
 
 
 def customer_snapshots(spark: SparkSession) -> DataFrame:
-    """Six weeks of customers, with the date in `dt`. Nothing changes at weekends, and tiers are reviewed monthly."""
+    """Invents six weeks of customers, with the date in `dt`.
+
+    Nothing changes at weekends, and tiers are reviewed monthly.
+    """
 
     def draw(what: str, limit: int, *more: str) -> str:
         return f"pmod(xxhash64({', '.join(['id', repr(what), *more])}), {limit})"

@@ -35,7 +35,7 @@ jobs_option = click.option(
 def results(
     fleet: Fleet, work: Callable[[ZipperTable], Result], jobs: int
 ) -> Iterator[tuple[Member, Callable[[], Result]]]:
-    """Each member, with a function that gives its result or raises its error."""
+    """Yields each member, with a function that gives its result or raises its error."""
     yield from fleet.failures()  # mistakes in the files are reported at once, before Spark starts
     ready = fleet.ready()
     if not ready:
@@ -56,7 +56,10 @@ def results(
 def _in_threads(
     spark: SparkSession, ready: list[tuple[Member, TableConfig]], work: Callable[[ZipperTable], Result], jobs: int
 ) -> Iterator[tuple[Member, Callable[[], Result]]]:
-    """As they finish. Each thread has a session of its own, because a run changes its session's settings."""
+    """Yields the tables as they finish.
+
+    Each thread has a session of its own, because a run changes its session's settings.
+    """
     own = threading.local()
     turns = {canonical_table_name(config.table): threading.Lock() for _, config in ready}  # a table may come twice
 
@@ -87,7 +90,7 @@ def gather(
     results: Iterable[tuple[Member, Callable[[], Result]]],
     present: Callable[[Member, Result], Outcome],
 ) -> dict[Member, Outcome]:
-    """`present` prints a result for people. It runs in this thread, so two tables' lines do not mix."""
+    """Collects the outcomes. `present` prints each in this thread, so that two tables' lines do not mix."""
     outcomes = {}
     for member, result in results:
         try:

@@ -62,14 +62,14 @@ class Fleet:
         return [(member, member.fail) for member in self.members if member.error]
 
     def rivals(self) -> Iterator[list[Member]]:
-        """Each group of members that describe one table in different ways."""
+        """Yields each group of members that describe one table in different ways."""
         by_table = defaultdict(list)
         for member, config in self.ready():
             by_table[canonical_table_name(config.table)].append(member)
         return (group for group in by_table.values() if any(member.config != group[0].config for member in group))
 
     def refuse_rivals(self) -> None:
-        """The last of them would replace the others' input, so their order would decide the table."""
+        """Refuses two descriptions of one table, since their order would decide what it holds."""
         for group in self.rivals():
             for member in group:
                 member.error = ConfigError(

@@ -62,7 +62,7 @@ _var_option = click.option(
 
 
 def json_options(function: Function) -> Function:
-    """They reach the command through its Job."""
+    """Adds --json and --result-file. They reach the command through its Job."""
     return _json_option(_result_file_option(function))
 
 
@@ -151,7 +151,7 @@ def key_option(help_text: str) -> Callable[[Function], Function]:
 
 
 def whole_keys(pairs: Pairs) -> list[dict[str, str | None]]:
-    """The first value of each column makes the first key, the second values the second, and so on."""
+    """Builds keys from --key options: the first value of each column makes the first key, and so on."""
     values = defaultdict(list)
     for name, value in pairs:
         values[name.lower()].append(value)

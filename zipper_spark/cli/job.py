@@ -46,7 +46,7 @@ class Job:
         return self._spark
 
     def spark_for(self, *formats: str) -> SparkSession:
-        """A session that can read and write tables of these formats. All work on tables starts here."""
+        """Gives a session that can read and write tables of these formats. All work on tables starts here."""
         spark = self.spark(delta=any(registry.named(name).needs_delta_jars for name in formats))
         if self.result_file:
             self.result_file.begin(spark)
@@ -62,25 +62,25 @@ class Job:
         return ZipperTable(self.spark_for(config.format), config)
 
     def configs(self, *paths: str) -> list[TableConfig]:
-        """Each --var must be declared by one of them."""
+        """Reads the configurations. Each --var must be declared by one of them."""
         documents = [read_document(path, self.locate) for path in paths]
         require_declared(self.variables, [name for document in documents for name in declared(document)])
         return [checked(substituted(document, self.variables)) for document in documents]
 
     def arguments_for(self, path: str) -> str:
-        """With which another command reaches the same table."""
+        """Gives the arguments with which another command reaches the same table."""
         options = [word for name, value in self.variables.items() for word in ("--var", f"{name}={value}")]
         return shlex.join([path, *options, *(["--warehouse", str(self.warehouse)] if self.warehouse else [])])
 
     def hand_over(self, values: Any) -> None:
-        """The result, for programs."""
+        """Passes the result on to programs."""
         if self.as_json:
             click.echo(output.as_json(values))
         if self.result_file:
             self.result_file.end(self.spark, values)
 
     def present(self, result: RunResult, path: str) -> None:
-        """Of a command that works on one table."""
+        """Prints and hands over the result of a command that works on one table."""
         result = output.with_config_in_notes(result, self.arguments_for(path))
         if not self.as_json:
             output.print_result(result)

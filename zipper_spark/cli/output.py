@@ -20,7 +20,7 @@ _RANGES_SHOWN = 50
 
 
 def may_use_stderr(as_json: bool) -> bool:
-    """spark-submit merges Python's standard error into standard output, where it would spoil the JSON."""
+    """Tells whether to log. spark-submit merges standard error into standard output, where it would spoil the JSON."""
     return not (as_json and session.is_submitted())
 
 
@@ -62,7 +62,7 @@ def refusal(error: Exception, as_json: bool, subject: str = "", config: str = "C
 
 
 def with_config(message: str, config: str) -> str:
-    """The commands that a message suggests get the real arguments, so that they can be pasted."""
+    """Puts the real arguments into the commands that a message suggests, so that they can be pasted."""
     return re.sub(r"(`zipper-spark \w+) CONFIG\b", lambda found: f"{found[1]} {config}", message)
 
 
@@ -71,7 +71,7 @@ def with_config_in_notes(result: RunResult, config: str) -> RunResult:
 
 
 def describe_counts(result: RunResult) -> str:
-    """In a change log, several events for one key are no duplicates."""
+    """Words the counts. In a change log, several events for one key are no duplicates."""
     shown = [count for count in COUNTS if count != "duplicates" or (result.duplicates and not result.events)]
     return ", ".join(f"{getattr(result, count):,} {count}" for count in shown)
 

@@ -95,7 +95,7 @@ def report(job: Job, configs: Sequence[str], out: Path, keys: Pairs, expect: dt.
 
 
 def _overview(fleet: Fleet, out: Path, expected: dt.date | None, jobs: int) -> int:
-    """A table that cannot be read is on the page too."""
+    """Writes the page of many tables. A table that cannot be read is on the page too."""
     statuses: dict[Member, Status] = {}
 
     def keep(member: Member, status: Status) -> Outcome:

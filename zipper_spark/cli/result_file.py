@@ -29,7 +29,7 @@ class ResultFile:
         self.failure: ZipperError | None = None  # to write the result
 
     def begin(self, spark: SparkSession) -> None:
-        """A killed job must not leave last night's result behind. This also tries the path before any work."""
+        """Marks the file as running, so that a killed job leaves no old result behind. That also tries the path."""
         if not self.has_begun:
             self._write(spark, {"status": "running"})
             self.has_begun = True

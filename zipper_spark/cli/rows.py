@@ -85,7 +85,7 @@ def _stream(rows: DataFrame, limit: int | None) -> Iterable[Any]:
 
 
 def _csv_line(values: Sequence[str | None], is_guarded: Sequence[bool]) -> str:
-    """NULL is an empty field and '' is a quoted one, which the csv module cannot tell apart before Python 3.12."""
+    """Writes NULL as an empty field and '' as a quoted one, which the csv module cannot do before Python 3.12."""
     fields = []
     for value, guard in zip(values, is_guarded):
         written = "'" + value if guard and value and re.match(r"[\t\r]|\s*[=+\-@]", value) else value

@@ -24,7 +24,7 @@ class Document:
 
 @contextmanager
 def blaming(origin: str) -> Iterator[None]:
-    """Mistakes that are found in this block name the files, if there are any."""
+    """Names the files, if there are any, in the mistakes that this block finds."""
     try:
         yield
     except ConfigError as error:
@@ -32,7 +32,7 @@ def blaming(origin: str) -> Iterator[None]:
 
 
 def read_document(config: Mapping[str, Any] | str | os.PathLike[str], locate: Locate = str) -> Document:
-    """A relative `extends` starts at its own file's folder or, in a mapping, at the working directory."""
+    """Reads a configuration and those that it extends, each from its file's folder or from the working directory."""
     files: list[str] = []
     layers: list[Section] = []
     if isinstance(config, (str, os.PathLike)):

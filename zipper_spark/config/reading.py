@@ -29,7 +29,7 @@ ConfigLike = Union[TableConfig, Mapping[str, Any], str, "os.PathLike[str]"]
 
 
 def load_config(config: ConfigLike, variables: Mapping[str, str] | None = None) -> TableConfig:
-    """`variables` replace the values that the configuration's `vars` declares."""
+    """Reads and checks a configuration. `variables` replace the values that the configuration's `vars` declares."""
     if isinstance(config, TableConfig):
         require_declared(variables or {}, names=())
         return config
@@ -88,7 +88,7 @@ def _table(values: Any) -> TableConfig:
 
 
 def _changes(section: Section) -> ChangesConfig | None:
-    """A bare `changes:` opens a section that has only defaults."""
+    """Reads `changes`. A bare `changes:` opens a section that has only defaults."""
     if "changes" not in section.values:
         return None
     if not section.has("changes") and section.values["changes"] != NullWord(""):
@@ -115,7 +115,7 @@ def _snapshots(section: Section, changes: ChangesConfig | None) -> SourceConfig 
 
 
 def _format_options(section: Section, table_format: str) -> dict[str, Any]:
-    """A file that tables of several formats extend may have another format's keys, unless they ask for a feature."""
+    """Reads the format's own keys. A shared file may have another format's too, unless they ask for a feature."""
     options = {}
     for owner in registry.FORMATS.values():
         for key in filter(section.has, owner.options):

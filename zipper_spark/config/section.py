@@ -52,7 +52,7 @@ class Section:
         return names
 
     def texts(self, key: str) -> tuple[str, ...]:
-        """As they are written: an entry may be empty, or the word NULL."""
+        """Gives a list's entries as they are written: an entry may be empty, or the word NULL."""
         value = self.values.get(key)
         items = value if isinstance(value, (list, tuple)) else [value] if self.has(key) else []
         return tuple(item.written if isinstance(item, NullWord) else self._scalar(key, item) for item in items)

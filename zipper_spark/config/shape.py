@@ -91,7 +91,7 @@ def _column(section: Section, name: str, zone: str) -> ValidityColumn:
 
 
 def _copy_of(end: ValidityColumn, section: Section, partition_by: tuple[str, ...] | None) -> DateColumn | None:
-    """The column for the end's date or month. A table that needs one for its partitions gets it unasked."""
+    """Gives the column for the end's date or month. A table that needs one for its partitions gets it unasked."""
     format_ = section.text("partition_format", end.format if isinstance(end, DateColumn) else ISO.pattern)
     is_monthly = "dd" not in format_.lower()
     name = section.text("partition", end.name)
@@ -115,7 +115,7 @@ def _copy_of(end: ValidityColumn, section: Section, partition_by: tuple[str, ...
 
 
 def _open_end(section: Section, key: str, end: ValidityColumn) -> tuple[dt.date, str]:
-    """The date that stands for it, and what the column holds if that is something else."""
+    """Reads an open end: the date that stands for it, and what the column holds if that is something else."""
     written = section.text(key, str(Validity.open_end)).strip()
     if written.lower() in ("none", "null"):
         return Validity.open_end, NULL
@@ -149,7 +149,7 @@ def _sorts_last(written: str, end: DateColumn) -> bool:
 
 
 def _role(derived: Section, key: str, *options: str) -> Section | None:
-    """A column's name alone is short for {column: name}."""
+    """Reads one derived column. A column's name alone is short for {column: name}."""
     if not derived.has(key):
         return None
     values = derived.values[key] if isinstance(derived.values[key], Mapping) else {"column": derived.text(key)}

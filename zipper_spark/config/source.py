@@ -114,7 +114,7 @@ def _reader_options(values: Any) -> dict[str, str]:
 
 
 def _jdbc(values: Any, source: Section) -> JdbcConfig:
-    """No message shows a value, which might be a password."""
+    """Reads `source.jdbc`. No message shows a value, which might be a password."""
     section = Section(values, "source.jdbc", [*_JDBC_KEYS, "password"])
     given = Section(section.values.get("options"), "source.jdbc.options", None)
     options = {str(key): given.text(key) for key in given.values if given.has(key)}

@@ -20,7 +20,7 @@ def declared(document: Document) -> Collection[str]:
 
 
 def require_declared(given: Iterable[str], names: Collection[str]) -> None:
-    """A mistyped name would leave the default in force, and send a run to the wrong database."""
+    """Refuses a variable that is not declared. A mistyped name would send a run to the default database."""
     for name in given:
         if name not in names:
             hint = suggestion(name, names) if names else "Declare it under `vars`."
@@ -28,7 +28,7 @@ def require_declared(given: Iterable[str], names: Collection[str]) -> None:
 
 
 def substituted(document: Document, given: Mapping[str, str]) -> Document:
-    """Without `vars`. A name that is not declared stays as it is written, so Spark's own ${…} survives."""
+    """Fills in the variables. A name that is not declared stays as it is written, so Spark's own ${…} survives."""
     section = _section(document)
     with blaming(document.origin):
         texts = {name: str(given[name]) if name in given else _default(section, name) for name in section.values}

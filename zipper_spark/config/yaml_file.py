@@ -62,7 +62,7 @@ def read_yaml(path: Path) -> Any:
 
 
 def _require_bounded(values: Any) -> None:
-    """With aliases, a small file can stand for a very large or deep one."""
+    """Refuses too many values. With aliases, a small file can stand for a very large or deep one."""
     level, count = [values], 0
     for _ in range(MAX_DEPTH):
         nested = [item.values() if isinstance(item, dict) else item for item in level if isinstance(item, (dict, list))]
@@ -85,7 +85,7 @@ _TextDumper.add_representer(
 
 
 def as_yaml(values: Mapping[str, Any]) -> str:
-    """Text from which `read_yaml` gives the same values."""
+    """Gives text from which `read_yaml` gives the same values."""
     return yaml.dump(values, Dumper=_TextDumper, allow_unicode=True, sort_keys=False)
 
 

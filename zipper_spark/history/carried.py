@@ -16,7 +16,7 @@ SURROGATE_TYPES = ("string", "bigint")  # a narrower hash would clash
 
 
 def with_surrogate_keys(added: DataFrame, removed: DataFrame, layout: Layout) -> DataFrame:
-    """A version that keeps its start keeps its surrogate key."""
+    """Adds the surrogate keys. A version that keeps its start keeps its surrogate key."""
     if not layout.derived.surrogate_key:
         return added
     slot = layout.slot_of(layout.derived.surrogate_key)
@@ -25,7 +25,7 @@ def with_surrogate_keys(added: DataFrame, removed: DataFrame, layout: Layout) ->
 
 
 def new_surrogate_key(layout: Layout) -> str:
-    """Facts in other tables hold these hashes, so their input must never change."""
+    """Gives SQL for a new surrogate key. Facts in other tables hold these hashes, so their input must never change."""
     assert layout.derived.surrogate_key
     slots = sorted(layout.key_slots, key=lambda slot: layout.slots[slot].name.lower())
     fields = "".join(f"'k{position}', {slot}, " for position, slot in enumerate(slots))
@@ -40,7 +40,7 @@ def new_surrogate_key(layout: Layout) -> str:
 
 
 def first_numbers(removed: DataFrame, layout: Layout) -> DataFrame:
-    """For each key, the number of its first removed version, as `next_number`."""
+    """Gives the number of each key's first removed version, as `next_number`."""
     assert layout.derived.version
     slot = layout.slot_of(layout.derived.version)
     return (
@@ -52,7 +52,7 @@ def first_numbers(removed: DataFrame, layout: Layout) -> DataFrame:
 
 
 def following_numbers(older: DataFrame, layout: Layout) -> DataFrame:
-    """For each key, the number after that of its last version, as `next_number`."""
+    """Gives the number after that of each key's last version, as `next_number`."""
     assert layout.derived.version
     numbers = older.where(layout.is_sound).selectExpr(
         *layout.key, f"bigint({layout.slot_of(layout.derived.version)}) + 1 AS n"
@@ -61,7 +61,7 @@ def following_numbers(older: DataFrame, layout: Layout) -> DataFrame:
 
 
 def numbered(added: DataFrame, next_numbers: DataFrame | None, layout: Layout) -> DataFrame:
-    """A key that `next_numbers` lacks starts afresh."""
+    """Adds the version numbers. A key that `next_numbers` lacks starts afresh."""
     version = layout.derived.version
     assert version
     rows = (
@@ -76,7 +76,7 @@ def numbered(added: DataFrame, next_numbers: DataFrame | None, layout: Layout) -
 
 
 def clashing(added: DataFrame, stored: DataFrame, layout: Layout) -> DataFrame:
-    """The added versions whose surrogate key another version has."""
+    """Finds the added versions whose surrogate key another version has."""
     assert layout.derived.surrogate_key
     slot = layout.slot_of(layout.derived.surrogate_key)
     identity = f"struct({', '.join(layout.key)}, since) AS identity"
@@ -86,7 +86,7 @@ def clashing(added: DataFrame, stored: DataFrame, layout: Layout) -> DataFrame:
 
 
 def with_values(added: DataFrame, removed: DataFrame, stored: StoredVersions) -> DataFrame:
-    """`added` is checkpointed, and so is the result. They replace all of their keys' versions that the run reads."""
+    """Adds the carried values to `added`, which replace all that the run reads of their keys. Both are checkpointed."""
     layout, scale = stored.layout, stored.scale
     if not layout.carried:
         return added
@@ -100,7 +100,10 @@ def with_values(added: DataFrame, removed: DataFrame, stored: StoredVersions) ->
 
 
 def _next_numbers(added: DataFrame, removed: DataFrame, stored: StoredVersions) -> DataFrame | None:
-    """A key that had no version on the day before may have had some earlier. Only that takes a look at all history."""
+    """Finds where each key's numbers go on.
+
+    Only a key without a version on the day before takes a look at all history.
+    """
     layout, scale = stored.layout, stored.scale
     if not stored.has_history:
         return None

@@ -44,7 +44,10 @@ class ChangeSet:
     erased_versions: int = 0
 
     def remaining(self, versions: DataFrame, are_all_open: bool) -> DataFrame:
-        """Those of the stored `versions` that are not `removed`. Going by key is cheaper than matching versions."""
+        """Gives those of the stored `versions` that are not `removed`.
+
+        Going by key is cheaper than matching versions.
+        """
         scope = F.lit(True) if self.scope is None else self.scope
         if self.keys is None:
             return versions.where(~F.coalesce(scope, F.lit(False)))

@@ -28,7 +28,7 @@ WARNINGS = {"unmerged"}
 
 
 def faulty_versions(versions: DataFrame, layout: Layout, has_expired: bool = False) -> DataFrame:
-    """A row of (key columns, kind) for each fault of each version."""
+    """Gives a row of (key columns, kind) for each fault of each version."""
     since, until, state = F.col("since"), F.col("until"), F.col("state")
     is_open, is_sound = layout.is_open, layout.is_sound
     in_order = Window.partitionBy(*layout.key).orderBy("since", "until")
@@ -76,7 +76,7 @@ def _is_right(column: ManagedColumn, layout: Layout) -> Column:
 
 
 def source_differences(state: DataFrame, source: DataFrame, layout: Layout, partial: bool) -> DataFrame:
-    """(key columns, kind) where a day's state and its input disagree. It compares values, not fingerprints."""
+    """Finds (key columns, kind) where a day's state and its input disagree. It compares values, not fingerprints."""
     key, values = F.struct(*layout.key_slots), F.expr(layout.comparable(layout.tracked))
     in_table = state.select(*layout.key, "day", key.alias("our_key"), values.alias("ours"))
     in_source = source.select(

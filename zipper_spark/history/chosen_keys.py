@@ -23,7 +23,7 @@ _ORIGIN = "zipper.origin"
 
 
 def key_frame(spark: SparkSession, keys: ChosenKeys, layout: Layout) -> DataFrame:
-    """The distinct keys, in the working form. A value that does not fit its column is refused."""
+    """Gives the distinct keys, in the working form. A value that does not fit its column is refused."""
     columns = [layout.slots[slot] for slot in layout.key_slots]
     names = [column.name for column in columns]
     frame = keys if isinstance(keys, DataFrame) else _as_text_frame(spark, keys, names)
@@ -34,12 +34,12 @@ def key_frame(spark: SparkSession, keys: ChosenKeys, layout: Layout) -> DataFram
 
 
 def with_origin(frame: DataFrame, keys: Iterable[str], origin: str) -> DataFrame:
-    """The key columns, marked with the file that a refusal should name."""
+    """Gives the key columns, marked with the file that a refusal should name."""
     return frame.select(*(F.col(sql.name(key)).alias(key, metadata={_ORIGIN: origin}) for key in keys))
 
 
 def _typed(frame: DataFrame, columns: Iterable[T.StructField]) -> DataFrame:
-    """These columns of `frame`, in their types. A rounded key would be another row's key."""
+    """Gives these columns of `frame`, in their types. A rounded key would be another row's key."""
     given = Schema(frame.schema)
     values, misfits = [], []
     for column in columns:

@@ -36,7 +36,7 @@ class KeySets:
 
 
 def daily_sets(given: Input, stored: StoredVersions) -> dict[str, DataFrame]:
-    """The changed set, the deleted set and, where there can be any, the repeated keys."""
+    """Gives the changed set, the deleted set and, where there can be any, the repeated keys."""
     layout, scale = stored.layout, stored.scale
     snapshot, previous = fingerprints(given.rows, layout), fingerprints(stored.previous_state(), layout)
     if not scale.is_small:
@@ -49,7 +49,7 @@ def daily_sets(given: Input, stored: StoredVersions) -> dict[str, DataFrame]:
 
 
 def together(key_sets: Mapping[str, DataFrame]) -> DataFrame:
-    """In one plan, where the sets can share their shuffles."""
+    """Unites the sets in one plan, where the sets can share their shuffles."""
     rows, *others = (keys.selectExpr("*", f"'{kind}' AS kind") for kind, keys in key_sets.items())
     for other in others:
         rows = rows.unionByName(other, allowMissingColumns=True)
@@ -64,7 +64,7 @@ def compute(key_sets: Mapping[str, DataFrame], stored: StoredVersions) -> KeySet
 
 
 def _shuffled_once(fingerprints: DataFrame, layout: Layout) -> DataFrame:
-    """By key, in a shuffle that all the sets share.
+    """Partitions the rows by key, in a shuffle that all the sets share.
 
     Spark shares a shuffle only among plans that are the same beneath it. Left alone, it would drop the fingerprint
     from the sets that do not need it, and move joins beneath the shuffle. A filter that keeps every row stops both:
@@ -76,24 +76,24 @@ def _shuffled_once(fingerprints: DataFrame, layout: Layout) -> DataFrame:
 
 
 def fingerprints(rows: DataFrame, layout: Layout, *extra: str) -> DataFrame:
-    """Each row's key, and a hash of the columns in which a difference changes the table."""
+    """Gives each row's key, and a hash of the columns in which a difference changes the table."""
     fingerprint = layout.fingerprint(layout.compared)
     return rows.select(*layout.key, fingerprint.alias("fingerprint"), *extra)
 
 
 def changed_set(snapshot: DataFrame, previous: DataFrame, layout: Layout) -> DataFrame:
-    """The snapshot's rows that the previous state does not have: new keys, and keys with new values."""
+    """Finds the snapshot's rows that the previous state does not have: new keys, and keys with new values."""
     changed = snapshot.join(previous, on=[*layout.key, "fingerprint"], how="left_anti")
     return changed.select(*layout.key, "fingerprint")
 
 
 def deleted_set(snapshot: DataFrame, previous: DataFrame, layout: Layout) -> DataFrame:
-    """The previous state's keys that the snapshot does not have."""
+    """Finds the previous state's keys that the snapshot does not have."""
     deleted = previous.join(snapshot, on=layout.key, how="left_anti")
     return deleted.select(*layout.key)
 
 
 def repeated_keys(snapshot: DataFrame, layout: Layout) -> DataFrame:
-    """The keys that the snapshot has more than once."""
+    """Finds the keys that the snapshot has more than once."""
     is_repeated = F.col("count") > 1
     return snapshot.groupBy(*layout.key).count().where(is_repeated).select(*layout.key)

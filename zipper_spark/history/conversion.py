@@ -19,7 +19,7 @@ from zipper_spark.spark import sql
 
 
 def derived_for(config: TableConfig, old_columns: T.StructType, exists: bool) -> Derived:
-    """Facts join on the surrogate keys, so numbers stay numbers, unless the type is spelled out."""
+    """Keeps numeric surrogate keys numeric, unless the type is spelled out, because facts join on them."""
     derived, key = config.derived, config.derived.surrogate_key
     old = Schema(old_columns).get(key.name) if key else None
     if exists or not (key and old and isinstance(old.dataType, T.NumericType)) or key.is_typed:
@@ -28,13 +28,16 @@ def derived_for(config: TableConfig, old_columns: T.StructType, exists: bool) ->
 
 
 def without_padding(stored: DataFrame, new: Layout) -> DataFrame:
-    """The spaces that fill a char column are no part of its values, and in any other type they would be."""
+    """Removes the spaces that fill a char column.
+
+    They are no part of its values, and in any other type they would be.
+    """
     unpadded = [field.name for field in stored.schema if is_char(field) and not is_char(new.columns.get(field.name))]
     return stored.withColumns({name: F.rtrim(F.col(sql.name(name))) for name in unpadded}) if unpadded else stored
 
 
 def misfits(stored: DataFrame, new: Layout) -> DataFrame:
-    """(column, type, value) for the values that would not come back from their new type."""
+    """Gives (column, type, value) for the values that would not come back from their new type."""
     faults, given = ["NULL"], Schema(stored.schema)
     key = new.derived.surrogate_key
     for column in [*new.columns, *([key.field] if key else [])]:
@@ -48,7 +51,7 @@ def misfits(stored: DataFrame, new: Layout) -> DataFrame:
 
 
 def translated(stored: DataFrame, old: Layout, new: Layout) -> DataFrame:
-    """With `is_kept`, and with the old table's surrogate key and version number, or NULLs."""
+    """Translates the versions. It adds `is_kept`, and the old table's surrogate key and version number, or NULLs."""
     extra = [f"{old.validity.since_sql()} AS since", f"{old.validity.until_sql()} AS until"]
     given, key = Schema(stored.schema), new.derived.surrogate_key
     old_key = old.derived.surrogate_key.name if old.derived.surrogate_key else key.name if key else ""
@@ -70,7 +73,7 @@ def translated(stored: DataFrame, old: Layout, new: Layout) -> DataFrame:
 
 
 def with_carried_values(versions: DataFrame, layout: Layout, has_expired: bool) -> DataFrame:
-    """Surrogate keys stay, unless one is NULL or repeated. Numbers start anew, or where `expire` has left them."""
+    """Keeps the surrogate keys that are unique and not NULL. Numbers start anew, or where `expire` has left them."""
     key, version = layout.derived.surrogate_key, layout.derived.version
     if key:
         is_usable = "old_key IS NOT NULL AND count(*) OVER (PARTITION BY old_key) = 1"
@@ -84,7 +87,7 @@ def with_carried_values(versions: DataFrame, layout: Layout, has_expired: bool) 
 
 
 def differing(ours: DataFrame, theirs: DataFrame, layout: Layout) -> DataFrame:
-    """The key columns of the versions that one side has more often. It compares values, not fingerprints."""
+    """Gives the key columns of the versions that one side has more often. It compares values, not fingerprints."""
     columns = [*layout.key_slots, *layout.carried, "since", "until", f"{layout.comparable(layout.slots)} AS state"]
     both = ours.selectExpr(*columns, "1 AS sign").union(theirs.selectExpr(*columns, "-1 AS sign"))
     return both.groupBy(*both.columns[:-1]).sum("sign").where("`sum(sign)` != 0").select(*layout.key_slots)

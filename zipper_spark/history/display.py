@@ -28,7 +28,7 @@ def as_text(value: str, data_type: T.DataType) -> str:
 
 
 def matching(rows: DataFrame, pairs: Iterable[tuple[str, str | None]]) -> DataFrame:
-    """The rows that have, in each named column, one of the values given for it."""
+    """Keeps the rows that have, in each named column, one of the values given for it."""
     fields, wanted = Schema(rows.schema), defaultdict(list)
     for name, value in pairs:
         if not fields.has(name):

@@ -20,13 +20,13 @@ from zipper_spark.results import describe_keys
 
 
 def _repeats(rows: DataFrame, layout: Layout) -> DataFrame:
-    """The (key, day) pairs that have several rows."""
+    """Finds the (key, day) pairs that have several rows."""
     is_repeated = F.col("count") > 1
     return rows.groupBy(*layout.key, "day").count().where(is_repeated).select(*layout.key, "day")
 
 
 def winners(rows: DataFrame, layout: Layout) -> DataFrame:
-    """Each key's row of highest `rank` on each day, with its number of `copies`.
+    """Keeps each key's row of highest `rank` on each day, with its number of `copies`.
 
     `is_tied` says that a row with another effect has the same rank. This aggregates rather than ranks in a
     window, so that a hot key is reduced before the shuffle.
@@ -45,7 +45,7 @@ def winners(rows: DataFrame, layout: Layout) -> DataFrame:
 
 
 def _varies_at_the_top(column: str) -> Column:
-    """Among the rows of the highest rank, two orders find the column's highest value and its lowest."""
+    """Tests whether a column differs among the rows of the highest rank, by sorting them in both directions."""
     upwards, downwards = F.struct("rank", column), F.struct("rank", F.bitwise_not(column).alias(column))
     return F.max(upwards)[column] != F.bitwise_not(F.max(downwards)[column])
 
@@ -71,7 +71,7 @@ def deduplicated(given: Input, config: TableConfig, scale: Scale) -> Input:
 
 
 def unsortable_days(ordering: Ordering, rows: DataFrame, layout: Layout, among_events: bool) -> dict[str, ZipperError]:
-    """An event's time comes before its ordering columns, and a partial update builds on the events before it."""
+    """Finds the days whose rows have no sure order. Times come first, and a partial update builds on earlier events."""
     group, only_last = [*layout.key, "time"], not among_events
     faults = {day: _ambiguous(day, *found) for day, found in ordering.ambiguous(rows, group, only_last).items()}
     return {

@@ -20,7 +20,7 @@ SHARE = 0.9  # of the keys that had a value
 
 
 def value_counts(versions: DataFrame, slots: Sequence[str], limit: int | None = None) -> DataFrame:
-    """One row, with the number of values in each slot. With `limit`, among that many versions."""
+    """Counts the values in each slot, in one row. With `limit`, it looks at that many versions."""
     flags = versions.select(*(F.col(slot).isNotNull().alias(slot) for slot in slots))
     if limit is not None:
         flags = flags.coalesce(1).limit(limit)
@@ -28,7 +28,7 @@ def value_counts(versions: DataFrame, slots: Sequence[str], limit: int | None = 
 
 
 def transitions(versions: DataFrame, dates: Sequence[dt.date], slots: Sequence[str], layout: Layout) -> DataFrame:
-    """For each `date` and slot, [emptied, kept]: what became of the values of the keys that it updates."""
+    """Counts [emptied, kept] for each `date` and slot: what became of the values of the keys that it updates."""
     days = versions.where(layout.spans_a_midnight).select(
         *layout.key,
         layout.validity.date_of("since").alias("date"),
@@ -45,7 +45,7 @@ def transitions(versions: DataFrame, dates: Sequence[dt.date], slots: Sequence[s
 
 
 def lasting_over(versions: DataFrame, day: dt.date, layout: Layout) -> DataFrame:
-    """The versions that hold on the day before, and on that day too."""
+    """Keeps the versions that hold on the day before, and on that day too."""
     return versions.where((F.col("since") < str(day)) & (layout.validity.date_of("until") > str(day)))
 
 
@@ -56,7 +56,7 @@ def first_lost_value(
     windows: Sequence[Window],
     layout: Layout,
 ) -> tuple[dt.date, str] | None:
-    """The first date on which an absent field would turn a key's value into NULL, and the field.
+    """Finds the first date on which an absent field would turn a key's value into NULL, and the field.
 
     `input_rows` are those that are about to be stored, with `day`, `until` and `present`.
     """

@@ -12,7 +12,7 @@ Typed = tuple[str, T.DataType]  # a SQL expression and its type
 
 
 def comparable(value: str, data_type: T.DataType, depth: int = 0) -> str:
-    """A form of the value on which `<=>` is the rule. Spark cannot compare maps and variants as they are."""
+    """Gives a form of the value on which `<=>` is the rule. Spark cannot compare maps and variants as they are."""
     item = f"item{depth}"
     if isinstance(data_type, T.MapType):
         key = comparable(f"{item}.key", data_type.keyType, depth + 1)
@@ -27,7 +27,7 @@ def comparable(value: str, data_type: T.DataType, depth: int = 0) -> str:
 
 
 def fingerprint(values: Iterable[Typed], depth: int = 0) -> str:
-    """A hash that differs whenever the values do, but for a chance of 2**-64.
+    """Gives a hash that differs whenever the values do, but for a chance of 2**-64.
 
     xxhash64 skips NULLs and flattens nested values, so each value is preceded by a NULL flag, and each
     collection by its size. It already takes -0.0 for 0.0, and all NaNs for one.

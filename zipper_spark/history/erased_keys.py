@@ -22,7 +22,7 @@ class ErasedKeys:
     salt: str
 
     def split(self, rows: DataFrame, layout: Layout, is_events: bool) -> tuple[DataFrame, DataFrame]:
-        """The input rows that stay, and those that are left out. A truncate is about no key."""
+        """Splits the input into the rows that stay and those that are left out. A truncate is about no key."""
         is_due = "least(day, landed) <= erased_until AND NOT is_truncate" if is_events else "day <= erased_until"
         is_erased = F.expr(f"{_hash(layout, self.salt)} = hash AND {is_due}")
         return rows.join(self.hashes, is_erased, "left_anti"), rows.join(self.hashes, is_erased, "left_semi")
@@ -33,13 +33,16 @@ def hashes_of(keys: DataFrame, layout: Layout, salt: str, until: dt.date) -> Dat
 
 
 def keeps_hash(old: T.DataType, new: T.DataType) -> bool:
-    """Does a key have the same hash in both types?"""
+    """Tells whether a key has the same hash in both types."""
     families = (T.IntegralType, T.DecimalType, T.StringType), (T.FloatType, T.DoubleType)
     return old == new or any(isinstance(old, family) and isinstance(new, family) for family in families)
 
 
 def _hash(layout: Layout, salt: str) -> str:
-    """The ledger holds these, so their input must never change. It stays when `alter` widens a key."""
+    """Gives SQL for a key's hash.
+
+    The ledger holds these, so the input must never change, even if `alter` widens a key.
+    """
     slots = sorted(layout.key_slots, key=lambda slot: layout.slots[slot].name.lower())
     texts = ", ".join(_as_text(slot, layout.slots[slot]) for slot in slots)
     return f"left(sha2(concat({sql.text(salt)}, to_json(array({texts}))), 256), 32)"

@@ -13,7 +13,7 @@ _MAX_DELETED = 0.5  # of a snapshot, unless the configuration says otherwise
 
 
 def suspicion(day: DayCounts, config: TableConfig) -> str | None:
-    """A batch is held only to the limits that the configuration spells out."""
+    """Says why a day looks broken. A batch is held only to the limits that the configuration spells out."""
     if day.keys_after == 0 and not config.is_partial:
         return "is empty"
     if deletes_too_many(day, config):
@@ -36,7 +36,7 @@ def require_no_future(dates: Iterable[dt.date], tomorrow: dt.date) -> None:
 
 
 def require_no_long_gap(last: dt.date | None, dates: Iterable[dt.date], config: TableConfig) -> None:
-    """Each date after the `last` loaded one is measured from the date before it, as if they were loaded in turn."""
+    """Refuses a gap over `max_gap_days`. Dates after the `last` loaded one count as if they were loaded in turn."""
     if config.max_gap_days is None:
         return
     in_turn = sorted(dates) if last is None else [last, *sorted(day for day in dates if day > last)]

@@ -44,11 +44,11 @@ class Input:
 
     @property
     def duplicates_by_date(self) -> dict[dt.date, int]:
-        """For each of its dates, in order."""
+        """Counts the duplicates of each of its dates, in order."""
         return {day: self.duplicates.get(day, 0) for day in self.days}
 
     def count_erased_rows(self) -> int:
-        """In the input of its own dates. A replay reads others too."""
+        """Counts the erased keys' rows in the input of its own dates. A replay reads others too."""
         if self.erased_rows is None:
             return 0
         is_own = F.col("landed" if self.is_events else "day").isin(list(map(str, self.days)))

@@ -64,7 +64,7 @@ class Layout:
         return [self.slots[slot].name for slot in slots]
 
     def same_key(self, left: str, right: str) -> Column:
-        """The condition that joins two frames with these aliases."""
+        """Gives the condition that joins two frames with these aliases."""
         return F.expr(" AND ".join(f"{left}.{column} = {right}.{column}" for column in self.key))
 
     def fingerprint(self, slots: Iterable[str]) -> Column:
@@ -82,7 +82,7 @@ class Layout:
 
     @property
     def compared(self) -> list[str]:
-        """The columns in which a difference changes the table."""
+        """Lists the columns in which a difference changes the table."""
         return self.tracked + self.overwritten
 
     @property
@@ -91,7 +91,7 @@ class Layout:
 
     @property
     def is_sound(self) -> Column:
-        """Is false if a version ends before it starts, or its dates do not parse. Loads leave such versions alone."""
+        """Tests whether a version's dates parse, and it ends after it starts. Loads leave the others alone."""
         return F.coalesce(F.col("since") < F.col("until"), F.lit(False))
 
     @property
@@ -102,13 +102,13 @@ class Layout:
 
     @property
     def has_no_end(self) -> Column:
-        """Is true if the end does not parse, or lies past the open end. A year above 9999 starts with a plus."""
+        """Tests whether the end does not parse, or lies past the open end. A year above 9999 starts with a plus."""
         until = F.col("until")
         return until.isNull() | until.startswith("+") | (until > str(self.validity.open_end))
 
     @property
     def spans_a_midnight(self) -> Column:
-        """Is true if a version holds at the end of some day. Only with times of day may it not."""
+        """Tests whether a version holds at the end of some day. Only with times of day may it not."""
         return self.validity.date_of("since") < self.validity.date_of("until")
 
     def holds_at_end_of(self, day: Column | str) -> Column:
@@ -116,7 +116,7 @@ class Layout:
 
     @property
     def managed_values(self) -> dict[str, str]:
-        """SQL for each managed slot of a new version."""
+        """Gives SQL for each managed slot of a new version."""
         validity, flag, start_copy = self.validity, self.derived.current, self.derived.start_copy
         values = {slot: slot for slot in self.managed_slots}
         values.update({self.slot_of(start): start.encode("since") for start in (validity.start, start_copy) if start})
@@ -128,7 +128,7 @@ class Layout:
         return [f"CAST(NULL AS {sql.type_name(column.dataType)}) AS {slot}" for slot, column in self.slots.items()]
 
     def pack(self, frame: DataFrame, *extra: str, only: Iterable[str] | None = None) -> DataFrame:
-        """From users' names to the working form, in the table's types. Absent columns are NULL."""
+        """Translates from users' names to the working form, in the table's types. Absent columns are NULL."""
         given = {name.lower(): sql.name(name) for name in (frame.columns if only is None else only)}
         values = {slot: _cast(given.get(column.name.lower(), "NULL"), column) for slot, column in self.slots.items()}
         key = []
@@ -138,7 +138,7 @@ class Layout:
         return frame.selectExpr(*key, *(f"{value} AS {slot}" for slot, value in values.items()), *extra)
 
     def pack_versions(self, stored: DataFrame, *extra: str) -> DataFrame:
-        """As `pack`, for the table's own rows."""
+        """Does what `pack` does, for the table's own rows."""
         since, until = f"{self.validity.since_sql()} AS since", f"{self.validity.until_sql()} AS until"
         managed = (f"{column.quoted} AS {slot}" for slot, column in self.managed_slots.items())
         return self.pack(stored, since, until, *managed, *extra)
@@ -148,11 +148,11 @@ class Layout:
         return self.pack_versions(spark.range(0).selectExpr(*nulls))
 
     def as_stored(self, versions: DataFrame) -> DataFrame:
-        """The slots of new versions, and the managed slots that follow from their `since` and `until`."""
+        """Gives the slots of new versions, and the managed slots that follow from their `since` and `until`."""
         return versions.selectExpr(*self.slots, *(f"{value} AS {slot}" for slot, value in self.managed_values.items()))
 
     def unpack(self, frame: DataFrame, *extra: str) -> DataFrame:
-        """The data columns, in the user's names."""
+        """Gives the data columns, in the user's names."""
         return frame.selectExpr(*(f"{slot} AS {sql.name(column.name)}" for slot, column in self.slots.items()), *extra)
 
     def unpack_versions(self, frame: DataFrame) -> DataFrame:

@@ -33,7 +33,7 @@ def length_limits(layout: Layout) -> list[Limit]:
 
 
 def require_within(rows: DataFrame, limits: Sequence[Limit], layout: Layout) -> None:
-    """`rows` are input rows that are about to be stored, with their `day`."""
+    """Refuses values that the table cannot hold. `rows` are about to be stored, and have their `day`."""
     broken = "CASE " + " ".join(f"WHEN {limit.is_broken} THEN {n}" for n, limit in enumerate(limits)) + " END"
     texts = ", ".join(as_text(limit.slot, layout.slots[limit.slot].dataType) for limit in limits)
     faults = rows.selectExpr("day", f"{broken} AS broken", f"array({texts}) AS texts", *layout.key_slots)

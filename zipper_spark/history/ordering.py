@@ -60,7 +60,7 @@ class Ordering:
         return cls(columns, kinds, doubtful)
 
     def rank(self) -> str:
-        """SQL that is highest for the latest row. NULL is lowest."""
+        """Gives SQL that is highest for the latest row. NULL is lowest."""
         terms = [term for column in self.columns for term in self._terms(column)]
         return "named_struct(" + ", ".join(f"'r{i}', {term}" for i, term in enumerate(terms or ["0"])) + ")"
 
@@ -68,7 +68,7 @@ class Ordering:
         return ",".join(kinds[day] for kinds in self.kinds.values())
 
     def undecidable(self, rows: DataFrame, key: Sequence[str]) -> dict[str, tuple[str, list[str]]]:
-        """For the first day on which text such as 1/2/2024 would choose a key's row: the column and two values."""
+        """Finds the first day on which text such as 1/2/2024 would choose a row, with the column and two values."""
         found = {}
         for column in self.columns:
             if "unsortable" not in self.kinds.get(column.slot, {}).values():
@@ -80,7 +80,7 @@ class Ordering:
         return found
 
     def ambiguous(self, rows: DataFrame, group: Sequence[str], only_last: bool) -> dict[str, tuple[str, list[str]]]:
-        """As `undecidable`, for two values of a `group` that could be in either order, or `only_last` and another."""
+        """Finds a day on which two values of a `group`, or `only_last` and another, could be in either order."""
         found = {}
         for position, column in enumerate(self.columns):
             if column.slot not in self.doubtful:
@@ -109,7 +109,7 @@ class Ordering:
 
 
 def _kind_of_all(slot: str) -> str:
-    """An aggregate."""
+    """Gives an SQL aggregate for the kind that all values are of."""
     value = f"nullif(trim({slot}), '')"
     shape = _shape(value)
     return _kind(
@@ -120,7 +120,7 @@ def _kind_of_all(slot: str) -> str:
 
 
 def _may_be_later(one: str, other: str) -> str:
-    """SQL: is there a reading of just these two in which `one` comes after the `other`?"""
+    """Gives SQL that tests whether just these two have a reading in which `one` comes after the `other`."""
 
     def every(pattern: str) -> str:
         return f"({one} RLIKE {sql.text(pattern)} AND {other} RLIKE {sql.text(pattern)})"
@@ -144,7 +144,7 @@ def _may_be_later(one: str, other: str) -> str:
 
 
 def _kind(every: Callable[[str], str], some: Callable[[str], str], is_one_shape: str) -> str:
-    """SQL for the first kind that some values are all of."""
+    """Gives SQL for the first kind that some values are all of."""
     return (
         f"CASE WHEN {some(_UNSORTABLE_PART)} THEN 'unsortable' "
         f"WHEN {every(_HEX)} AND {some('[0-9]')} THEN 'hexadecimal' "
@@ -174,7 +174,7 @@ def _sort_keys(value: str, kind: str) -> list[str]:
 
 
 def _padded(value: str, digit: str, unless_after: str = "") -> str:
-    """The text with each run of digits at one width."""
+    """Gives the text with each run of digits at one width."""
     exception = f"(?<!{unless_after})" if unless_after else ""
     run, zeros = sql.text(f"(?<!{digit}){exception}({digit}+)"), sql.text("0" * _WIDTH + "$1")
     surplus = sql.text(f"0*({digit}{{{_WIDTH},}})")

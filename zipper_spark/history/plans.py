@@ -101,6 +101,9 @@ def with_one_row_each(work: Work) -> Work:
 
 
 def _require_no_conflict_on_first_date(given: Input) -> None:
-    """A conflict on a later date waits for the guards, which may refuse an earlier one."""
+    """Refuses a conflict on the first date.
+
+    One on a later date waits for the guards, which may refuse an earlier one.
+    """
     if conflict := given.conflicts.get(min(given.days, default=dt.date.min)):
         raise conflict

@@ -26,7 +26,10 @@ JoinColumns = Union[str, Sequence[str], Mapping[str, str], None]
 def join_as_of(
     facts: DataFrame, stored: DataFrame, on: JoinColumns, date_column: str, config: TableConfig, horizon: dt.date | None
 ) -> DataFrame:
-    """A left join on the whole key. A key's versions never overlap, so at most one fits each fact."""
+    """Joins the facts, as a left join, on the whole key.
+
+    A key's versions never overlap, so at most one fits each fact.
+    """
     require_distinct_names(facts.columns)
     validity = config.validity
     pairs = [(_field(facts, fact), _field(stored, key)) for fact, key in _pairs(on, config).items()]
@@ -56,7 +59,7 @@ def join_as_of(
 
 
 def _pairs(on: JoinColumns, config: TableConfig) -> dict[str, str]:
-    """The facts' columns, each with the key column that it matches."""
+    """Pairs the facts' columns, each with the key column that it matches."""
     keys = [key.lower() for key in config.keys]
     if isinstance(on, Mapping):
         pairs = dict(on)
@@ -92,7 +95,10 @@ def _same_value(fact: T.StructField, key: T.StructField, stored: str) -> str:
 
 
 def _moment(field: T.StructField, config: TableConfig) -> str:
-    """With times of day, a fact's time counts too. A bare date gets a `~`, which sorts after each time of its day."""
+    """Gives SQL for a fact's moment.
+
+    With times of day, a bare date gets a `~`, which sorts after each time of its day.
+    """
     start, value, day = config.validity.start, sql.name(field.name), _iso_date(field, config)
     if not config.time_zone:
         return day

@@ -28,7 +28,7 @@ def as_of(stored: DataFrame, day: dt.date, config: TableConfig) -> DataFrame:
 
 
 def versions_on(stored: DataFrame, days: Sequence[dt.date], layout: Layout) -> DataFrame:
-    """In the working form: the state of each `day`."""
+    """Gives the state of each `day`, in the working form."""
     if len(days) == 1:
         return layout.pack(stored.where(layout.partitioning.holds_on(days[0])), f"'{days[0]}' AS day")
     listed = F.explode(F.array(*(F.lit(day.isoformat()) for day in days)))
@@ -36,13 +36,13 @@ def versions_on(stored: DataFrame, days: Sequence[dt.date], layout: Layout) -> D
 
 
 def versions_at(stored: DataFrame, events: DataFrame, layout: Layout) -> DataFrame:
-    """In the working form: the version that holds at each event's moment, which is its `day`."""
+    """Gives the version that holds at each event's moment, which is its `day`, in the working form."""
     moments = layout.pack_versions(stored).join(events.select(*layout.key, "day"), on=layout.key)
     return moments.where("since <= day AND day < until")
 
 
 def changes(stored: DataFrame, day: dt.date, layout: Layout) -> DataFrame:
-    """The day's increment. A deleted key shows its last values."""
+    """Gives the day's increment. A deleted key shows its last values."""
     started_earlier = F.expr(layout.validity.since_sql()) < day.isoformat()
     starts_today = layout.partitioning.holds_on(day) & ~started_earlier
     ends_today = layout.partitioning.is_replaced_on(day) & started_earlier
@@ -60,7 +60,7 @@ def _data_columns(stored: DataFrame, config: TableConfig) -> list[str]:
 
 
 def between_dates(stored: DataFrame, first: dt.date, second: dt.date, layout: Layout) -> DataFrame:
-    """The key columns, `change`, `column`, `old` and `new`: a row for each added or removed key and changed value."""
+    """Gives the key columns, `change`, `column`, `old` and `new` of each added or removed key and changed value."""
 
     def side(day: dt.date, other: dt.date, name: str) -> DataFrame:
         only_then = stored.where(layout.partitioning.holds_on(day) & ~layout.partitioning.holds_on(other))
@@ -84,7 +84,7 @@ def between_dates(stored: DataFrame, first: dt.date, second: dt.date, layout: La
 
 
 def between_tables(ours: DataFrame, theirs: DataFrame, since: dt.date | None, layout: Layout) -> DataFrame:
-    """The versions that one table has more often than the other, in the working form, with `surplus` > 0 for ours."""
+    """Gives the versions that one table has more often, in the working form, with `surplus` > 0 for ours."""
     added, taken_away = F.lit(1), F.lit(-1)
     both = layout.pack_versions(ours).withColumn("sign", added)
     both = both.unionByName(layout.pack_versions(theirs).withColumn("sign", taken_away))

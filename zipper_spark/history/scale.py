@@ -27,18 +27,18 @@ def tasks_for(rows: int, layout: Layout) -> int:
 
 
 def broadcast_bytes(spark: SparkSession) -> float:
-    """A run holds two such tables, each of them twice while it is sent, and several runs may share the driver."""
+    """Gives the room for a broadcast. A run holds two, each twice while it is sent, and runs may share the driver."""
     return min(_MAX_BROADCAST_BYTES, jvm.smallest_heap(spark) / 12)
 
 
 def spread(frame: DataFrame, rows: int, layout: Layout) -> DataFrame:
-    """In as many partitions as its rows should have files, each with a range of keys."""
+    """Puts a frame in as many partitions as its rows should have files, each with a range of keys."""
     tasks = tasks_for(rows, layout)
     return frame.repartitionByRange(tasks, *layout.key_slots) if tasks > 1 else frame.coalesce(1)
 
 
 def is_small(rows: int, layout: Layout) -> bool:
-    """Small enough that starting tasks and shuffles would take longer than the work."""
+    """Tells whether the rows are so few that starting tasks and shuffles would take longer than the work."""
     return tasks_for(rows * 10, layout) == 1
 
 
@@ -50,7 +50,7 @@ class Scale:
     input_bytes: float = math.inf  # if it is not known
 
     def in_few_tasks(self, rows: DataFrame) -> DataFrame:
-        """For rows of the input. A union of daily frames has tasks for each day, where no rows of two days meet."""
+        """Coalesces the input. A union of daily frames has tasks for each day, where no rows of two days meet."""
         if self.input_bytes > _LARGEST_ESTIMATE:
             return rows
         tasks = math.ceil(self.input_bytes / _INPUT_BYTES_PER_TASK)
@@ -60,22 +60,22 @@ class Scale:
         return frame.coalesce(1) if self.is_small else frame
 
     def checkpoint(self, frame: DataFrame) -> DataFrame:
-        """Compute the frame once, on first use. Later plans start from the result."""
+        """Computes the frame once, on first use. Later plans start from the result."""
         return self.fit(self.fit(frame).localCheckpoint(eager=False))
 
     def joinable(self, frame: DataFrame, rows: int | None = None) -> DataFrame:
-        """Hold in a hash table only what is known to be small. A sort-merge join spills, so it suits any size."""
+        """Holds in a hash table only what is known to be small. A sort-merge join spills, so it suits any size."""
         if self.is_small:
             return frame.hint("merge" if _unbounded_sizes(frame) else "shuffle_hash")
         return frame.hint("broadcast" if self.broadcasts(rows) and _fits_in_a_broadcast(frame, rows or 0) else "merge")
 
     def broadcasts(self, rows: int | None) -> bool:
-        """Are they few enough, if they are narrow?"""
+        """Tells whether the rows are few enough to broadcast, if they are narrow."""
         return not self.is_small and rows is not None and rows <= _MAX_BROADCAST_ROWS
 
 
 def _fits_in_a_broadcast(frame: DataFrame, rows: int) -> bool:
-    """It runs a job if the frame has values of any length. A run holds several of these broadcasts."""
+    """Tells whether the rows fit in one of a run's broadcasts. It runs a job if they have values of any length."""
     room = (broadcast_bytes(frame.sparkSession) or _UNKNOWN_HEAP_BYTES) / 2 - rows * (64 + 8 * len(frame.columns))
     sizes = _unbounded_sizes(frame)
     if room < 0 or not (sizes and rows):
@@ -84,7 +84,7 @@ def _fits_in_a_broadcast(frame: DataFrame, rows: int) -> bool:
 
 
 def _unbounded_sizes(frame: DataFrame) -> list[str]:
-    """SQL for the bytes of each value whose type sets no limit."""
+    """Gives SQL for the bytes of each value whose type sets no limit."""
     sizes = []
     for field in frame.schema:
         value = sql.name(field.name)
@@ -96,6 +96,6 @@ def _unbounded_sizes(frame: DataFrame) -> list[str]:
 
 
 def rebalanced(rows: DataFrame, slots: Iterable[str]) -> DataFrame:
-    """Rows that agree on the slots lie together, in tasks of even size."""
+    """Puts rows that agree on the slots together, in tasks of even size."""
     # In Spark 3.5, DataFrame.hint cannot name a column.
     return rows.sparkSession.sql(f"SELECT /*+ REBALANCE({', '.join(slots)}) */ * FROM {{rows}}", rows=rows)

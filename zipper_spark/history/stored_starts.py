@@ -32,7 +32,7 @@ def is_on(moment: str, dates: Collection[dt.date]) -> Column:
 
 
 def with_stored_times(points: DataFrame, is_replaced: Column, layout: Layout) -> DataFrame:
-    """Where a day ends as it did, its replaced points stay, and the input's point takes the time of the last one."""
+    """Keeps the replaced points of a day that ends as it did. The input's point takes the time of the last one."""
     date, point = F.expr("left(at, 10)"), F.struct("at", "present", "state")
     day, so_far = Window.partitionBy(*layout.key, date), Window.partitionBy(*layout.key).orderBy(date)
     points = points.withColumn("is_replaced", is_replaced)

@@ -31,14 +31,17 @@ class KeyRange:
 
 
 def key_bounds(layout: Layout) -> list[str]:
-    """SQL over keys in the working form, whose results `key_range_of` takes."""
+    """Gives SQL over keys in the working form, whose results `key_range_of` takes."""
     if not isinstance(layout.slots[layout.key_slots[0]].dataType, _KEPT_BY_TEXT):
         return []
     return ["string(min(k0))", "string(max(k0))", "any(n0)"]
 
 
 def key_range_of(aggregated: Sequence[str], layout: Layout) -> KeyRange | None:
-    """Text must be ASCII: other bytes may not come back from the driver, or from a file's statistics, as they were."""
+    """Builds the range.
+
+    Text must be ASCII: other bytes may come back changed from the driver or a file's statistics.
+    """
     lowest, highest, has_null = aggregated or (None, None, None)
     if lowest is None or highest is None or has_null or not (lowest + highest).isascii():
         return None
@@ -83,7 +86,7 @@ class StoredVersions:
         return self.rows.where(key_range.holds(self.layout.key_slots[0]))
 
     def previous_state(self) -> DataFrame:
-        """The versions that hold on the day before `first`."""
+        """Gives the versions that hold on the day before `first`."""
         if self.is_append:
             return self.rows
         first = self.first.isoformat()
@@ -93,7 +96,7 @@ class StoredVersions:
         return self.open_count if self.is_append or not self.count else self.previous_state().count()
 
     def in_partitions(self, labels: Collection[str]) -> DataFrame:
-        """All their versions."""
+        """Gives all versions in these partitions."""
         layout, partitioning = self.layout, self.layout.partitioning
         if self.is_append and partitioning.is_all_open(labels):
             return self.rows
@@ -105,7 +108,7 @@ class StoredVersions:
         return self.scale.fit(layout.pack_versions(self.read(sorted(labels))))
 
     def all_versions(self) -> DataFrame:
-        """Of the whole table, for a look at a few columns."""
+        """Gives the versions of the whole table, for a look at a few columns."""
         if not self.has_history:
             return self.layout.no_versions(self.rows.sparkSession)
         return self.layout.pack_versions(self.read_all())

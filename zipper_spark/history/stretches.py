@@ -15,7 +15,7 @@ _BITS = 62
 
 
 def dates_of_rows(rows: DataFrame, dates: Sequence[dt.date], layout: Layout) -> DataFrame:
-    """For each key and fingerprint, the dates that had it, as the bits of `seen`, 62 dates to a `word`.
+    """Gives, for each key and fingerprint, the dates that had it, as the bits of `seen`, 62 dates to a `word`.
 
     It takes `sets.fingerprints`, with `day`.
     Most rows repeat the day before's, so they collapse here, before any shuffle or sort.
@@ -32,16 +32,17 @@ def dates_of_rows(rows: DataFrame, dates: Sequence[dt.date], layout: Layout) -> 
 
 
 def repeated_keys(seen: DataFrame, layout: Layout) -> DataFrame:
-    """The keys that have more rows than dates."""
+    """Finds the keys that have more rows than dates."""
     is_repeated = F.sum("rows") > F.bit_count(F.bit_or("seen"))
     per_key = seen.groupBy(*layout.key, "word").agg(is_repeated.alias("is_repeated"))
     return per_key.where("is_repeated").select(*layout.key)
 
 
 def stretches(seen: DataFrame, dates: Sequence[dt.date], ends: Sequence[dt.date], layout: Layout) -> DataFrame:
-    """(key, fingerprint, day, until) for each unbroken run of bits. `ends[i]` is the loaded date after `dates[i]`.
+    """Gives (key, fingerprint, day, until) for each unbroken run of bits.
 
-    A run also stops at the end of a word, and before a date that stays loaded. The splice joins the parts.
+    `ends[i]` is the loaded date after `dates[i]`. A run also stops at the end of a word, and before a date that stays
+    loaded. The splice joins the parts.
     """
     stops = [0] * (len(dates) // _BITS + 1)
     for position, (end, following) in enumerate(zip(ends, [*dates[1:], None])):

@@ -33,12 +33,15 @@ class Spelling:
     needs_offset: bool = False  # a timestamp without one could be in either of two zones
 
     def in_zone(self, zone: str) -> Spelling:
-        """For the timestamps that have no offset. An empty zone is one in doubt, so they are refused."""
+        """Sets the zone of timestamps without an offset. An empty zone is one in doubt, so they are refused."""
         return replace(self, options={**self.options, "timezone": zone or "UTC"}, needs_offset=not zone)
 
 
 def from_text(text: str, data_type: T.DataType, spelling: Spelling) -> str:
-    """SQL for the value that `text` spells, or NULL if the type cannot hold just that. `text` is used many times."""
+    """Gives SQL for the value that `text` spells, or NULL if the type cannot hold just that.
+
+    `text` is used many times.
+    """
     if isinstance(data_type, T.StringType):
         return text
     if isinstance(data_type, T.IntegralType):
@@ -57,12 +60,12 @@ def from_text(text: str, data_type: T.DataType, spelling: Spelling) -> str:
 
 
 def matches(text: str, pattern: str) -> str:
-    """SQL: is the whole text of this form, padding aside?"""
+    """Gives SQL that tests whether the whole text is of this form, padding aside."""
     return f"{text} RLIKE " + sql.text(rf"\A\s*(?:{pattern})\s*\z")
 
 
 def let(name: str, value: str, body: str) -> str:
-    """SQL that works out `value` once, however often `body` names it."""
+    """Gives SQL that works out `value` once, however often `body` names it."""
     return f"transform(array({value}), {name} -> {body})[0]"
 
 
@@ -71,7 +74,7 @@ def _cast(text: str, data_type: T.DataType) -> str:
 
 
 def _plain_number(text: str, spelling: Spelling, may_group: bool = False) -> str:
-    """Without grouping and with a decimal point, or NULL if the text is no number in this spelling."""
+    """Gives SQL for the number without grouping and with a decimal point, or NULL if this spelling has none."""
     separators = "," if spelling.decimal_mark == "." else "."
     if "locale" in spelling.options:
         separators, may_group = separators + " \u00a0\u202f'\u2019\u066c", True
@@ -85,7 +88,7 @@ def _plain_number(text: str, spelling: Spelling, may_group: bool = False) -> str
 
 
 def _digits(number: str) -> str:
-    """The significant digits. Rounding always changes them."""
+    """Gives SQL for the significant digits. Rounding always changes them."""
     return f"btrim(regexp_replace(CAST({number} AS string), '[eE].*|[^0-9]', ''), '0')"
 
 
@@ -136,7 +139,7 @@ def _date(text: str, spelling: Spelling) -> str:
 
 
 def _with_dashes(text: str) -> str:
-    """Spreadsheets in China and Japan write 2024/1/5 or 2024年1月5日. With the year first, there is one reading."""
+    """Respells 2024/1/5 and 2024年1月5日, as spreadsheets write them. With the year first, there is one reading."""
     return f"regexp_replace({text}, {sql.text(_YEAR_FIRST)}, '$1-$2-$3')"
 
 
@@ -162,7 +165,7 @@ def _timestamp(text: str, data_type: T.DataType, spelling: Spelling) -> str:
 
 
 def _by_cast(text: str, type_name: str, options: Mapping[str, str]) -> str:
-    """For ISO text. Unlike Spark's readers, a cast does not depend on the session's timeParserPolicy."""
+    """Reads ISO text. Unlike Spark's readers, a cast does not depend on the session's timeParserPolicy."""
     has_zone, clock = f"{text} RLIKE {sql.text(_WITH_ZONE)}", f"try_cast({text} AS timestamp_ntz)"
     if type_name == "timestamp_ntz":
         return f"if({has_zone}, NULL, {clock})"
@@ -171,7 +174,7 @@ def _by_cast(text: str, type_name: str, options: Mapping[str, str]) -> str:
 
 
 def _by_reader(text: str, type_name: str, options: Mapping[str, str]) -> str:
-    """Unlike a cast, Spark's CSV parser takes a time zone, a pattern and the language of month names."""
+    """Reads a time with Spark's CSV parser, which unlike a cast takes a zone, a pattern and a language."""
     given = {name: options[name] for name in _TIME_OPTIONS if name in options}
     settings = {**given, "sep": "\x1f", "quote": "", "enabledatetimeparsingfallback": "false"}
     listed = ", ".join(sql.text(part) for setting in settings.items() for part in setting)

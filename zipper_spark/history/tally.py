@@ -18,7 +18,10 @@ from zipper_spark.results import DayCounts
 
 
 def edges(gathered: DataFrame, spliced: DataFrame, layout: Layout) -> DataFrame:
-    """Two rows for each version, at the `date` of its start and of its end. `sign` is -1 for old ones, 1 for new."""
+    """Gives two rows for each version, at the `date` of its start and of its end.
+
+    `sign` is -1 for old ones, 1 for new.
+    """
     validity, since, until = layout.validity, F.col("since"), F.col("until")
     first, last = validity.date_of("since"), validity.date_of("until")
     if validity.has_times:  # the counts compare the ends of two days, whatever happened between them
@@ -39,7 +42,7 @@ def edges(gathered: DataFrame, spliced: DataFrame, layout: Layout) -> DataFrame:
 
 
 def by_date(edges: DataFrame) -> DataFrame:
-    """One row for each date on which a version starts or ends.
+    """Gives one row for each date on which a version starts or ends.
 
     A version that is both old and new cancels out of the XOR sums, so they are non-zero only where something
     really changed.
@@ -146,7 +149,7 @@ class Tally:
 
 
 def dates_held(versions: DataFrame, layout: Layout) -> list[DateRange]:
-    """The dates on which any of them holds, at some time of day."""
+    """Lists the dates on which any of them holds, at some time of day."""
     ends = versions.where(layout.is_sound).selectExpr("stack(2, since, 1, until, -1) AS (moment, sign)")
     per_date = ends.groupBy(F.expr("left(moment, 10)")).agg(F.sum("sign"), F.expr("count_if(length(moment) > 10)"))
     open_end = layout.validity.open_end
@@ -156,7 +159,10 @@ def dates_held(versions: DataFrame, layout: Layout) -> list[DateRange]:
 
 
 def _ranges(steps: Iterable[tuple[dt.date, int, int]], open_end: dt.date) -> list[DateRange]:
-    """Each step has a date; whether the days count from its end on; and whether it counts itself, whatever follows."""
+    """Joins steps into ranges.
+
+    Each has a date, whether the days count from its end on, and whether it counts itself.
+    """
     ranges: list[DateRange] = []
     for date, goes_on, counts_itself in steps:
         if date == open_end:
@@ -168,7 +174,7 @@ def _ranges(steps: Iterable[tuple[dt.date, int, int]], open_end: dt.date) -> lis
 
 
 def difference(before: DataFrame, after: DataFrame, layout: Layout) -> DataFrame:
-    """One row: the keys that are inserted, updated and deleted."""
+    """Counts, in one row, the keys that are inserted, updated and deleted."""
     state = layout.fingerprint(layout.tracked)
     old, new = F.col("old"), F.col("new")
     pairs = before.select(*layout.key, state.alias("old")).join(

@@ -33,13 +33,13 @@ def end_of_window(date: str, windows: Sequence[Window]) -> str:
 
 
 def keys_changing_in(versions: DataFrame, windows: Sequence[Window], layout: Layout) -> DataFrame:
-    """The keys with a version that starts or ends in a window."""
+    """Finds the keys with a version that starts or ends in a window."""
     starts_inside, ends_inside = is_inside("since", windows), is_inside("until", windows)
     return versions.where(starts_inside | ends_inside).select(*layout.key)
 
 
 def gather(versions: DataFrame, incoming: DataFrame, layout: Layout) -> DataFrame:
-    """Stored versions and input rows in one frame, told apart by `is_old`.
+    """Puts stored versions and input rows in one frame, told apart by `is_old`.
 
     An input row holds from its `day` to its `until`, or says that the key is not `present` from that day.
     """
@@ -58,7 +58,7 @@ def spliced(
     whole_states: bool,
     keeps_times: Collection[dt.date] = (),
 ) -> DataFrame:
-    """The keys' new versions. `is_update` says that a version directly follows another.
+    """Gives the keys' new versions. `is_update` says that a version directly follows another.
 
     With `whole_states` the input is all that holds in the windows. Otherwise it amends the state before them.
     For the dates in `keeps_times`, see `stored_starts`.
@@ -92,7 +92,7 @@ def spliced(
 def _points(
     gathered: DataFrame, windows: Sequence[Window], layout: Layout, whole_states: bool, keeps_times: Collection[dt.date]
 ) -> DataFrame:
-    """The key, the slots, `at`, `present`, and `state`: the tracked values' fingerprint, or NULL if absent.
+    """Gives the key, the slots, `at`, `present`, and `state`: the tracked values' fingerprint, or NULL if absent.
 
     `is_stored` says that the point is the start or the end of an old version.
     """
@@ -121,7 +121,7 @@ def _points(
 
 
 def _with_newest_overwrites(points: DataFrame, layout: Layout) -> DataFrame:
-    """In the `overwrite` columns, each point gets the last values of its version."""
+    """Gives each point the last values of its version in the `overwrite` columns."""
     if not layout.overwritten:
         return points
     in_order = Over.partitionBy(*layout.key).orderBy("at", "present")

@@ -75,7 +75,7 @@ class Arrivals:
         return ""
 
     def _unlisted_markers(self, files: Sequence[Listed], success: str) -> set[str]:
-        """The listing shows what is below a match, and without a JVM nothing hidden."""
+        """Looks for the end markers. The listing shows what is below a match, and without a JVM nothing hidden."""
         # A directory that holds many days, or a file that is named in full, does not wait for other writers.
         is_pattern = "*" in self.source.path and "{date}" not in self.source.path.rstrip("/").rpartition("/")[2]
         wanted: set[str] = set()

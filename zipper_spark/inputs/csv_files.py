@@ -35,7 +35,7 @@ class CsvReader:
             raise ConfigError("inferSchema can give each day other types, and turns 02 into 2. Use source.schema.")
 
     def read(self, files: Sequence[DataFile]) -> list[Delivery]:
-        """The days that have a header, grouped by their columns."""
+        """Reads the days that have a header, grouped by their columns."""
         headers, readings = self._headers(files)
         filled = [file for file in files if file.path in headers]
         by_day: dict[dt.date, list[DataFile]] = defaultdict(list)

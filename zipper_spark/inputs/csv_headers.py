@@ -35,7 +35,7 @@ class Header(NamedTuple):
 
     @property
     def cells(self) -> list[str]:
-        """The columns' working names."""
+        """Gives the columns' working names."""
         return [f"c{position}" for position in range(len(self.names))]
 
     @property
@@ -54,14 +54,14 @@ class Records:
         self.separator = (self.options.get("sep") or self.options.get("delimiter") or ",").replace("\\t", "\t")
 
     def load(self, paths: Sequence[str], cells: Sequence[str], separator: str, **options: str) -> DataFrame:
-        """With `file`, `position`, and `raw` for a record that has another number of cells."""
+        """Reads the cells, with `file`, `position`, and `raw` for a record that has another number of cells."""
         own = {} if separator == self.separator else {"sep": separator}
         reader = self.spark.read.options(**{**self.options, **own, **options})
         rows = reader.schema(", ".join(f"{cell} string" for cell in [*cells, "raw"])).csv(list(map(no_glob, paths)))
         return rows.selectExpr("*", "input_file_name() AS file", "monotonically_increasing_id() AS position")
 
     def first(self, paths: Sequence[str], separator: str, count: int) -> dict[str, list[Header]]:
-        """The first records of each file, in one job."""
+        """Reads the first records of each file, in one job."""
         # With one column declared, Spark hands every longer record over as raw text.
         records = self.load(paths, ["only"], separator, unescapedquotehandling="STOP_AT_DELIMITER")
         if len(paths) == 1:
@@ -89,7 +89,7 @@ class Records:
 def find_headers(
     records: Records, keys: Mapping[str, frozenset[str]], skip_rows: int
 ) -> tuple[dict[str, Header], dict[str, str]]:
-    """Given the keys that each file must have, the headers of those that are not empty, and notes on some."""
+    """Finds the headers of the files that are not empty, given the keys that each must have, with notes on some."""
     count = skip_rows + _RECORDS_SEARCHED
     headers, doubtful = {}, {}
     for path, rows in records.first(list(keys), records.separator, count).items():
@@ -122,7 +122,7 @@ def _filled(rows: Sequence[Header]) -> list[Header]:
 
 
 def _announced(rows: Sequence[Header]) -> str:
-    """The separator that Excel's first line, such as `sep=;`, names."""
+    """Gives the separator that Excel's first line, such as `sep=;`, names."""
     found = re.fullmatch(r"sep=(.?)\W*", rows[0].shown, re.IGNORECASE)
     return (found[1] or "\t") if found else ""  # a tab was stripped as padding
 
@@ -133,7 +133,7 @@ def _other_separators(rows: Sequence[Header]) -> set[str]:
 
 
 def _only_reading(path: str, readings: list[list[Header]], keys: frozenset[str], skipped: int) -> tuple[Header, str]:
-    """`readings` are the first rows under each separator, the configured one first."""
+    """Picks the one header that has the keys. `readings` are the first rows by each separator, the configured first."""
     first, announced = readings[0][0], _announced(readings[0])
     candidates: dict[tuple[str, ...], tuple[Header, list[Header]]] = {}
     for rows in readings:

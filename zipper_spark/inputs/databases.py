@@ -30,7 +30,7 @@ _PASSING = re.compile(
 
 
 def read_database(spark: SparkSession, source: SourceConfig, jdbc: JdbcConfig, day: dt.date) -> Delivery:
-    """The database keeps changing, so it is read once, and every later step sees those rows."""
+    """Reads the database once, because it keeps changing. Every later step sees those rows."""
     password = _password(jdbc)
     query = jdbc.query.replace("{date}", source.date_format.write(day)).strip().rstrip(";")
     relation = jdbc.table or f"({query}\n) source_query"  # the query may end in a comment
@@ -68,7 +68,7 @@ def _from_mysql(spark: SparkSession, jdbc: JdbcConfig, password: str, relation: 
 
 
 def _exact_rows(spark: SparkSession, jdbc: JdbcConfig, password: str, relation: str) -> DataFrame:
-    """Spark rounds a number to fit its decimal type. So those that may not fit come as text, and are checked."""
+    """Reads the rows exactly. Spark rounds to fit a decimal type, so numbers that may not fit come as checked text."""
     options = {name.lower(): value for name, value in jdbc.options.items()}
     chosen = Schema(declared_schema(spark, options.get("customschema", ""), "source.jdbc.options.customSchema"))
     rows = _read(spark, jdbc, password, relation)
@@ -92,7 +92,7 @@ def _exact_rows(spark: SparkSession, jdbc: JdbcConfig, password: str, relation: 
 
 
 def _with_more_scale(kind: T.DecimalType, metadata: Mapping[str, Any]) -> T.DecimalType:
-    """Spark 4 makes decimal(38,3) of DECIMAL(65,30), whose values seldom need 35 digits before the point."""
+    """Keeps more places: Spark 4 makes decimal(38,3) of DECIMAL(65,30), whose values seldom need 35 whole digits."""
     return T.DecimalType(_MOST_DIGITS, max(kind.scale, min(metadata.get("scale", 0), _USUAL_SCALE)))
 
 

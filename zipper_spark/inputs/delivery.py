@@ -32,7 +32,7 @@ class Delivery:
 
     @property
     def date_sql(self) -> str:
-        """Each row's date, as ISO text."""
+        """Gives SQL for each row's date, as ISO text."""
         return f"'{self.dates[0]}'" if len(self.dates) == 1 else sql.name(self.date_column)
 
 
@@ -47,7 +47,7 @@ def declared_schema(spark: SparkSession, ddl: str, key: str) -> T.StructType:
 
 
 def renamed(delivery: Delivery, renaming: Renaming) -> Delivery:
-    """With the table's names for its columns."""
+    """Gives the delivery's columns the table's names."""
     if delivery.rows is None or not renaming:
         return delivery
     names = [name if name == delivery.date_column else renaming.in_table(name) for name in delivery.rows.columns]
@@ -101,7 +101,7 @@ def read_dates(values: Iterable[str | None], column: str, pattern: DatePattern) 
 
 
 def dates_in(frame: DataFrame, field: T.StructField, pattern: DatePattern) -> dict[str, dt.date]:
-    """Each value of the date column, as text, with its date."""
+    """Gives each value of the date column, as text, with its date."""
     limit = 200_000  # the column may not hold dates at all
     column = _date_column(field)
     distinct = frame.selectExpr(column).distinct().limit(limit)
@@ -114,7 +114,7 @@ def dates_in(frame: DataFrame, field: T.StructField, pattern: DatePattern) -> di
 def spellings_of_day(
     frame: DataFrame, field: T.StructField, pattern: DatePattern, day: dt.date, partitions: Iterable[str] | None
 ) -> dict[str, dt.date]:
-    """The values of the date column that `dates_in` would read as one day, found without a scan of the others."""
+    """Gives the values of the date column that `dates_in` would read as one day, found without a scan of the others."""
     column, written = _date_column(field), {spelling.write(day) for spelling in (pattern, ISO, COMPACT)}
     if isinstance(field.dataType, T.IntegralType) and not pattern.write(day).isdigit():
         raise ConfigError(f"{field.name} is a number, which source.date_format {pattern.pattern} cannot give.")
@@ -132,7 +132,7 @@ def spellings_of_day(
 
 
 def dated(frame: DataFrame, field: T.StructField, spellings: dict[str, dt.date], dates: Sequence[dt.date]) -> Delivery:
-    """The rows of a frame that holds many days, for `dates`."""
+    """Keeps the rows of a frame that holds many days, for `dates`."""
     wanted, column, column_type = set(dates), _date_column(field), sql.type_name(field.dataType)
     tags = {written: day.isoformat() for written, day in spellings.items() if day in wanted}
     literals = (f"CAST({sql.text(written)} AS {column_type})" for written in tags)

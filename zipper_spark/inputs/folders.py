@@ -34,7 +34,10 @@ class DataFile:
 
 
 def folder_values(file: Listed, source: SourceConfig, named: Iterable[str]) -> FolderValues:
-    """Of the folders below the match. One that source.path itself matches counts if its name is among `named`."""
+    """Gives the values of the folders below the match.
+
+    One that source.path itself matches counts if its name is among `named`.
+    """
     if source.options.get("recursivefilelookup") == "true":
         return {}
     start = len(file.match)
@@ -80,7 +83,7 @@ def labelled(
 def folder_fields(
     spark: SparkSession, names: Sequence[str], files: Sequence[DataFile], declared: T.StructType, zones: Zones
 ) -> T.StructType:
-    """The columns with their types. It refuses a folder whose value is not of its declared type."""
+    """Gives the columns with their types. It refuses a folder whose value is not of its declared type."""
     known = {field.name.lower(): field for field in declared}
     fields = [known.get(name.lower(), T.StructField(name, T.StringType())) for name in names]
     fields = [T.StructField(f.name, f.dataType, metadata={_ZONE: zones.of_column(f.name)}) for f in fields]
@@ -94,7 +97,7 @@ def folder_fields(
 def as_table_types(
     rows: DataFrame, folder_columns: Iterable[str], table_schema: Iterable[T.StructField], zone: str = "UTC"
 ) -> DataFrame:
-    """Folder columns in the types that an existing table has for them. Text that would be altered is refused."""
+    """Gives folder columns in the types that an existing table has for them. Text that would be altered is refused."""
     stored, texts = {field.name.lower(): field.dataType for field in table_schema}, set(map(str.lower, folder_columns))
     values, misfits = [], []
     for name in rows.columns:

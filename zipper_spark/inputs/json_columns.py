@@ -30,13 +30,16 @@ def rules_of(spelling: Spelling, keeps_spacing: bool) -> Rules:
 
 
 def rows_type(columns: T.StructType, marks: T.StructType) -> T.ArrayType:
-    """Of what a reader gives for one text: rows with v0, v1, ... and the marks."""
+    """Gives the type of what a reader gives for one text: rows with v0, v1, ... and the marks."""
     values = (T.StructField(f"v{n}", carrier(column.dataType)) for n, column in enumerate(columns))
     return T.ArrayType(T.StructType([*values, *marks]))
 
 
 def typed(value: str, data_type: T.DataType, spelling: Spelling) -> str:
-    """SQL. Python has checked most values, so a cast is exact. The others are NULL if they do not fit."""
+    """Gives SQL for the typed value.
+
+    Python has checked most values, so a cast is exact. The others are NULL if they do not fit.
+    """
     if not _has_unchecked_text(data_type, spelling):
         return value if carrier(data_type) == data_type else f"CAST({value} AS {sql.type_name(data_type)})"
     if isinstance(data_type, T.StructType):

@@ -59,7 +59,7 @@ class JsonReader:
         return Delivery(rows, dates, day, absent=absent, notes=notes, folder_columns=folders.names)
 
     def _texts(self, paths: list[str]) -> DataFrame:
-        """The bytes of each line as `value`, or of each file if a record or a line break may span them."""
+        """Reads the bytes of each line as `value`, or of each file if a record or a line break may span them."""
         try:
             has_wide_breaks = len(codecs.encode("\n", self.encoding or "utf-8")) > 1
         except LookupError:
@@ -71,7 +71,7 @@ class JsonReader:
         return texts.selectExpr("CAST(value AS binary) AS value", "input_file_name() AS uri")
 
     def _typed(self, texts: DataFrame, schema: T.StructType) -> DataFrame:
-        """The values as v0, v1, ..., with `uri`, the first `fault`, and the names of the `fields`."""
+        """Gives the values as v0, v1, ..., with `uri`, the first `fault`, and the names of the `fields`."""
         spellings = [self.zones.applied(self.spelling, name) for name in schema.names]
         # As Spark's own reader has it. Other spacing would open a new version of every row.
         keeps_spacing = not self.spark.version.startswith("3.") and not self.encoding
@@ -91,7 +91,10 @@ class JsonReader:
         return texts.select("uri", F.inline(read)).selectExpr(*values, "uri", fault, "fields")
 
     def _fields_seen(self, rows: DataFrame, schema: T.StructType) -> tuple[dict[dt.date, set[str]], list[str]]:
-        """The declared fields of each day with records, and some of the others. It refuses for the earliest fault."""
+        """Finds the declared fields of each day with records, and some of the others.
+
+        It refuses for the earliest fault.
+        """
         declared = sorted({name.lower() for name in schema.names})
         names = f"CAST(array({', '.join(map(sql.text, declared))}) AS array<string>)"
         shapes = rows.groupBy("day", "fields").agg(F.expr("min(if(fault IS NULL, NULL, struct(uri, fault))) AS fault"))

@@ -35,7 +35,7 @@ class Listed(NamedTuple):
 
     @property
     def directories(self) -> Iterator[str]:
-        """From its own up to `top`."""
+        """Yields the file's directories, from its own up to `top`."""
         directory = parent(self.path)
         while len(directory) >= len(self.top) and "/" in directory:
             yield directory
@@ -50,7 +50,7 @@ def parent(path: str) -> str:
 
 
 def absolute(path: str) -> tuple[str, str]:
-    """The scheme with its host, if any, and the path from the root."""
+    """Splits a path into the scheme with its host, if any, and the path from the root."""
     path = os.path.expanduser(path)
     if not re.match(r"\w+:/|/", path):
         path = "file:" + os.path.abspath(path)
@@ -59,7 +59,7 @@ def absolute(path: str) -> tuple[str, str]:
 
 
 def list_days(spark: SparkSession, source: SourceConfig, dates: Sequence[dt.date]) -> Found:
-    """One listing, however many dates are wanted. An undated path is listed under the first."""
+    """Lists the files once, however many dates are wanted. An undated path is listed under the first."""
     (scheme, path), pattern = absolute(source.path), source.date_format
     pieces = re.split(r"(\{date\}|\*)", path)
     globs = {"*": "*", "{date}": re.sub("[yMd]", "[0-9]", no_glob(pattern.pattern))}
@@ -84,12 +84,15 @@ def list_days(spark: SparkSession, source: SourceConfig, dates: Sequence[dt.date
 
 
 def _is_hidden(name: str) -> bool:
-    """As Hadoop has it, and Office's lock files."""
+    """Tells whether Hadoop hides the name, or it is one of Office's lock files."""
     return name.startswith((".", "~$")) or (name.startswith("_") and "=" not in name)
 
 
 def _classified(path: str, size: int, match: str, levels: Sequence[str]) -> Listed:
-    """`levels` are the names in source.path. A hidden or partial name counts as data only where one spells it out."""
+    """Sorts a file.
+
+    A hidden or partial name is data only where one of `levels`, the names in source.path, spells it out.
+    """
     names = path.split("/")
     matched = match.count("/") + 1
     spelled = [*names[: matched - len(levels)], *levels, *["*"] * (len(names) - matched)]

@@ -34,7 +34,7 @@ def with_defaults(jdbc: JdbcConfig) -> JdbcConfig:
 
 
 def projection(jdbc: JdbcConfig, relation: str, schema: T.StructType, fault_column: str) -> str:
-    """The relation, and the position of the first column whose value a driver would turn into another."""
+    """Selects the relation, and the position of the first column whose value a driver would turn into another."""
     values, faults = [], []
     for position, column in enumerate(schema):
         name = sql.name(column.name)
@@ -62,7 +62,7 @@ def cause_of_fault(column: T.StructField) -> str:
 
 
 def unpadded(column: T.StructField) -> str:
-    """SQL. Spark fills CHAR, ENUM and SET with spaces, which the database does not keep."""
+    """Gives SQL for the bare value. Spark fills CHAR, ENUM and SET with spaces, which the database does not keep."""
     value = sql.name(column.name)
     return f"rtrim({value})" if is_char(column) else value
 

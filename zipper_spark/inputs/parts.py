@@ -31,7 +31,7 @@ _MARKER = "/_SUCCESS"
 
 
 def digest_of(source: SourceConfig) -> str:
-    """The parts of two sources cannot be compared."""
+    """Identifies a source. The parts of two sources cannot be compared."""
     return hashlib.sha256("\n".join([source.path, source.query, source.table]).encode()).hexdigest()[:8]
 
 
@@ -44,7 +44,10 @@ def of_dates(spark: SparkSession, source: SourceConfig, dates: Sequence[dt.date]
 
 
 def lacking(expected: frozenset[str], found: frozenset[str]) -> list[str]:
-    """Directories whose names are all new, as with a run's id or the month in them, count by their number."""
+    """Lists the missing parts.
+
+    Directories whose names are all new, as with a run's id or the month in them, count by their number.
+    """
     missing = expected - found
     for ending in ("/", _MARKER):
         before, now = ({part for part in parts if part.endswith(ending)} for parts in (expected, found))
@@ -92,12 +95,12 @@ def _of_files(
 
 
 def _fixed_directory(source: SourceConfig) -> str:
-    """The start of the path that all dates and shards share."""
+    """Gives the start of the path that all dates and shards share."""
     return parent(re.split(r"\*|\{date\}", absolute(source.path)[1])[0])
 
 
 def _tables_read(spark: SparkSession, source: SourceConfig, dates: Sequence[dt.date]) -> set[str]:
-    """From Spark's plan, which sees through views. A zipper table's partitions are no deliveries."""
+    """Lists the tables in Spark's plan, which sees through views. A zipper table's partitions are no deliveries."""
     if source.table and (description := catalog.describe(spark, source.table)) and description.provider != "view":
         return set()
     for day in {dates[0], dates[-1]}:  # a table of one date's own may be missing
@@ -118,7 +121,7 @@ def _partitions(spark: SparkSession, source: SourceConfig, tables: Iterable[str]
 
 
 def _partition_values(spark: SparkSession, table: str, wanted: Sequence[str], is_required: bool) -> set[str]:
-    """At least those that are `wanted`."""
+    """Lists a table's partition values, at least those that are `wanted`."""
     quoted = sql.table_name(table)
     description = catalog.describe(spark, quoted)
     if description is None or not description.partition_columns:

@@ -31,7 +31,7 @@ def read_paths(
     zones: Zones,
     skips_unfinished: bool = False,
 ) -> list[Delivery]:
-    """The dates that are there. One that is still being written is refused, or skipped if others have arrived."""
+    """Reads the dates that are there. One that is still being written is refused, or skipped if others have arrived."""
     declared = source.rename.of_fields(declared_schema(spark, source.schema, "source.schema"))
     found, is_dated, schema_from = listed_days(spark, source, dates)
     files, notes = _data_files(spark, source, found, [*keys, *declared.names, *source.rename.names], skips_unfinished)
@@ -53,7 +53,7 @@ def read_paths(
 
 
 def listed_days(spark: SparkSession, source: SourceConfig, dates: Sequence[dt.date]) -> tuple[Found, bool, list[str]]:
-    """Each date's files; whether their paths give the date; and the files that give one schema to all dates, if any."""
+    """Lists each date's files, whether their paths give the date, and any files that give one schema to all dates."""
     is_dated = "{date}" in source.path
     found = list_days(spark, source, dates if is_dated else dates[:1])
     if is_dated or (by_folder := _by_date_folder(found.get(dates[0], []), source, dates)) is None:
@@ -62,7 +62,10 @@ def listed_days(spark: SparkSession, source: SourceConfig, dates: Sequence[dt.da
 
 
 def _by_date_folder(listed: Sequence[Listed], source: SourceConfig, dates: Sequence[dt.date]) -> Found | None:
-    """If folders such as dt=20240101 give the date column, the other days' files need not be read."""
+    """Picks the files by folders such as dt=20240101, if those give the date column.
+
+    That spares the other days' files.
+    """
     by_value, around = defaultdict(list), []
     for file in listed:
         values = {name.lower(): value for name, value in folder_values(file, source, [source.date_column]).items()}
@@ -110,7 +113,10 @@ def _data_files(
 
 
 def _without_side_folders(files: Sequence[Listed], source: SourceConfig) -> list[Listed]:
-    """A plain folder beside a directory's own files may hold the rest of the day, or an archive."""
+    """Refuses a doubtful folder.
+
+    A plain folder beside a directory's own files may hold the rest of the day, or an archive.
+    """
     recursion = source.options.get("recursivefilelookup")
     if recursion == "true":
         return list(files)
@@ -153,7 +159,7 @@ def _without_date_column(delivery: Delivery, source: SourceConfig) -> Delivery:
 
 
 def _by_date_column(whole: Delivery, source: SourceConfig, dates: Sequence[dt.date]) -> list[Delivery]:
-    """The wanted dates of files that hold many."""
+    """Reads the wanted dates of files that hold many."""
     if whole.rows is None:
         return []
     nowhere = whole.absent.get(whole.dates[0], frozenset())

@@ -35,9 +35,10 @@ def screen(
     config: TableConfig,
     erased: ErasedKeys | None,
 ) -> Input:
-    """With `config.changes`, the deliveries are flat events. A replay has some for dates that it does not load.
+    """Packs and checks the input.
 
-    With `missing_keys: keep`, each row becomes an upsert.
+    With `config.changes`, the deliveries are flat events. A replay has some for dates that it does not load. With
+    `missing_keys: keep`, each row becomes an upsert.
     """
     deliveries = [_with_typed_folders(renamed(delivery, config.renaming), columns, config) for delivery in deliveries]
     partial = config.is_partial
@@ -83,7 +84,7 @@ def _with_typed_folders(delivery: Delivery, columns: Schema, config: TableConfig
 
 
 def _require_keys(absent: frozenset[str], expected: frozenset[str], config: TableConfig, day: dt.date) -> None:
-    """One part of a key may be NULL throughout, and JSON then leaves it out."""
+    """Refuses absent keys. One part of a key may be NULL throughout, and JSON then leaves it out."""
     lacking = [key for key in config.keys if key.lower() in absent]
     has_vanished = config.missing_columns == "error" and any(key.lower() in expected for key in lacking)
     if has_vanished or len(lacking) == len(config.keys):

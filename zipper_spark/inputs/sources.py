@@ -64,7 +64,7 @@ def read_days(
 def look_for_days(
     spark: SparkSession, config: TableConfig, dates: Sequence[dt.date], may_be_empty: Collection[dt.date] = ()
 ) -> list[Delivery]:
-    """As `read_days`, for dates that nobody asked for. A few are read one by one, with no scan of other days."""
+    """Reads dates that nobody asked for. A few are read one by one, with no scan of other days."""
     groups = [[day] for day in dates] if len(dates) <= FEW_DAYS else [list(dates)]
     return [delivery for group in groups for delivery in read_days(spark, config, group, may_be_empty)]
 
@@ -90,7 +90,7 @@ def if_quiet(dates: Sequence[dt.date]) -> str:
 
 
 def read_keys(spark: SparkSession, config: TableConfig, path: str) -> DataFrame:
-    """As text, which `key_frame` brings to the table's types."""
+    """Reads a CSV file of keys as text, which `key_frame` brings to the table's types."""
     deliveries = read_paths(spark, SourceConfig(path=path, format="csv"), config.keys, [dt.date.min], Zones())
     if not deliveries or deliveries[0].rows is None:
         raise SourceError(f"{path} is missing or empty. It needs a header of {', '.join(config.keys)}, then the keys.")

@@ -36,20 +36,20 @@ class Zones(NamedTuple):
 
 
 def spelling_of(spark: SparkSession, options: Mapping[str, str], binary: str, is_declared: bool = True) -> Spelling:
-    """For `Zones.applied` to complete."""
+    """Gives the spelling that the options say, for `Zones.applied` to complete."""
     mark = _decimal_mark(spark, options["locale"]) if "locale" in options else "."
     return Spelling(options, mark, binary, may_round_floats=is_declared)
 
 
 def parsed_once(rows: DataFrame) -> DataFrame:
-    """The rows, kept on the executors, so that those that were checked are those that are loaded."""
+    """Keeps the rows on the executors, so that those that were checked are those that are loaded."""
     # Under the other policies, a text that does not fit its pattern is read loosely or fails the job.
     with run_settings(rows.sparkSession, {"spark.sql.legacy.timeParserPolicy": "CORRECTED"}):
         return rows.localCheckpoint()
 
 
 def _decimal_mark(spark: SparkSession, locale: str) -> str:
-    """Java knows the locales, so ask it which spelling is one and a half."""
+    """Asks Java, which knows the locales, which spelling is one and a half."""
     options = {"locale": locale, "sep": ";"}
     readings = [F.from_csv(F.lit(f"1{mark}5"), "value decimal(3,1)", options)["value"] for mark in _DECIMAL_MARKS]
     values = spark.range(0, 1, 1, 1).select(*readings).collect()[0]

@@ -42,7 +42,7 @@ def read_table(
 def select_dates(
     frame: DataFrame, source: SourceConfig, dates: Sequence[dt.date], partitions: set[str] | None = None
 ) -> list[Delivery]:
-    """The wanted dates of a frame that holds many. A listed partition is there even if it has no rows."""
+    """Reads the wanted dates of a frame that holds many. A listed partition is there even if it has no rows."""
     field, pattern = find_column(frame, source.date_column), source.date_format
     if len(dates) == 1:  # other days need not be scanned, or even be well formed
         spellings = spellings_of_day(frame, field, pattern, dates[0], partitions)
@@ -59,12 +59,12 @@ def query_for(source: SourceConfig, day: dt.date) -> str:
 
 
 def names_the_date(source: SourceConfig) -> bool:
-    """Does the query read a table or a path of each date's own?"""
+    """Tells whether the query reads a table or a path of each date's own."""
     return any("__date__" in name for name in _NAME_AFTER_FROM.findall(source.query.replace("{date}", "__date__")))
 
 
 def _refresh(spark: SparkSession, source: SourceConfig, dates: Sequence[dt.date]) -> None:
-    """A long-lived session remembers which files a table had. Since then, others may have added or replaced some."""
+    """Makes a long-lived session forget which files a table had. Others may have added or replaced some since."""
     if source.table:
         spark.catalog.refreshTable(source.table)
         return
@@ -85,7 +85,7 @@ def _frame(spark: SparkSession, source: SourceConfig, day: dt.date) -> DataFrame
 
 
 def _partitions(spark: SparkSession, source: SourceConfig) -> set[str] | None:
-    """The date column's values according to the metastore, if it is a partition column there."""
+    """Gives the date column's values according to the metastore, if it is a partition column there."""
     description = catalog.describe(spark, source.table) if source.table else None
     if description is None or description.details.get("Partition Provider") != "Catalog":
         return None
@@ -99,7 +99,7 @@ def _partitions(spark: SparkSession, source: SourceConfig) -> set[str] | None:
 def _query_each_day(
     spark: SparkSession, source: SourceConfig, dates: Sequence[dt.date], may_be_empty: Collection[dt.date]
 ) -> list[Delivery]:
-    """Each day is read as `run` reads it. Days with the same columns share a delivery."""
+    """Reads each day as `run` reads it. Days with the same columns share a delivery."""
     if len(dates) > MAX_QUERY_DAYS:
         raise ConfigError(
             f"A query with {{date}} is planned once for each day, and {len(dates):,} days are over the limit of "

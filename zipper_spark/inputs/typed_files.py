@@ -25,7 +25,10 @@ class TypedReader:
         self.json = JsonReader(spark, source, zones) if source.format == "json" else None
 
     def read(self, files: Sequence[DataFile], schema_from: Sequence[str] = ()) -> list[Delivery]:
-        """The days that have columns, grouped by them. Each has its own, unless other files give one schema for all."""
+        """Reads the days that have columns, grouped by them.
+
+        Each has its own, unless other files give one schema for all.
+        """
         by_day: dict[dt.date, list[DataFile]] = defaultdict(list)
         for file in files:
             by_day[file.day].append(file)
@@ -43,7 +46,7 @@ class TypedReader:
         return [self._delivery(group, schema) for schema, group in groups.values()]
 
     def _as_spelled_in(self, files: Sequence[DataFile]) -> T.StructType:
-        """The declared columns, by the names that these files have. Under another name Spark would read NULLs."""
+        """Gives the declared columns, by the names that these files have. Under another name Spark would read NULLs."""
         found = self._load([file.path for file in files]).columns
         fields = []
         for field in self.declared:

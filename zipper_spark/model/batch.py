@@ -21,7 +21,7 @@ class Extent(NamedTuple):
     last_time: int
 
     def overtakes(self, later: Extent) -> bool:
-        """May one of its events follow one of a later day in the log, and so take that one's time?"""
+        """Tells whether one of its events may follow one of a later day in the log, and so take that one's time."""
         is_one_log = self.log == later.log or not (self.log and later.log)
         is_close = self.day < later.day and self.last_time >= later.reaches_back_to
         return is_one_log and is_close and self.highest > later.lowest
@@ -46,5 +46,5 @@ class Batch:
         return frozenset(day for span in self.days for day in days_between(span.first, span.last or span.first))
 
     def reaches(self, day: dt.date) -> bool:
-        """Does it have an event on that day, or later?"""
+        """Tells whether it has an event on that day, or later."""
         return any((span.last or day) >= day for span in self.days)

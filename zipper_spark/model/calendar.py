@@ -46,7 +46,7 @@ class Calendar:
 
     @property
     def first(self) -> dt.date:
-        """The first date whose state may change."""
+        """Gives the first date whose state may change."""
         return self.dates[0]
 
     def next_staying(self, day: dt.date) -> dt.date | None:
@@ -54,7 +54,7 @@ class Calendar:
         return self.staying[position] if position < len(self.staying) else None
 
     def previous(self, day: dt.date) -> dt.date:
-        """The loaded date before `day` or, if that is later, the last day that cannot change."""
+        """Gives the loaded date before `day` or, if that is later, the last day that cannot change."""
         return max(self._loaded_before(day) or dt.date.min, self.first - ONE_DAY)
 
     def _loaded_before(self, day: dt.date) -> dt.date | None:
@@ -68,7 +68,7 @@ class Calendar:
         return [Window(first, resume) for resume, first in firsts.items()]
 
     def expected_columns(self, day: dt.date, incoming: Mapping[dt.date, Day]) -> frozenset[str]:
-        """The previous loaded date's columns, less those that this date was already accepted without."""
+        """Gives the previous loaded date's columns, less those that this date was already accepted without."""
         previous = self._loaded_before(day)
         if previous is None:
             return frozenset()
@@ -98,7 +98,7 @@ class Calendar:
 
 
 def mistyped_date_advice(day: dt.date, loaded: Iterable[dt.date], zone: str = "") -> str:
-    """For a run on `day`, if a later loaded date lies after tomorrow."""
+    """Gives advice for a run on `day`, if a later loaded date lies after tomorrow."""
     future = min((date for date in loaded if date > max(day, today(zone) + ONE_DAY)), default=None)
     if future is None:
         return ""

@@ -16,7 +16,7 @@ from zipper_spark.model.table_config import TableConfig
 
 
 def extend(columns: Schema, given: Schema, expected: frozenset[str], config: TableConfig, day: dt.date) -> Schema:
-    """The table's columns once it has taken `given`. `expected` are the names that the input may not lack."""
+    """Gives the table's columns once it has taken `given`. `expected` are the names that the input may not lack."""
     for name in given.names:
         if config.is_derived(name):
             raise SchemaError(
@@ -62,7 +62,7 @@ def widening_command(types: Mapping[str, str]) -> str:
 
 
 def _wider_types(columns: Schema, given: Schema, config: TableConfig) -> dict[str, str]:
-    """All at once, since each `alter` writes the whole table."""
+    """Lists the needed types all at once, since each `alter` writes the whole table."""
     pairs = ((known, given[known.name].dataType) for known in columns if given.has(known.name))
     return {
         known.name: wider.simpleString()
@@ -73,7 +73,7 @@ def _wider_types(columns: Schema, given: Schema, config: TableConfig) -> dict[st
 
 
 def require_known_options(columns: Schema, config: TableConfig) -> None:
-    """A typing slip in a column option must not turn tracking off."""
+    """Refuses an option that names no column, since a typing slip must not turn tracking off."""
     options = {option: getattr(config, option) for option in ("keys", "track", "ignore", "overwrite", "latest_by")}
     options["changes.keep_when_null"] = config.changes.keep_when_null if config.changes else ()
     for option, names in options.items():

@@ -24,7 +24,7 @@ _LONGEST_VARCHAR = 65_535  # Hive's
 
 
 def simple_type(name: str) -> T.DataType:
-    """A type without nested ones, by its name in lower case. Spark's own parser would need a session."""
+    """Parses a type without nested ones, by its name in lower case. Spark's own parser would need a session."""
     found = re.fullmatch(r"decimal\((\d+)(?:,(\d+))?\)", name)
     if found and int(found[2] or 0) <= int(found[1]) <= _MAX_PRECISION:
         return T.DecimalType(int(found[1]), int(found[2] or 0))
@@ -50,7 +50,7 @@ def nested_names(data_type: T.DataType) -> list[str]:
 
 
 def fits(given: T.DataType, stored: T.DataType) -> bool:
-    """Is `given` the stored type, or a narrower one?"""
+    """Tells whether `given` is the stored type, or a narrower one."""
     if isinstance(given, T.DecimalType) and isinstance(stored, T.DecimalType):
         return given.scale <= stored.scale and given.precision - given.scale <= stored.precision - stored.scale
     source, target = sql.type_name(given).lower(), sql.type_name(stored).lower()
@@ -58,7 +58,7 @@ def fits(given: T.DataType, stored: T.DataType) -> bool:
 
 
 def holding_both(stored: T.DataType, given: T.DataType) -> T.DataType | None:
-    """The narrowest type that a column can be widened to, so that it takes `given` too."""
+    """Gives the narrowest type that a column can be widened to, so that it takes `given` too."""
     if isinstance(given, T.DecimalType) and isinstance(stored, T.DecimalType):
         scale = max(given.scale, stored.scale)
         precision = max(given.precision - given.scale, stored.precision - stored.scale) + scale
@@ -67,7 +67,7 @@ def holding_both(stored: T.DataType, given: T.DataType) -> T.DataType | None:
 
 
 def declared_length(column: T.StructField) -> tuple[str, int] | None:
-    """Such as ("varchar", 20)."""
+    """Gives a length such as ("varchar", 20)."""
     found = re.fullmatch(r"(char|varchar)\((\d+)\)", column.metadata.get(sql.DECLARED_TYPE, ""))
     return (found[1], int(found[2])) if found else None
 
@@ -77,12 +77,12 @@ def declared_type(column: T.StructField) -> str:
 
 
 def is_char(column: T.StructField | None) -> bool:
-    """Spark fills such a column's values with spaces."""
+    """Tells whether Spark fills the column's values with spaces."""
     return column is not None and declared_type(column).startswith("char(")
 
 
 def widened(column: T.StructField, written: str) -> T.StructField | None:
-    """The column with the type that a user wrote. None if it has that type."""
+    """Gives the column with the type that a user wrote. None if it has that type."""
     retyped = with_type(column, written)
     if declared_type(retyped) == declared_type(column):
         return None

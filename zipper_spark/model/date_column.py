@@ -42,7 +42,7 @@ class DateColumn(ManagedColumn):
         return self.pattern.read(written.zfill(len(self.format)) if self.is_number else written)
 
     def decode(self, value: str = "") -> str:
-        """SQL for the column, or `value`, as a date or NULL. It cuts the text up: to_date would use the time zone."""
+        """Gives SQL for the column, or `value`, as a date or NULL. to_date would use the time zone."""
         if self.type == "date":
             return value or self.quoted
         written, length = f"CAST({value or self.quoted} AS string)", len(self.format)
@@ -53,11 +53,11 @@ class DateColumn(ManagedColumn):
         return f"if({is_shaped}, try_cast(concat_ws('-', {', '.join(fields)}) AS date), NULL)"
 
     def moment(self) -> str:
-        """SQL for the column as ISO text, or NULL."""
+        """Gives SQL for the column as ISO text, or NULL."""
         return f"CAST({self.decode()} AS string)"
 
     def encode(self, iso: str, dialect: Dialect = SPARK) -> str:
-        """SQL for the stored value of an ISO string. A time after the date is left out."""
+        """Gives SQL for the stored value of an ISO string. A time after the date is left out."""
         parts = (f"substr({iso}, {_ISO_SPANS[p]})" if p in _ISO_SPANS else dialect.text(p) for p in self.pattern.parts)
         return dialect.cast(f"concat({', '.join(parts)})", self.type)
 

@@ -29,7 +29,7 @@ class Flag(ManagedColumn):
         return f"if({is_open}, {self.literal(self.open)}, {self.literal(self.closed)})"
 
     def typed_as(self, stored: T.DataType) -> Flag:
-        """True and 1 say the same."""
+        """Takes a stored type. True and 1 say the same."""
         spelling = _AS_NUMBER if isinstance(stored, _NUMBERS) else _AS_BOOLEAN if stored == T.BooleanType() else {}
         values = [spelling.get(value, value) for value in (self.open, self.closed)]
         if isinstance(stored, _NUMBERS):
@@ -59,7 +59,7 @@ class Derived:
 
     @property
     def by_role(self) -> dict[str, ManagedColumn]:
-        """Those that the table has, by their configuration keys."""
+        """Gives those that the table has, by their configuration keys."""
         return {role.name: column for role in fields(self) if (column := getattr(self, role.name))}
 
     @property
@@ -67,7 +67,7 @@ class Derived:
         return list(self.by_role.values())
 
     def typed_as(self, stored: Schema) -> Derived:
-        """With the types that an existing table has for them, where those can hold the values."""
+        """Takes the types that an existing table has for the columns, where those can hold the values."""
 
         def stored_type(column: ManagedColumn, kinds: tuple[type[T.DataType], ...]) -> str:
             field = stored.get(column.name)

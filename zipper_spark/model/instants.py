@@ -17,7 +17,7 @@ _INSTANT = re.compile(
 
 
 def read_instant(written: str) -> dt.datetime | None:
-    """None if it has no time of day. Without an offset, it is naive."""
+    """Reads an instant, or gives None if it has no time of day. Without an offset, it is naive."""
     found = _INSTANT.fullmatch(written.strip())
     if not found:
         return None
@@ -32,7 +32,10 @@ def read_instant(written: str) -> dt.datetime | None:
 
 
 def date_or_instant(value: DateLike, zone: str) -> dt.date:
-    """A date, or a datetime in the table's zone, if it has one. A time without an offset is in that zone already."""
+    """Reads a date, or a datetime in the table's zone, if it has one.
+
+    A time without an offset is in that zone already.
+    """
     instant = value if isinstance(value, dt.datetime) else read_instant(str(value))
     if instant is None:
         return to_date(value)
@@ -45,12 +48,12 @@ def date_or_instant(value: DateLike, zone: str) -> dt.date:
 
 
 def today(zone: str) -> dt.date:
-    """Without a zone, by this machine's clock."""
+    """Gives today's date in the zone or, without one, by this machine's clock."""
     return dt.datetime.now(_zone(zone) if zone else None).date()
 
 
 def is_utc(zone: str) -> bool:
-    """In winter and in summer."""
+    """Tells whether the zone is UTC, in winter and in summer."""
     return not any(_zone(zone).utcoffset(dt.datetime(2024, month, 1)) for month in (1, 7))
 
 

@@ -52,7 +52,7 @@ class ManagedColumn:
         return dialect.text(written) if self.type == "string" else dialect.cast(dialect.text(written), self.type)
 
     def equals(self, value: str, written: str, dialect: Dialect = SPARK) -> str:
-        """A condition. `value` is the column, as the query names it."""
+        """Gives SQL for a condition. `value` is the column, as the query names it."""
         return f"{value} IS NULL" if written == NULL else f"{value} = {self.literal(written, dialect)}"
 
 

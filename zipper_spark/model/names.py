@@ -25,7 +25,7 @@ def require_table_name(name: str, key: str) -> str:
 
 
 def canonical_table_name(name: str) -> str:
-    """The same for all spellings of one table, in a session whose catalog and database are the default ones."""
+    """Gives one name for all spellings of one table, in a session whose catalog and database are the default ones."""
     left_out = ["spark_catalog", "default"][: 2 - name.count(".")]
     return ".".join([*left_out, name.lower()])
 

@@ -44,7 +44,7 @@ class Partitioning:
 
     @property
     def is_by_end_date(self) -> bool:
-        """Then a closed partition is written once, and the versions in it all end on one date."""
+        """Tells whether a closed partition is written once, with versions that all end on one date."""
         return any(not column.is_monthly for column in self._dated)
 
     @property
@@ -52,7 +52,7 @@ class Partitioning:
         return self.label(self.validity.open_end)
 
     def label(self, until: dt.date) -> str:
-        """The partition of the versions that are replaced on `until`."""
+        """Gives the partition of the versions that are replaced on `until`."""
         is_open = until >= self.validity.open_end
         return self.label_of(
             [c.written(is_open) if isinstance(c, Flag) else self.validity.written_end(c, until) for c in self.columns]
@@ -64,23 +64,26 @@ class Partitioning:
         return "/".join(value.replace("/", _SLASH) for value in values) or WHOLE_TABLE
 
     def values_of(self, label: str) -> list[str]:
-        """The reverse of `label_of`."""
+        """Reverses `label_of`."""
         if len(self.columns) < 2:
             return [label] * len(self.columns)
         return [value.replace(_SLASH, "/") for value in label.split("/")]
 
     def to_read(self, first: dt.date, labels: Iterable[str]) -> list[str]:
-        """The partitions that may have a version that holds on the day before `first`, or later."""
+        """Lists the partitions that may have a version that holds on the day before `first`, or later."""
         return sorted(label for label in labels if (until := self.latest_until(label)) and until >= first)
 
     def to_expire(self, day: dt.date, labels: Iterable[str]) -> list[str]:
-        """The partitions that may have a version that is replaced on `day`, or earlier."""
+        """Lists the partitions that may have a version that is replaced on `day`, or earlier."""
         limit = self.latest_until(self.label(day)) or day
         closed = (label for label in labels if not self.is_all_open([label]))
         return sorted(label for label in closed if (until := self.latest_until(label)) and until <= limit)
 
     def latest_until(self, label: str) -> dt.date | None:
-        """Of the versions that belong in a partition. None if none does: an adopted table may have such a one."""
+        """Gives the latest end of the versions that belong in a partition.
+
+        None if none does: an adopted table may have such a one.
+        """
         validity, untils = self.validity, [self.validity.open_end]
         for column, value in zip(self.columns, self.values_of(label)):
             if isinstance(column, DateColumn) and value != validity.written_end(column, validity.open_end):
@@ -91,18 +94,18 @@ class Partitioning:
         return min(untils)
 
     def is_all_open(self, labels: Collection[str]) -> bool:
-        """Do these partitions have nothing but open versions?"""
+        """Tells whether these partitions have nothing but open versions."""
         return set(labels) <= ({self.open_label} if self.columns else set())
 
     def label_sql(self, naming: Naming = by_name) -> str:
-        """The label of a stored row."""
+        """Gives SQL for the label of a stored row."""
         values = [f"coalesce(CAST({naming(column)} AS string), '{NULL}')" for column in self.columns]
         if len(values) < 2:
             return values[0] if values else f"'{WHOLE_TABLE}'"
         return "concat_ws('/', " + ", ".join(f"replace({value}, '/', '{_SLASH}')" for value in values) + ")"
 
     def columns_sql(self, label: str) -> list[str]:
-        """The reverse of `label_sql`: the partition columns, each under its name."""
+        """Reverses `label_sql`: the partition columns, each under its name."""
         values = [f"replace(split({label}, '/')[{n}], '{_SLASH}', '/')" for n in range(len(self.columns))]
         pairs = zip(self.columns, values if len(values) > 1 else [label])
         return [f"CAST(nullif({value}, '{NULL}') AS {column.type}) AS {column.quoted}" for column, value in pairs]
@@ -136,25 +139,25 @@ class Partitioning:
         return in_partition if self.is_by_end_date else in_partition & validity.is_on(validity.until_sql(), [day])
 
     def lasts_until(self, until: dt.date) -> Column:
-        """Is a version replaced on that date or later, or never?"""
+        """Tests whether a version is replaced on that date or later, or never."""
         return reduce(and_, (self.validity.lasts_until(end, until) for end in self._ends))
 
     def holds_on(self, when: dt.date) -> Column:
-        """At the end of a day or, in a table with times of day, at an instant."""
+        """Tests whether a version holds at the end of a day or, in a table with times of day, at an instant."""
         day, validity = to_date(when), self.validity
         if isinstance(when, dt.datetime) and validity.has_times and day < validity.open_end:
             return self.lasts_until(day) & validity.holds_at(when)
         return self.lasts_until(day + ONE_DAY if day < validity.open_end else day) & validity.has_started(day)
 
     def is_open_in_view(self, dialect: Dialect) -> str:
-        """As `is_open`, for a view. The other engines write and show timestamps in ways of their own."""
+        """Spells `is_open` for a view. The other engines write and show timestamps in ways of their own."""
         end = self.validity.end
         if self.columns or dialect is SPARK or not isinstance(end, TimeColumn) or end.open_as == NULL:
             return self.is_open_sql(lambda column: dialect.name(column.name), dialect)
         return self.validity.lasts_through(f"'{self.validity.open_end}'", end, dialect)
 
     def holds_on_sql(self, iso: str, dialect: Dialect) -> str:
-        """As `holds_on`, for a view, where the date is itself SQL."""
+        """Spells `holds_on` for a view, where the date is itself SQL."""
         lasts = (self.validity.lasts_through(iso, end, dialect) for end in self._ends)
         return " AND ".join([self.validity.has_started_sql(iso, dialect), *lasts])
 
@@ -164,7 +167,7 @@ class Partitioning:
 
     @property
     def _ends(self) -> Sequence[ValidityColumn]:
-        """The columns that together tell when a version ends."""
+        """Lists the columns that together tell when a version ends."""
         return self._dated if self.is_by_end_date else [*self._dated, self.validity.end]
 
 

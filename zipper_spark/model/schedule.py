@@ -63,7 +63,7 @@ class Schedule:
         return self.spans[0].first
 
     def applies(self, day: dt.date) -> bool:
-        """Does the run apply the events of this day?"""
+        """Tells whether the run applies the events of this day."""
         return day in self.reach and _is_in(self.spans, day)
 
 
@@ -128,7 +128,7 @@ class Replay(Calendar):
         return [Window(first, min(resume, open_end)) for first, resume in self.schedule.spans]
 
     def require_in_order(self, day: dt.date, partial: bool) -> None:
-        """Any order will do."""
+        """Accepts any order."""
 
 
 def _reach(days: Mapping[dt.date, Day], adopted: Collection[dt.date], request: Request) -> Reach:
@@ -150,14 +150,14 @@ def _days_of(batches: Mapping[dt.date, Batch]) -> set[dt.date]:
 
 
 def _days_of_events(dates: Collection[dt.date], batches: Mapping[dt.date, Batch]) -> set[dt.date]:
-    """Of these dates' batches, with the days into which their order crosses."""
+    """Gives the days of these dates' batches, with the days into which their order crosses."""
     days = _days_of({date: batches[date] for date in dates if date in batches})
     pairs = _overtakings(batches, min(days, default=dt.date.max))
     return days | {day for pair in pairs if any(date in dates for date, _ in pair) for _, day in pair}
 
 
 def _overtakings(batches: Mapping[dt.date, Batch], since: dt.date) -> Iterator[Sequence[tuple[dt.date, dt.date]]]:
-    """Pairs of (landing date, day) whose events must be put in order together, and of which one is `since` or later."""
+    """Yields pairs of (landing date, day) whose events must be ordered together, of which one is `since` or later."""
     by_day: dict[int, list[tuple[dt.date, Extent]]] = defaultdict(list)
     for date, batch in batches.items():
         for extent in batch.extents:

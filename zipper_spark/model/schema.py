@@ -30,7 +30,7 @@ class Schema:
 
     @property
     def lower_names(self) -> frozenset[str]:
-        """As the ledger records them."""
+        """Gives the names as the ledger records them."""
         return frozenset(self._by_name)
 
     def has(self, name: str) -> bool:
@@ -44,11 +44,11 @@ class Schema:
         return Schema(field for field in self if field.name.lower() not in unwanted)
 
     def extended(self, fields: Iterable[T.StructField]) -> Schema:
-        """With those of `fields` that it lacks, at the end."""
+        """Appends those of `fields` that it lacks."""
         return Schema([*self, *Schema(fields).without(self.names)])
 
     def updated(self, fields: Iterable[T.StructField]) -> Schema:
-        """With those of `fields` that it has, each in the place of its namesake."""
+        """Puts those of `fields` that it has in the places of their namesakes."""
         newer = Schema(fields)
         return Schema(newer.get(field.name) or field for field in self)
 

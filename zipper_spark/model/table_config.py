@@ -95,13 +95,13 @@ class ChangesConfig:
 
     @property
     def skips(self) -> Sequence[str]:
-        """The codes that bring nothing. A before image does not, unless it is listed as a delete."""
+        """Lists the codes that bring nothing. A before image does not, unless it is listed as a delete."""
         deletes = {code.strip().lower() for code in self.delete_values}
         return (*self.skip_values, *(code for code in BEFORE_IMAGES if code not in deletes))
 
     @property
     def upserts(self) -> Sequence[str]:
-        """The codes that give a key's new row. Where a flag's value deletes, its other value does."""
+        """Lists the codes that give a key's new row. Where a flag's value deletes, its other value does."""
         deletes = {code.strip().lower() for code in self.delete_values}
         flags = [code for pair in _FLAG_VALUES if deletes.intersection(pair) for code in pair]
         return self.upsert_values or (*_USUAL_UPSERTS, *flags)
@@ -135,7 +135,7 @@ class TableConfig:
 
     @property
     def for_snapshots(self) -> TableConfig:
-        """The same table, as `run --snapshot` loads it."""
+        """Gives the same table, as `run --snapshot` loads it."""
         if self.snapshots is None:
             raise ConfigError(f"--snapshot needs `snapshots`, a second source, in the configuration of {self.table}.")
         return replace(self.without_log, source=self.snapshots, snapshots=None)
@@ -150,18 +150,21 @@ class TableConfig:
 
     @property
     def is_partial(self) -> bool:
-        """Each input builds on the day before."""
+        """Tells whether each input builds on the day before."""
         return self.changes is not None or self.missing_keys == "keep"
 
     @property
     def stored_zone(self) -> str:
-        """Of a stored timestamp whose text has no offset. Empty if it could be either UTC or `time_zone`."""
+        """Gives the zone of a stored timestamp whose text has no offset.
+
+        Empty if it could be either UTC or `time_zone`.
+        """
         named = self.changes.timestamp_zone if self.changes else ""
         return named or ("" if self.time_zone and not is_utc(self.time_zone) else "UTC")
 
     @property
     def event_zone(self) -> str:
-        """Of an event's time whose text has no offset."""
+        """Gives the zone of an event's time whose text has no offset."""
         return (self.changes.timestamp_zone if self.changes else "") or self.time_zone
 
     @property
@@ -180,7 +183,7 @@ class TableConfig:
 
     @property
     def managed_columns(self) -> list[ManagedColumn]:
-        """The columns that the job fills in, after the data columns."""
+        """Lists the columns that the job fills in, after the data columns."""
         return [self.validity.start, self.validity.end, *self.derived.columns, *self.validity.copies]
 
     def is_managed(self, name: str) -> bool:

@@ -31,26 +31,26 @@ class TimeColumn(ManagedColumn, ABC):
 
     @abstractmethod
     def moment(self) -> str:
-        """SQL for the column's moment, or NULL."""
+        """Gives SQL for the column's moment, or NULL."""
 
     @abstractmethod
     def encode(self, moment: str) -> str:
-        """SQL for the stored value."""
+        """Gives SQL for the stored value."""
 
     @abstractmethod
     def moment_of(self, instant: str) -> str:
-        """SQL for the moment that the column would hold for a timestamp."""
+        """Gives SQL for the moment that the column would hold for a timestamp."""
 
     @abstractmethod
     def instant_of(self, moment: str) -> str:
-        """The reverse of `moment_of`."""
+        """Reverses `moment_of`."""
 
     def write(self, day: dt.date) -> str:
-        """Its midnight."""
+        """Spells the day's midnight."""
         return f"{day} 00:00:00"
 
     def iso_date_sql(self, dialect: Dialect) -> str:
-        """The column's date as ISO text, for a view."""
+        """Gives SQL for the column's date as ISO text, for a view."""
         return f"substr({dialect.cast(dialect.name(self.name), 'string')}, 1, 10)"
 
 
@@ -81,14 +81,14 @@ class InstantColumn(TimeColumn):
         return self.encode(moment)
 
     def iso_date_sql(self, dialect: Dialect) -> str:
-        """Hive has no instants. It shows a timestamp in its server's zone."""
+        """Gives SQL for the date. Hive has no instants. It shows a timestamp in its server's zone."""
         if dialect is TRINO:
             instant = f"CAST({dialect.name(self.name)} AS timestamp(6) with time zone)"
             return f"CAST(date({instant} AT TIME ZONE {dialect.text(self.zone)}) AS varchar)"
         return f"left({self.moment()}, 10)" if dialect.engine == "spark" else super().iso_date_sql(dialect)
 
     def _dawn(self, days: str) -> str:
-        """The first instant of a day since 1970, in microseconds."""
+        """Gives the first instant of a day since 1970, in microseconds."""
         return f"unix_micros(to_utc_timestamp(timestamp_seconds(bigint({days}) * 86400), {sql.text(self.zone)}))"
 
 
@@ -102,7 +102,7 @@ class ClockColumn(TimeColumn):
         return f"CAST({moment} AS timestamp_ntz)"
 
     def moment_of(self, instant: str) -> str:
-        """An hour that the clocks show twice cannot be told from the first. It all falls on that hour's last tick."""
+        """Gives SQL for the moment. All of an hour that the clocks show twice falls on the first one's last tick."""
         shown = _wall_clock(instant, self.zone)
         is_repeated = f"to_utc_timestamp(timestamp_micros({shown}), {sql.text(self.zone)}) != {instant}"
         micros = f"({shown} + if({is_repeated}, {_HOUR - 1} - pmod({shown}, {_HOUR}), 0))"

@@ -38,7 +38,7 @@ class Validity:
 
     @property
     def includes_end(self) -> bool:
-        """Does a version still hold on the end date that is stored?"""
+        """Tells whether a version still holds on the end date that is stored."""
         return self.interval == "closed"
 
     @property
@@ -51,7 +51,7 @@ class Validity:
 
     @property
     def open_until(self) -> str:
-        """SQL for the `until` of an open version."""
+        """Gives SQL for the `until` of an open version."""
         return sql.text(self.open_end.isoformat())
 
     def business_date(self, value: DateLike) -> dt.date:
@@ -61,7 +61,7 @@ class Validity:
         return day
 
     def require_plain_open_end(self) -> None:
-        """For a new table. One that exists may have any text that sorts last."""
+        """Refuses an odd open end for a new table. One that exists may have any text that sorts last."""
         for end in (self.end, *self.copies):
             if re.fullmatch(r"\d\d?\W\w+\W\d{4}.*|[0-3]\d[0-3]\d9999|[A-Za-z]{3,9}\W+\d\d?\W+\d{4}", end.open_as):
                 raise ConfigError(
@@ -81,17 +81,17 @@ class Validity:
         return f"left({moment}, 10)" if self.has_times else moment
 
     def until_of(self, end: dt.date) -> dt.date:
-        """The date on which a version with this stored end was replaced."""
+        """Gives the date on which a version with this stored end was replaced."""
         return end + ONE_DAY if self.includes_end and end < self.open_end else end
 
     def written_end(self, end: ValidityColumn, until: dt.date) -> str:
-        """What a version that is replaced on `until` has in `end`: the end column, or its copy."""
+        """Gives what a version that is replaced on `until` has in `end`: the end column, or its copy."""
         if until >= self.open_end:
             return end.open_as or end.write(self.open_end)
         return end.write(until - ONE_DAY if self.includes_end else until)
 
     def end_sql(self, end: ValidityColumn, until: str) -> str:
-        """As `written_end`, in SQL and in the column's type."""
+        """Spells `written_end` in SQL, and in the column's type."""
         last = f"CAST(date_sub(CAST({until} AS date), 1) AS string)" if self.includes_end else until
         return (
             f"if({until} = {self.open_until}, {end.literal(self.written_end(end, self.open_end))}, {end.encode(last)})"
@@ -133,13 +133,13 @@ class Validity:
         return (self.start.column <= value) & _or_open(self.end.column > value, self.end)
 
     def has_started_sql(self, iso: str, dialect: Dialect) -> str:
-        """As `has_started`, for a view, where the date is itself SQL."""
+        """Spells `has_started` for a view, where the date is itself SQL."""
         if isinstance(self.start, TimeColumn):
             return f"{self.start.iso_date_sql(dialect)} <= {iso}"
         return f"{dialect.name(self.start.name)} <= {self.start.encode(iso, dialect)}"
 
     def lasts_through(self, iso: str, end: ValidityColumn, dialect: Dialect = SPARK) -> str:
-        """For a view: has the version not yet ended at the end of the date `iso`?"""
+        """Gives SQL for a view that tests whether the version has not yet ended at the end of the date `iso`."""
         if isinstance(end, TimeColumn):
             is_open = f"substr({dialect.cast(dialect.name(end.name), 'string')}, 1, 4) >= '{self.open_end.year}'"
             return _or_open_sql(f"({is_open} OR {iso} < {end.iso_date_sql(dialect)})", end, dialect)

@@ -21,7 +21,7 @@ from zipper_spark.storage.opening import begin
 
 
 def alter(table: StoredTable, types: Mapping[str, str], dry_run: bool) -> RunResult:
-    """Every file is written again, because Spark 3.5 and Hive cannot read a narrow file as a wider type."""
+    """Widens columns. It writes every file again: Spark 3.5 and Hive cannot read a narrow file as a wider type."""
     if not types or len({name.lower() for name in types}) < len(types):
         raise ConfigError("Name each column to widen once, with its new type, as in amount=bigint.")
     table.check(Use.OPEN)

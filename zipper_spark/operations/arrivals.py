@@ -55,7 +55,7 @@ def of_range(run: Run, first: dt.date, last: dt.date, skipped: Collection[dt.dat
 
 
 def handed_in(run: Run, delivery: Delivery) -> Arrival:
-    """The caller has read the input, and has chosen its dates."""
+    """Takes in a DataFrame. The caller has read the input, and has chosen its dates."""
     is_backfill = run.operation == "backfill"
     if run.config.is_partial and (gap := _gap_before(run, delivery.dates[0])):
         run.notes.append(f"No batch was loaded for {describe(as_ranges(gap))}.")
@@ -77,7 +77,7 @@ def _require_source_of_that_day(run: Run, day: dt.date) -> None:
 
 
 def _without_kept_snapshots(run: Run, dates: Sequence[dt.date]) -> list[dt.date]:
-    """A snapshot among the batches is there to mend what the log missed, so a replay of the log leaves it."""
+    """Leaves out the snapshots among the batches. They mend what the log missed, so a replay of the log keeps them."""
     if run.config.changes is None or run.force or not dates or (run.last_date or dt.date.min) < dates[0]:
         return list(dates)
     if run.config.has_event_times:  # a snapshot's batch may have events of other days
@@ -93,7 +93,7 @@ def _without_kept_snapshots(run: Run, dates: Sequence[dt.date]) -> list[dt.date]
 
 
 def _required(run: Run, missing: Sequence[dt.date], found: Collection[dt.date]) -> list[dt.date]:
-    """With event times, a backfill may reach back to a late event's day, over dates that never had a batch."""
+    """Lists the dates that need a batch. A backfill may reach back to a late event's day, over dates that had none."""
     if not (run.config.has_event_times and missing):
         return list(missing)
     passed, loaded = run.last_date or min(found), run.loaded_days(missing[0])
@@ -101,7 +101,7 @@ def _required(run: Run, missing: Sequence[dt.date], found: Collection[dt.date]) 
 
 
 def _take_missed_nights(receiver: Receiver, day: dt.date, skipped: Collection[dt.date]) -> None:
-    """What the source has between the last loaded date and `day`."""
+    """Takes in what the source has between the last loaded date and `day`."""
     run, source = receiver.run, receiver.source
     gap = [date for date in _gap_before(run, day) if date not in skipped]
     lacking = receiver.look_for(gap)
@@ -117,7 +117,7 @@ def _take_missed_nights(receiver: Receiver, day: dt.date, skipped: Collection[dt
 
 
 def _look_again(receiver: Receiver, day: dt.date, skipped: Collection[dt.date]) -> None:
-    """A day that was taken for a quiet one may only have been late."""
+    """Looks for absent batches again. A day that was taken for a quiet one may only have been late."""
     run = receiver.run
     first = day - dt.timedelta(days=min((run.config.changes or ChangesConfig()).late_days, day.toordinal() - 1))
     awaited = [date for date in _absent_dates(run, first) if date < day and date not in skipped]
@@ -158,7 +158,7 @@ def _unless_quiet(receiver: Receiver, lacking: Sequence[dt.date]) -> list[dt.dat
 
 
 def _absent_dates(run: Run, first: dt.date) -> list[dt.date]:
-    """Those from `first` on that were loaded as empty batches, and can be loaded again."""
+    """Lists the dates from `first` on that were loaded as empty batches, and can be loaded again."""
     horizon = run.transaction.state.head.expired_before or dt.date.min
     days = run.loaded_days(first)
     return sorted(date for date, day in days.items() if day.receipt.is_absent and date >= first and date > horizon)

@@ -26,7 +26,7 @@ def commit(
     dry_run: bool,
     erases: bool = False,
 ) -> RunResult:
-    """`entry` has the operation and its dates. All that it says of rows comes from `changes`."""
+    """Commits the change set. `entry` has the operation and its dates, and gets its counts here."""
     write = writes.plan(change_set, stored)
     entry = replace(
         entry,

@@ -25,7 +25,7 @@ from zipper_spark.storage.opening import begin
 
 
 def forget(table: StoredTable, chosen: ChosenKeys, for_good: bool, dry_run: bool) -> RunResult:
-    """It commits even if no row matches, so that a rerun removes the files that a stopped run left behind."""
+    """Erases keys. It commits even if no row matches, so that a rerun removes the files that a stopped run left."""
     table.check(Use.ERASE)
     table.check(Use.OPEN)
     with begin(table, heal=not dry_run) as transaction:
@@ -55,7 +55,7 @@ def forget(table: StoredTable, chosen: ChosenKeys, for_good: bool, dry_run: bool
 
 
 def _erasing(stored: StoredVersions, keys: DataFrame) -> ChangeSet:
-    """Every version of the keys goes, sound or not."""
+    """Removes every version of the keys, sound or not."""
     layout = stored.layout
     found = stored.rows.join(keys, on=layout.key, how="left_semi")
     removed = stored.scale.checkpoint(found.select(*layout.key, *layout.managed_slots, "since", "until"))

@@ -95,7 +95,7 @@ def _require_plausible(outcome: Outcome, config: TableConfig, force: bool, is_ba
 
 
 def _require_few_late_changes(change_set: ChangeSet, stored: StoredVersions, config: TableConfig) -> None:
-    """Late events change a day that the run does not load, and so does not count."""
+    """Applies the guards to late events, which change a day that the run does not load, and so does not count."""
     is_limited = config.max_deleted is not None or config.max_updated is not None
     if not (
         is_limited
@@ -147,7 +147,7 @@ def _require_no_emptied_column(outcome: Outcome, stored: StoredVersions, config:
 
 
 def _may_be_emptied(change_set: ChangeSet, stored: StoredVersions) -> list[str]:
-    """On an ordinary night, a few open versions have more values than all that close. That spares a full read."""
+    """Lists the columns to look at. Usually a few open versions have more values than all that close, so none is."""
     slots = stored.layout.tracked
     if not (stored.is_append and len(change_set.counts) == 1 and change_set.removed):
         return slots

@@ -32,14 +32,14 @@ class Receiver:
         return {day for delivery in self.deliveries for day in delivery.dates}
 
     def read(self, dates: Sequence[dt.date], skips_unfinished: bool = False) -> list[dt.date]:
-        """Of dates that the user has asked for. Returns those that the source lacks."""
+        """Reads dates that the user has asked for. Returns those that the source lacks."""
         may_be_empty = self._look_at_parts(dates)
         if not self.run.config.is_partial and self.run.operation != "backfill":  # the guard refuses an empty snapshot
             may_be_empty = dates
         return self._take(dates, sources.read_days(self.spark, self.config, dates, may_be_empty, skips_unfinished))
 
     def look_for(self, dates: Sequence[dt.date]) -> list[dt.date]:
-        """As `read`, for dates that nobody has asked for."""
+        """Reads dates that nobody has asked for."""
         if not (dates and self.source.is_dated):
             return list(dates)
         return self._take(dates, sources.look_for_days(self.spark, self.config, dates, self._look_at_parts(dates)))
@@ -49,7 +49,7 @@ class Receiver:
         self.deliveries += [Delivery(None, [day]) for day in dates]
 
     def receipts(self) -> dict[dt.date, Receipt]:
-        """It refuses for the first date that lacks a part."""
+        """Lists each date's parts. It refuses for the first date that lacks a part."""
         loaded, digest = self.run.loaded_days(min(self.dates)), parts.digest_of(self.source)
         receipts: dict[dt.date, Receipt] = {}
         for day in sorted(self.dates):
@@ -64,7 +64,10 @@ class Receiver:
         return receipts
 
     def _look_at_parts(self, dates: Sequence[dt.date]) -> Sequence[dt.date]:
-        """Before the rows, so that no part counts that came too late to be read. Returns the batches that are there."""
+        """Lists the parts before the rows are read, so that none counts that came too late.
+
+        It gives the batches found.
+        """
         self._parts.update(parts.of_dates(self.spark, self.source, dates))
         if not self.run.config.is_partial:
             return []
@@ -77,7 +80,7 @@ class Receiver:
     def _expected(
         self, day: dt.date, loaded: Mapping[dt.date, Day], receipts: Mapping[dt.date, Receipt]
     ) -> frozenset[str]:
-        """What the date had when it was accepted, or else what the date before it had."""
+        """Gives the parts that the date had when it was accepted, or else what the date before it had."""
         if self.source.requires is not None:
             return frozenset(self.source.requires)
         digest = parts.digest_of(self.source)
@@ -93,7 +96,10 @@ class Receiver:
         return parts.of_dates(self.spark, self.source, [previous])[previous] if self.source.is_dated else frozenset()
 
     def _is_quiet(self, day: dt.date) -> bool:
-        """A query may find the partition of a table that it joins, and none of the log."""
+        """Tells whether a day was quiet.
+
+        A query may find the partition of a table that it joins, and none of the log.
+        """
         delivery = next(each for each in self.deliveries if day in each.dates)
         if not self.source.has_quiet_days or self.source.path or delivery.rows is None:
             return False

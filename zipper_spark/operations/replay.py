@@ -51,7 +51,7 @@ class Gathered:
 
 
 def scheduled(transaction: Transaction, request: Request) -> Scheduled:
-    """A run that stays after the last loaded date needs only the ledger's head."""
+    """Schedules the replay. A run that stays after the last loaded date needs only the ledger's head."""
     state = transaction.state
     last = max(state.days, default=dt.date.min)
     days = [*request.batches, *request.snapshots, *(day for batch in request.batches.values() for day in batch.dates)]
@@ -61,7 +61,7 @@ def scheduled(transaction: Transaction, request: Request) -> Scheduled:
 
 
 def gather(transaction: Transaction, config: TableConfig, wanted: Scheduled, own: Log) -> Gathered:
-    """`config` is the log's."""
+    """Reads the batches that the replay needs. `config` is the log's."""
     state, request, planned = wanted.state, wanted.request, wanted.schedule
     consulted = look_for(transaction, config, [date for date in planned.inherited if date not in state.batches])
     found = {date for delivery in consulted for date in delivery.dates}
@@ -92,7 +92,7 @@ def gather(transaction: Transaction, config: TableConfig, wanted: Scheduled, own
 def overtaken_batches(
     transaction: Transaction, config: TableConfig, dates: Sequence[dt.date], loaded: Mapping[dt.date, Day]
 ) -> tuple[Sequence[Delivery], str]:
-    """Of a log without event times: their events, and the highest position of those that came as DataFrames."""
+    """Reads them for a log without event times: their events, and the highest position of those that were handed in."""
     if dates and not has_dated_log(config):
         return [], loaded[dates[-1]].position
     wanted = [date for date in dates if not loaded[date].receipt.is_absent]
@@ -107,7 +107,7 @@ def overtaken_batches(
 
 
 def look_for(transaction: Transaction, config: TableConfig, dates: Sequence[dt.date]) -> list[Delivery]:
-    """Those of the batches that the configured source has."""
+    """Reads those of the batches that the configured source has."""
     return sources.look_for_days(transaction.spark, config, dates) if dates and has_dated_log(config) else []
 
 
@@ -116,7 +116,10 @@ def has_dated_log(config: TableConfig) -> bool:
 
 
 def without_truncates(delivery: Delivery, dates: Collection[dt.date]) -> Delivery:
-    """The table does not say which rows a shard has, so a shard's truncate was accepted only as one to pass over."""
+    """Drops a shard's truncates.
+
+    The table does not say which rows a shard has, so they were accepted to be passed over.
+    """
     if delivery.rows is None or not (own := set(delivery.dates).intersection(dates)):
         return delivery
     is_listed = F.col(mark("landed")).isin(list(map(str, own)))

@@ -20,7 +20,7 @@ from zipper_spark.storage.ledger.state import State
 def require_not_too_late(
     own: Mapping[dt.date, Batch], state: State, reach: Reach, first_asked: dt.date, changes: ChangesConfig
 ) -> None:
-    """A batch whose late events were accepted before may be run again. A backfill reaches back to `first_asked`."""
+    """Refuses events beyond `late_days`, unless they were accepted before. A backfill reaches back to `first_asked`."""
     landings = {
         day: landed
         for landed, batch in own.items()
@@ -76,7 +76,7 @@ def no_source(dates: Sequence[dt.date], first: dt.date, request: Request) -> Out
 
 
 def require_no_accepted_events(state: State, dates: Sequence[dt.date]) -> None:
-    """A batch without event times cannot apply those that wait for its days."""
+    """Refuses a batch without event times while events wait for its days, since it cannot apply them."""
     after = max((date for date in state.days if date < min(dates)), default=dt.date.min)
     waiting = (day for landed, batch in state.batches.items() if landed not in dates for day in batch.dates)
     if days := [day for day in waiting if after < day <= max(dates)]:
@@ -87,7 +87,7 @@ def require_no_accepted_events(state: State, dates: Sequence[dt.date]) -> None:
 
 
 def require_same_zone(zones: Collection[str], transaction: Transaction) -> None:
-    """`zones` are those of the loaded dates that stay."""
+    """Refuses another time zone. `zones` are those of the loaded dates that stay."""
     config = transaction.config
     if config.time_zone and (others := set(zones) - {"", config.time_zone}):
         days = transaction.whole_state.days
@@ -100,7 +100,7 @@ def require_same_zone(zones: Collection[str], transaction: Transaction) -> None:
 def with_tables(
     own: Mapping[dt.date, Batch], before: Mapping[dt.date, Batch], changes: ChangesConfig
 ) -> dict[dt.date, Batch]:
-    """Each batch hands on which tables and fields the log has shown so far, across quiet days too."""
+    """Hands on from batch to batch which tables and fields the log has shown so far, across quiet days too."""
     names, accepted, so_far, fields = TableNames(changes.tables), {}, set[str](), set[str]()
     for date in sorted({*before, *own}):
         batch = own.get(date) or before[date]
@@ -118,7 +118,7 @@ def with_tables(
 
 
 def notes_on_snapshots(counts: Mapping[dt.date, Mapping[dt.date, int]], reach: Reach) -> list[str]:
-    """`counts` has the number of events for each landing date and day."""
+    """Notes events that snapshots cover. `counts` has the number of events for each landing date and day."""
     notes = []
     if kept := counts.keys() & set(reach.snapshots):
         notes.append(f"The snapshot of {describe(as_ranges(kept))} stays. --force replaces it with that date's events.")

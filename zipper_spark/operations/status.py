@@ -39,12 +39,12 @@ def status(transaction: Transaction) -> Status:
 
 
 def hides_unfinished_runs(table_format: str) -> bool:
-    """May readers not yet see a run that has committed?"""
+    """Tells whether readers may not yet see a run that has committed."""
     return not registry.named(table_format).commit_is_visible
 
 
 def why_behind(found: Status, expected: dt.date) -> str:
-    """Empty if readers see the expected date."""
+    """Says why readers do not see the expected date. It is empty if they do."""
     if not found.has_loaded(expected):
         return f"{expected} is not loaded"
     if found.unfinished_run and hides_unfinished_runs(found.format):

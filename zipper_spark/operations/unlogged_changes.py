@@ -92,14 +92,17 @@ class UnloggedChanges:
             self._require_one_shard_each(given, given.applied, earlier, stored.scale)
 
     def _is_new(self, happening: Happening) -> bool:
-        """Unless the table has had no rows yet, or a snapshot of its day says what became of them."""
+        """Tells whether it counts: not if the table has had no rows yet, or a snapshot of its day settles it."""
         if not self.state.days and happening.time < (self.records.first_time or math.inf):
             return False
         reach = self.schedule.reach
         return happening.landed in self.new and (happening.day in reach or happening.day > reach.last)
 
     def _is_about_our_table(self, statement: Happening) -> bool:
-        """Without changes.table, and for a whole database, only the log's own tables can tell."""
+        """Tells whose statement it is.
+
+        Without changes.table, and for a whole database, only the log's own tables can tell.
+        """
         assert self.config.changes
         named, tables = self.config.changes.tables, self.batches[statement.landed].tables
         if not statement.table.endswith(".*"):
@@ -109,7 +112,10 @@ class UnloggedChanges:
         return any(fnmatch.fnmatchcase(database, each) for each in outer)
 
     def _second_snapshots(self) -> Iterator[Happening]:
-        """One for each batch. Rows of an earlier batch's snapshot begin none, and a shard's first does not count."""
+        """Yields one for each batch.
+
+        Rows of an earlier batch's snapshot begin none, and a shard's first does not count.
+        """
         for landed in self.new:
             taken = max((batch.reads_until for date, batch in self.batches.items() if date < landed), default=0)
             reads = (each for each in reversed(self.records.reads) if each.landed == landed and each.time > taken)
@@ -127,7 +133,7 @@ class UnloggedChanges:
         return self.batches.get(max((date for date in self.batches if date < landed), default=dt.date.min), Batch())
 
     def _require_one_shard_each(self, given: Input, events: DataFrame, earlier: DataFrame, scale: Scale) -> None:
-        """For a key that is open and comes as a new one. The table has no shards, but the batch that opened it has."""
+        """Refuses an open key that comes as a new one from another shard. The batch that opened it tells its shard."""
         layout, known = given.layout, set(self._previous(min(self.new)).tables)
         is_known = sql.one_of("first.shard", map(sql.text, sorted(known)))
         per_key = events.where("place IS NOT NULL").groupBy(*layout.key)
@@ -161,7 +167,7 @@ class UnloggedChanges:
 
 
 def require_known_values(given: Input, dates: Collection[dt.date], config: TableConfig) -> None:
-    """With `keep_when_null`, a flat log cannot tell an insert from an update, and a new key's NULL is just that."""
+    """Refuses kept values that are not known. With `keep_when_null`, a flat log's NULL for a new key is just NULL."""
     changes, layout = config.changes, given.layout
     if given.applied is None or given.incomplete is None or changes is None:
         return
@@ -177,7 +183,7 @@ def require_known_values(given: Input, dates: Collection[dt.date], config: Table
 
 
 def _left_out(snapshot: Happening, events: DataFrame, earlier: DataFrame, given: Input) -> DataFrame:
-    """The keys that are open when the snapshot begins, and of which neither it nor a later change says anything."""
+    """Finds the keys that are open when the snapshot begins, and that neither it nor a later change names."""
     key, time = [*given.layout.key, *given.layout.key_slots], "unix_micros(time)"
     is_later = f"{time} >= {snapshot.time - MINUTE} AND place.action != 'read'"  # it may have been under way
     if snapshot.position:

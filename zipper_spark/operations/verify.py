@@ -62,7 +62,7 @@ def _check_row_counts(table: StoredTable, state: State, layout: Layout) -> list[
 
 
 def _check_files(table: StoredTable) -> list[Finding]:
-    """What a run that read every partition would notice."""
+    """Finds what a run that read every partition would notice."""
     try:
         with begin(table, heal=False) as transaction:
             if labels := sorted(transaction.whole_state.partitions):
@@ -115,7 +115,7 @@ def _agenda(run: Run, delivery: Delivery, day: dt.date) -> tuple[Agenda, list[dt
 
 
 def differing_versions(table: StoredTable, layout: Layout, other: str, since: dt.date | None) -> DataFrame:
-    """In the working form, with the `kind` of each."""
+    """Gives the versions in which two tables differ, in the working form, with the `kind` of each."""
     if not table.spark.catalog.tableExists(sql.table_name(require_table_name(other, "The other table"))):
         raise ConfigError(f"There is no table {other} to compare with.")
     table.spark.catalog.refreshTable(sql.table_name(other))

@@ -28,7 +28,7 @@ def create_views(
     dry_run: bool,
     dialect: Dialect,
 ) -> dict[str, str]:
-    """Each view's name, with the statement that makes it. Only Spark's statements are run."""
+    """Creates the views, and gives each one's name with its statement. Only Spark's statements are run."""
     config = stored.config
     table, source = config.table, config.source or SourceConfig()
     day = DateColumn(date_column or source.date_column or "dt", pattern=source.date_format)
@@ -50,7 +50,7 @@ def create_views(
 
 
 def _queries(config: TableConfig, data_columns: Schema, day: DateColumn, dialect: Dialect) -> tuple[str, str]:
-    """Of the current rows, and of every loaded date's."""
+    """Gives the queries of the current rows, and of every loaded date's."""
     table, columns = dialect.table_name(config.table), ", ".join(f"t.{dialect.name(n)}" for n in data_columns.names)
     loaded = sql.unused_name("loaded_date", [*data_columns.names, *(column.name for column in config.managed_columns)])
     hint = "/*+ BROADCAST(d) */ " if dialect is SPARK else ""

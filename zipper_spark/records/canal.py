@@ -60,7 +60,7 @@ def reader(data_type: T.DataType, column: str, declared: Any, settings: Settings
 
 
 def _in_words(value: str, words: Sequence[str], is_set: bool) -> str:
-    """The binlog has an ENUM's number and a SET's bits. Services that imitate Canal may send the words."""
+    """Spells an ENUM or a SET. The binlog has its number or bits. Services that imitate Canal may send the words."""
     if not re.fullmatch(r"[0-9]+", value):
         return value
     number = int(value)

@@ -69,7 +69,7 @@ def message(record: dict[str, Any]) -> Message | None:
 
 
 def _place(source: dict[str, Any], body: dict[str, Any], is_read: bool) -> Place:
-    """A read comes before the changes at its position."""
+    """Finds a record's place. A read comes before the changes at its position."""
     get, sent, is_change = source.get, microseconds(body.get("ts_ms")), None if is_read else 1
     connector = get("connector") or _connector_of(source)
     if connector in ("mysql", "mariadb"):
@@ -93,7 +93,7 @@ def _place(source: dict[str, Any], body: dict[str, Any], is_read: bool) -> Place
 
 
 def _connector_of(source: Mapping[str, Any]) -> str:
-    """For a record whose `source` was cut down."""
+    """Guesses the connector of a record whose `source` was cut down."""
     marks = {"lsn": "postgresql", "commit_lsn": "sqlserver", "scn": "oracle", "collection": "mongodb"}
     return next((connector for name, connector in marks.items() if name in source), "mysql")
 

@@ -48,7 +48,7 @@ def reader(data_type: T.DataType, column: str, declared: Any, settings: Settings
 
 
 def spark_type(declared: Mapping[str, Any]) -> str:
-    """For `init`: a column's type in Spark's DDL."""
+    """Gives `init` a column's type in Spark's DDL."""
     kind, parameters = _logical_type(declared), declared.get("parameters") or {}
     if kind == "Decimal" and 0 <= int(parameters["scale"]) <= int(parameters.get("connect.decimal.precision", 38)):
         precision = int(parameters.get("connect.decimal.precision", 38))
@@ -61,7 +61,7 @@ def spark_type(declared: Mapping[str, Any]) -> str:
 
 
 def _logical_type(declared: Mapping[str, Any]) -> str:
-    """Kafka Connect and Debezium each have a package of such names."""
+    """Gives the type's bare name. Kafka Connect and Debezium each have a package of such names."""
     return str(declared.get("name") or "").rpartition(".")[2]
 
 
@@ -70,7 +70,7 @@ def _unit(kind: str, ending: str) -> str:
 
 
 def _unscaled(encoded: Any, scale: Any) -> Number:
-    """A decimal is its digits as a whole number, in base64."""
+    """Decodes a decimal, which is its digits as a whole number, in base64."""
     if not (isinstance(encoded, str) and BASE64.fullmatch(encoded) and type(scale) is int and abs(scale) < 20_000):
         raise ValueError
     whole = int.from_bytes(binascii.a2b_base64(encoded), "big", signed=True)
@@ -120,7 +120,7 @@ def _date(usual: Read, counts_days: bool) -> Read:
 
 
 def _timestamp(usual: Read, column: str, unit: str, zone: str | None, kind: str | None) -> Read:
-    """A number is the database's clock, counted as if it showed UTC. `kind` is None without a schema."""
+    """Reads numbers that count the database's clock as if it showed UTC. `kind` is None without a schema."""
     suffix = "" if zone is None else "Z" if zone == "UTC" else f" {zone}"
 
     def read(value: Any) -> Any:
@@ -150,7 +150,7 @@ def _only_unit(number: int) -> str:
 
 
 def _readable(kind: str, declared: Any) -> Read:
-    """For a string column: the value as the database shows it."""
+    """Gives a reader for a string column, which spells the value as the database shows it."""
     decode, of_timestamp, of_time = _decimal(declared), _unit(kind, "Timestamp"), _unit(kind, "Time")
 
     def read(value: Any) -> str:
@@ -179,7 +179,7 @@ def _fraction(nanoseconds: int) -> str:
 
 
 def _bytes(declared: Any) -> Read:
-    """binary.handling.mode=hex gives text that is base64 too. Of real base64, only short values look like that."""
+    """Gives a reader of bytes. Hex is valid base64 too, but of real base64 only short values look like hex."""
     shortest = 16 if declared is None else 2 if declared.get("type") == "string" else None
 
     def read(value: Any) -> bytes:

@@ -151,7 +151,7 @@ class EventReader:
         raise BadRecordError("other_tool", expected=self._tool.name.capitalize())
 
     def _of_row(self, message: Message, time: int, row: Any, old: Any, part: int) -> list[Row]:
-        """An update that changes the key gives two events: a delete of the old row, and an insert."""
+        """Gives a row's events. An update that changes the key gives two: a delete of the old row, and an insert."""
         action, place, shard = message.action, message.place, self._shard
         values, shape = self._columns.find(row if isinstance(row, dict) else {})
         if action == "delete":
@@ -175,7 +175,7 @@ class EventReader:
         return [*events, (*self._typed(values), *marks, before, after, None, *place)]
 
     def _former(self, values: list[Any], shape: Shape, old: Any) -> tuple[list[Any] | None, Sequence[str], bool]:
-        """The row before an update, if the record tells it; the columns that it leaves out; and whether it is whole."""
+        """Gives the row before an update, if it is told, the columns that are left out, and whether it is whole."""
         is_always_whole = self._tool.has_whole_rows
         if not isinstance(old, dict):
             return None, () if is_always_whole else shape.lacking, is_always_whole
@@ -232,7 +232,7 @@ class EventReader:
         return lambda value: None if not isinstance(value, (dict, list)) and as_text(value) in nulls else read(value)
 
     def _from_json_text(self, read: Read) -> Read:
-        """A JSON column may come as a string that holds the JSON."""
+        """Lets a reader take a JSON column that comes as a string."""
         return lambda value: read(self._spelling_decoder.decode(value) if type(value) is str else value)
 
     def _no_event(self, marks: Marks, place: Place = Place()) -> Row:  # noqa: B008

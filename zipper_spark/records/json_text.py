@@ -43,7 +43,7 @@ def decoder(is_strict: bool = True) -> json.JSONDecoder:
 
 
 def spelling_decoder(is_strict: bool = True) -> json.JSONDecoder:
-    """A slower decoder, whose objects and arrays know how they were `written`."""
+    """Gives a slower decoder, whose objects and arrays know how they were `written`."""
 
     def spelled(parse: Callable[..., tuple[Any, int]], kind: Any) -> Callable[..., tuple[Any, int]]:
         def parse_and_keep(place: tuple[str, int], *more: Any) -> tuple[Any, int]:
@@ -61,7 +61,7 @@ def spelling_decoder(is_strict: bool = True) -> json.JSONDecoder:
 
 
 def side_by_side(text: str, parser: json.JSONDecoder) -> Iterator[Any]:
-    """The values of a text that may hold several, bare or in an array."""
+    """Yields the values of a text that may hold several, bare or in an array."""
     end = 0
     while (start := _BETWEEN_RECORDS.match(text, end).end()) < len(text):  # type: ignore[union-attr]
         value, end = parser.raw_decode(text, start)
@@ -69,7 +69,7 @@ def side_by_side(text: str, parser: json.JSONDecoder) -> Iterator[Any]:
 
 
 def standardised(text: str, allowed: Collection[str]) -> str:
-    """Standard JSON for text that takes the `allowed` liberties, which are named as Spark's options are."""
+    """Gives standard JSON for text that takes the `allowed` liberties, which are named as Spark's options are."""
 
     def escape(found: re.Match[str]) -> str:
         is_known = found[0][-1] in '"\\/bfnrtu'
@@ -87,7 +87,7 @@ def standardised(text: str, allowed: Collection[str]) -> str:
 
 
 def compact(value: Any) -> str:
-    """JSON without spaces."""
+    """Gives JSON without spaces."""
     if isinstance(value, dict):
         return "{" + ",".join(f"{compact(name)}:{compact(inner)}" for name, inner in value.items()) + "}"
     if isinstance(value, list):

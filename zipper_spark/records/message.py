@@ -71,12 +71,12 @@ class Tool(NamedTuple):
 
 
 def sortable(*parts: Any) -> str:
-    """Each part has its length before it, so that 100 sorts after 99."""
+    """Joins parts into text that sorts. Each part has its length before it, so that 100 sorts after 99."""
     return "".join(["0" if part is None else chr(48 + len(text := str(part))) + text for part in parts])
 
 
 def microseconds(time: Any) -> int | None:
-    """From seconds, milliseconds, microseconds or nanoseconds, told apart by their size."""
+    """Reads seconds, milliseconds, microseconds or nanoseconds, told apart by their size."""
     if time is None:
         return None
     try:

@@ -36,7 +36,7 @@ class Columns:
         return self._renaming.get(name.lower(), name.lower())
 
     def find(self, members: Mapping[str, Any]) -> tuple[list[Any], Shape]:
-        """Each column's value as it was parsed, or None."""
+        """Gives each column's value as it was parsed, or None."""
         names = tuple(members)
         shape = self._shapes.get(names) or self._new_shape(names)
         if shape.twins or type(members) is not dict:
@@ -63,7 +63,7 @@ class Typing:
         self.unlisted: set[str] = set()
 
     def reader(self, data_type: T.DataType, path: str, leaf: Callable[[T.DataType], Read]) -> Read:
-        """`leaf` gives the reader of a scalar type. The result raises ValueError only for the value as a whole."""
+        """Builds a reader from `leaf`, that of scalar types. It raises ValueError only for the value as a whole."""
         if isinstance(data_type, T.StructType):
             return self._struct(data_type, path, leaf)
         if isinstance(data_type, T.ArrayType):
@@ -77,7 +77,7 @@ class Typing:
         return self.guarded(self.reader(data_type, path, leaf), data_type, path)
 
     def guarded(self, read: Read, data_type: T.DataType, path: str) -> Read:
-        """A reader that takes None too, and refuses a value that does not fit."""
+        """Gives a reader that takes None too, and refuses a value that does not fit."""
 
         def checked(value: Any) -> Any:
             try:
@@ -148,7 +148,7 @@ def is_nested(data_type: T.DataType) -> bool:
 
 
 def carrier(data_type: T.DataType) -> T.DataType:
-    """The type in which a value that was read travels to Spark."""
+    """Gives the type in which a value that was read travels to Spark."""
     if isinstance(data_type, T.StructType):
         return T.StructType([T.StructField(field.name, carrier(field.dataType)) for field in data_type])
     if isinstance(data_type, T.ArrayType):

@@ -49,13 +49,13 @@ class Rules:
 
 
 def is_left_to_spark(data_type: T.DataType, rules: Rules) -> bool:
-    """Does a value of this scalar type stay unchecked text?"""
+    """Tells whether a value of this scalar type stays unchecked text."""
     known = (T.StringType, T.NumericType, T.BooleanType, T.BinaryType, T.DateType, T.TimestampType, T.TimestampNTZType)
     return data_type.typeName() in rules.left_to_spark or not isinstance(data_type, known)
 
 
 def carrier(data_type: T.DataType) -> T.DataType:
-    """The type in which a reader's result travels to Spark."""
+    """Gives the type in which a reader's result travels to Spark."""
     is_native = isinstance(data_type, (T.IntegralType, T.DoubleType, T.BooleanType, T.BinaryType))
     return data_type if is_native else T.StringType()
 
@@ -92,7 +92,10 @@ def from_base64(value: Any) -> bytes:
 
 
 def in_zone(clock: dt.datetime, zone: str) -> str:
-    """A timestamp's text. Spark applies the zone, so that one database of zones decides for every kind of input."""
+    """Gives a timestamp's text.
+
+    Spark applies the zone, so that one database of zones decides for every kind of input.
+    """
     if not _OFFSET.fullmatch(zone):
         try:
             place = zoneinfo.ZoneInfo(zone)
@@ -200,7 +203,7 @@ def _nearest_float(number: float) -> float:
 
 
 def _digits(number: str) -> str:
-    """The significant digits."""
+    """Gives the significant digits."""
     return re.sub(r"[eE].*|[^0-9]", "", number).strip("0")
 
 
@@ -218,7 +221,7 @@ def _date(value: Any) -> str:
 
 
 def clock_and_zone(value: Any) -> tuple[dt.datetime, str]:
-    """The zone is empty if the text names none."""
+    """Parses a timestamp. The zone is empty if the text names none."""
     if not (found := _TIMESTAMP.fullmatch(_scalar_text(value))):
         raise ValueError
     *numbers, fraction, zone = found.groups("")

@@ -39,7 +39,10 @@ class Statements:
         self._tables, self._scales, self._in_table, self._retired = tables, scales, in_table, retired
 
     def effects(self, statement: str, table: Sequence[Any]) -> list[Effect]:
-        """`table` is the one that the record names. It gives the database of the names that lack one."""
+        """Lists what a statement does.
+
+        `table`, which the record names, gives the database of the names that lack one.
+        """
         tokens = [token.lower() for token in _TOKEN.findall(statement) if token]
         return [effect for words in _split(tokens, ";") for effect in self._of_one(words, tuple(table[:-1]))]
 
@@ -124,13 +127,13 @@ def _gives_values(definition: Sequence[str]) -> bool:
 
 
 def _scale(definition: Sequence[str]) -> float:
-    """The decimal places that a MySQL type keeps."""
+    """Gives the decimal places that a MySQL type keeps."""
     found = re.match(r"(?:decimal|numeric)\b(?: \( \d+ , (\d+))?|(?:tiny|small|medium|big)?int", " ".join(definition))
     return int(found[1] or 0) if found else float("inf")
 
 
 def _path(words: Sequence[str], within: tuple[Any, ...]) -> tuple[tuple[Any, ...], list[str]]:
-    """The table that the words begin with, and the words after it."""
+    """Gives the table that the words begin with, and the words after it."""
     end = 1
     while words[end : end + 1] == ["."]:
         end += 2
@@ -139,7 +142,7 @@ def _path(words: Sequence[str], within: tuple[Any, ...]) -> tuple[tuple[Any, ...
 
 
 def _split(words: Sequence[str], separator: str) -> list[list[str]]:
-    """At the separators that stand outside brackets."""
+    """Splits the words at the separators that stand outside brackets."""
     parts: list[list[str]] = [[]]
     depth = 0
     for word in words:

@@ -16,7 +16,7 @@ class TableNames:
         self._known: dict[Sequence[Any], tuple[str, bool]] = {}
 
     def look_up(self, path: Sequence[Any]) -> tuple[str, bool]:
-        """The table's full name in lower case, and whether it is ours."""
+        """Gives the table's full name in lower case, and whether it is ours."""
         if path not in self._known:
             parts = [str(part).lower() for part in path if part]
             spellings = [".".join(parts), *parts[-1:], *(f"{outer}.{parts[-1]}" for outer in parts[:-1])]
@@ -25,7 +25,7 @@ class TableNames:
 
 
 def pattern_for(tables: Sequence[str], one: str) -> str:
-    """For `init`: a name for `one` and for those of the tables that differ from it only in their numbers."""
+    """Gives `init` a name for `one` and for those of the tables that differ from it only in their numbers."""
     pattern = re.sub(r"\d+(?=\.|$)", "*", one)
     alike = [name.split(".") for name in tables if re.sub(r"\d+(?=\.|$)", "*", name) == pattern]
     parts = zip(one.split("."), pattern.split("."), zip(*alike))

@@ -44,7 +44,7 @@ class Space:
 
 
 def activity(versions: DataFrame, loaded: Iterable[dt.date], layout: Layout) -> Activity:
-    """An update is a version that starts where its key's previous one ends."""
+    """Counts each day's changes. An update is a version that starts where its key's previous one ends."""
     fingerprints = ", ".join(layout.fingerprint_sql([slot]) for slot in layout.tracked) or "0"
     dates = (layout.validity.date_of(moment).alias(moment) for moment in ("since", "until"))
     narrow = versions.where(layout.spans_a_midnight).select(

@@ -82,14 +82,14 @@ def render_overview(statuses: Sequence[Status], failures: Sequence[Failure], exp
 
 
 def _latest_date(statuses: Sequence[Status]) -> dt.date:
-    """One table's mistyped year must not make all others late."""
+    """Gives the date to expect. One table's mistyped year must not make all others late."""
     today = dt.date.today()
     last_dates = (status.last_date for status in statuses if status.last_date and status.last_date <= today)
     return max(last_dates, default=today - dt.timedelta(days=1))
 
 
 def _last_load(status: Status, expected: dt.date) -> Mapping[str, Any] | None:
-    """The newest of the recent runs that loaded the expected date or, if it is not loaded, the last date."""
+    """Finds the newest of the recent runs that loaded the expected date or, if it is not loaded, the last date."""
     date = expected if status.has_loaded(expected) else status.last_date
     loads = (run for run in reversed(status.recent_runs) if run["operation"] in _LOADS)
     return next((run for run in loads if date and run["first_date"] <= date <= run["last_date"]), None)

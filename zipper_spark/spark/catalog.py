@@ -31,7 +31,7 @@ class Description:
 
     @property
     def properties(self) -> dict[str, str]:
-        """Those of the table and of its storage, by their names in lower case."""
+        """Gives the properties of the table and of its storage, by their names in lower case."""
         listed = (self.details.get(section, "[]")[1:-1] for section in ("Storage Properties", "Table Properties"))
         pairs = (pair.partition("=") for text in listed for pair in re.split(r", ?(?=[^\s,=]+=)", text) if pair)
         return {name.lower(): value for name, _, value in pairs}
@@ -61,12 +61,12 @@ def describe(spark: SparkSession, quoted_table: str) -> Description | None:
 
 
 def shown_location(spark: SparkSession, shown: str) -> str:
-    """The directory that DESCRIBE or SHOW names for a metastore's table or partition."""
+    """Gives the directory that DESCRIBE or SHOW names for a metastore's table or partition."""
     return from_uri(shown) if "%" in shown and _PRINTS_URIS.match(spark.version) else plain_location(shown)
 
 
 def partition_values(spark: SparkSession, quoted_table: str, description: Description | None = None) -> list[list[str]]:
-    """The values of each partition that the metastore lists. SQL takes four times as long as a direct call."""
+    """Lists the values of each partition that the metastore lists. SQL takes four times as long as a direct call."""
     if description and jvm.is_available(spark) and "Table" in description.details:
         names = jvm.partition_names(spark, description.details["Database"], description.details["Table"])
     else:
@@ -81,7 +81,7 @@ def create_database_of(spark: SparkSession, table: str) -> None:
 
 
 def database_location(spark: SparkSession, database: str) -> str:
-    """Where the database keeps its tables or, if it does not exist yet, will keep them."""
+    """Says where the database keeps its tables or, if it does not exist yet, will keep them."""
     quoted = sql.table_name(database)
     if not spark.catalog.databaseExists(quoted):
         return f"{plain_location(str(spark.conf.get('spark.sql.warehouse.dir')))}/{database.split('.')[-1].lower()}.db"
@@ -90,7 +90,7 @@ def database_location(spark: SparkSession, database: str) -> str:
 
 
 def default_location(spark: SparkSession, table: str) -> str:
-    """The directory that a managed table of this name gets."""
+    """Gives the directory that a managed table of this name gets."""
     return f"{database_location(spark, database_of(spark, table))}/{table.split('.')[-1].lower()}"
 
 
@@ -99,7 +99,7 @@ def database_of(spark: SparkSession, table: str) -> str:
 
 
 def table_locations(spark: SparkSession, own_database: str) -> dict[str, str]:
-    """The directory of each table, by `database.table`.
+    """Gives the directory of each table, by `database.table`.
 
     A catalog with more than MAX_TABLES_SEARCHED tables is searched in `own_database`, and for zipper tables elsewhere.
     """
@@ -127,5 +127,5 @@ def _tables_in(spark: SparkSession, database: str) -> set[str]:
 
 
 def cause_of(error: Exception | str) -> str:
-    """The catalog's own words, without the Java classes and the plan around them."""
+    """Gives the catalog's own words, without the Java classes and the plan around them."""
     return re.sub(r"^([\w.]+Exception: )+", "", str(error).strip().splitlines()[0])[:300].rstrip(". ")

@@ -16,11 +16,11 @@ from zipper_spark.spark.settings import run_settings
 
 
 def unremembered(condition: str) -> str:
-    """The same filter. Spark keeps no constraint for one that it takes for random."""
+    """Gives the same filter. Spark keeps no constraint for one that it takes for random."""
     return f"({condition}) OR spark_partition_id() < 0"
 
 
 def off_unless_needed(spark: SparkSession, inputs: Iterable[DataFrame]) -> AbstractContextManager[None]:
-    """A user's input may have wide constraints too. A join needs them, to carry a filter to its other side."""
+    """Turns constraints off, since an input may have wide ones too. A join needs them, to filter its other side."""
     is_needed = any(map(jvm.may_have_join, inputs))
     return run_settings(spark, {} if is_needed else {"spark.sql.constraintPropagation.enabled": "false"})

@@ -42,7 +42,7 @@ def package() -> str:
 
 
 def local_jars() -> list[str]:
-    """Fetched on first use, in a process of its own: the resolver is slow, and prints on standard output."""
+    """Lists the JARs. They are fetched on first use, in another process: the resolver is slow, and prints."""
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "zipper-spark"
     listing = cache / f"{package().replace(':', '_')}.txt"
     jars = listing.read_text("utf-8").splitlines() if listing.exists() else []

@@ -25,7 +25,7 @@ class File(NamedTuple):
 
 
 def plain_location(location: str) -> str:
-    """One spelling for file:///x/ and file:/x."""
+    """Gives one spelling for file:///x/ and file:/x."""
     return re.sub(r"^(\w+):///", r"\1:/", location).rstrip("/")
 
 
@@ -38,7 +38,7 @@ def name_of(location: str) -> str:
 
 
 def no_glob(location: str) -> str:
-    """Spark's readers take every path for a pattern."""
+    """Escapes a path. Spark's readers take every path for a pattern."""
     return re.sub(r"[\\*?\[\]{}]", r"\\\g<0>", location)
 
 
@@ -47,12 +47,12 @@ def is_below(location: str, directory: str) -> bool:
 
 
 def overlap(one: str, other: str) -> bool:
-    """Is it one directory, or does one contain the other?"""
+    """Tells whether they are one directory, or one contains the other."""
     return f"{one}/".startswith(f"{other}/") or f"{other}/".startswith(f"{one}/")
 
 
 def tagged_by_file(frame: DataFrame, tags: dict[str, str], column: str) -> DataFrame:
-    """Add `column` with the tag of the file, or the nearest directory above it, that each row came from."""
+    """Adds `column` with the tag of the file, or the nearest directory above it, that each row came from."""
 
     def tag(path: str) -> str:
         return tags[path] if path in tags or "/" not in path else tag(path.rpartition("/")[0])
@@ -70,7 +70,7 @@ class Files:
         return self.glob(no_glob(directory))
 
     def glob(self, pattern: str, with_hidden: bool = False) -> list[File]:
-        """Spark's readers never show hidden names, so `with_hidden` has no effect here."""
+        """Lists the files that match. Spark's readers never show hidden names, so `with_hidden` has no effect here."""
         try:
             found = self.spark.read.format("binaryFile").option("recursiveFileLookup", True).load(pattern)
             rows = found.selectExpr("path", "length", "unix_millis(modificationTime) / 1000").collect()
@@ -81,11 +81,11 @@ class Files:
         return [File(plain_location(path), size, modified) for path, size, modified in rows]
 
     def touch(self, directory: str) -> None:
-        """Leave a directory with one fresh file in it."""
+        """Leaves a directory with one fresh file in it."""
         self.spark.range(0, 1, 1, 1).selectExpr("'.'").write.mode("overwrite").text(directory)
 
     def delete(self, directory: str) -> None:
-        """For `Deleter` alone, which has the proof that a directory may go."""
+        """Deletes a directory. Only `Deleter` calls it, which has the proof that it may go."""
         if self.below(directory):
             nothing = self.spark.range(0).selectExpr("id", "id AS part").write.partitionBy("part")
             nothing.mode("overwrite").option("partitionOverwriteMode", "static").parquet(directory)

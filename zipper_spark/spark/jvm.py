@@ -37,7 +37,7 @@ def has_class(name: str) -> bool:
 
 
 def shut_down_idle_driver() -> None:
-    """End the JVM of a stopped session: its heap and classes are fixed, and it still holds its metastore."""
+    """Ends the JVM of a stopped session: its heap and classes are fixed, and it still holds its metastore."""
     gateway: Any = SparkContext._gateway
     if gateway is not None and getattr(gateway, "proc", None) is not None:
         gateway.shutdown()
@@ -47,7 +47,7 @@ def shut_down_idle_driver() -> None:
 
 
 def input_bytes(frame: DataFrame) -> float:
-    """The size of all that a frame reads, as Spark estimates it. What it cannot tell, it takes for huge."""
+    """Gives the size of all that a frame reads, as Spark estimates it. What it cannot tell, it takes for huge."""
     if not is_available(frame.sparkSession):
         return float("inf")
     leaves, total = frame._jdf.queryExecution().optimizedPlan().collectLeaves().iterator(), 0
@@ -63,7 +63,7 @@ def may_have_join(frame: DataFrame) -> bool:
 
 
 def smallest_heap(spark: SparkSession) -> int:
-    """In bytes, of the driver and the executors. 0 if it cannot be told."""
+    """Gives the smallest heap in bytes, of the driver and the executors. 0 if it cannot be told."""
     if not is_available(spark):
         return 0
     java: Any = spark._jvm
@@ -73,7 +73,7 @@ def smallest_heap(spark: SparkSession) -> int:
 
 
 def partition_names(spark: SparkSession, database: str, table: str) -> list[str]:
-    """As SHOW PARTITIONS spells them."""
+    """Lists the partitions as SHOW PARTITIONS spells them."""
     java: Any = spark._jvm
     catalog = spark._jsparkSession.sharedState().externalCatalog()
     listed = catalog.listPartitionNames(database, table, java.scala.Option.empty()).mkString("\n")
@@ -81,19 +81,19 @@ def partition_names(spark: SparkSession, database: str, table: str) -> list[str]
 
 
 def forget_cached_tables(spark: SparkSession) -> None:
-    """The columns and file listings that the session remembers. Cached rows stay."""
+    """Forgets the columns and file listings that the session remembers. Cached rows stay."""
     if is_available(spark):
         spark._jsparkSession.sessionState().catalog().invalidateAllCachedTables()
 
 
 def refresh_file_listings(frame: DataFrame) -> None:
-    """Also those inside temporary views, which no catalog holds."""
+    """Lists the files again, also those inside temporary views, which no catalog holds."""
     if is_available(frame.sparkSession):
         frame._jdf.queryExecution().analyzed().refresh()
 
 
 def coded_causes(error: Exception) -> Iterator[tuple[str, str]]:
-    """(SQLSTATE, message) of a Spark error and of each Java exception behind it, as far as they have one."""
+    """Yields (SQLSTATE, message) of a Spark error and of each Java exception behind it, as far as they have one."""
     java = getattr(error, "java_exception", None) or getattr(error, "_origin", None)
     if java is None and hasattr(error, "getSqlState"):
         yield error.getSqlState() or "", str(error)
@@ -106,7 +106,7 @@ def coded_causes(error: Exception) -> Iterator[tuple[str, str]]:
 
 
 def database_states(error: Exception) -> Iterator[str]:
-    """The SQLSTATE of each JDBC exception behind an error."""
+    """Yields the SQLSTATE of each JDBC exception behind an error."""
     java = getattr(error, "java_exception", None) or getattr(error, "_origin", None)
     while java is not None:
         if is_instance_of(SparkContext._gateway, java, "java.sql.SQLException"):
@@ -115,7 +115,7 @@ def database_states(error: Exception) -> Iterator[str]:
 
 
 def active_clone(spark: SparkSession) -> SparkSession:
-    """Spark takes some settings from the thread's active session, whichever session a frame belongs to."""
+    """Makes a clone active. Spark takes some settings from the thread's active session, and not from a frame's."""
     java: Any = spark._jvm
     clone = spark._jsparkSession.cloneSession()
     java.org.apache.spark.sql.SparkSession.setActiveSession(clone)
@@ -130,12 +130,12 @@ def run_in_cloned_session(spark: SparkSession, statement: str, settings: Mapping
 
 
 def delta_schema(spark: SparkSession, location: str) -> str:
-    """As JSON, with the metadata of generated and identity columns."""
+    """Gives the schema as JSON, with the metadata of generated and identity columns."""
     return str(_delta_log(spark, location).unsafeVolatileSnapshot().metadata().schemaString())
 
 
 def why_delta_cannot_write(spark: SparkSession, location: str) -> str:
-    """Empty if it knows all of the table's writer features."""
+    """Says why Delta cannot write the table. It is empty if Delta knows all of its writer features."""
     log = _delta_log(spark, location)
     try:
         log.protocolWrite(log.unsafeVolatileSnapshot().protocol())
@@ -147,7 +147,7 @@ def why_delta_cannot_write(spark: SparkSession, location: str) -> str:
 
 
 def _delta_log(spark: SparkSession, location: str) -> Any:
-    """A JAR that came with --jars is known only to the session's class loader."""
+    """Opens Delta's log. A JAR that came with --jars is known only to the session's class loader."""
     java: Any = spark._jvm
     loader = java.org.apache.spark.util.Utils.getContextOrSparkClassLoader()
     companion = loader.loadClass("org.apache.spark.sql.delta.DeltaLog$").getField("MODULE$").get(None)
@@ -163,7 +163,7 @@ class FileSystem:
         self._conf = spark._jsparkSession.sessionState().newHadoopConf()
 
     def glob(self, pattern: str, with_hidden: bool = False) -> Iterator[tuple[str, int, float]]:
-        """(path, size, modified) of each file at or below a match.
+        """Yields (path, size, modified) of each file at or below a match.
 
         Hidden files and folders below a match are left out or, `with_hidden`, listed but not entered.
         """
@@ -172,7 +172,7 @@ class FileSystem:
             yield from self._walk(system, status, status.getPath().toString(), with_hidden)
 
     def children(self, location: str) -> list[str]:
-        """Hidden ones too."""
+        """Lists what a directory holds, hidden names too."""
         system, path = self._open(location)
         return [f"{location}/{child.getPath().getName()}" for child in system.listStatus(path)]
 
@@ -183,7 +183,7 @@ class FileSystem:
         stream.close()
 
     def copy(self, source: str, target: str) -> None:
-        """Through the driver, so only for what is known to be small."""
+        """Copies through the driver, so only for what is known to be small."""
         self._util.copy(*self._open(source), *self._open(target), False, True, self._conf)
 
     def make_directory(self, location: str) -> None:
@@ -191,7 +191,7 @@ class FileSystem:
         system.mkdirs(path)
 
     def move(self, source: str, target: str) -> None:
-        """Most file systems report no failure, so the caller must look at the result. A rival may have moved it."""
+        """Moves a file. Most file systems report no failure, and a rival may have moved it, so the caller must look."""
         system, path = self._open(source)
         try:
             system.rename(path, self._path(target))
@@ -236,7 +236,10 @@ class Metastore:
         return {values: self._path(found.location()).toString() for values, found in self._fetch(wanted).items()}
 
     def change_types(self, types: Mapping[str, str]) -> None:
-        """By the columns' names in lower case. The partitions get the new types when they are next moved."""
+        """Changes types, by the columns' names in lower case.
+
+        The partitions get the new types when they are next moved.
+        """
         schema = json.loads(self._catalog.getTable(*self._table).dataSchema().json())
         for field in schema["fields"]:
             if field["name"].lower() in types:
@@ -245,7 +248,7 @@ class Metastore:
         self._catalog.alterTableDataSchema(*self._table, self._data_type.fromJson(json.dumps(schema)))
 
     def repoint(self, locations: Mapping[Values, str]) -> None:
-        """Also drops the statistics, from which Hive would answer count(*) for the old files."""
+        """Moves partitions, and drops their statistics, from which Hive would answer count(*) for the old files."""
         moved = []
         for values, partition in self._fetch(list(locations)).items():
             storage = partition.storage()

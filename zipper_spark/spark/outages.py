@@ -24,12 +24,12 @@ _LOST_CHECKPOINT = re.compile(r"Checkpoint block \S+ not found")
 
 
 def full_text(error: BaseException) -> str:
-    """With the Java exceptions behind it."""
+    """Gives an error's text, with the Java exceptions behind it."""
     return f"{error}\n{getattr(error, '_stackTrace', None) or getattr(error, 'stackTrace', '') or ''}"
 
 
 def cause_in(text: str) -> str:
-    """The line that shows an outage. Empty if there is none."""
+    """Gives the line that shows an outage. Empty if there is none."""
     found = None if _ABOUT_DATA.search(text) else _OUTAGE.search(text)
     return text[found.start() :].splitlines()[0][:300].rstrip(". ") if found else ""
 
@@ -40,7 +40,7 @@ def is_lost_checkpoint(error: BaseException) -> bool:
 
 @contextmanager
 def recognising_outages() -> Iterator[None]:
-    """A refusal counts too, if it was made from Spark's error: "cannot read the source" may be a time-out."""
+    """Turns outages into OutageError, also behind a refusal: "cannot read the source" may be a time-out."""
     earlier = sys.exc_info()[1]  # the caller may be retrying inside its own `except`
     try:
         yield
@@ -57,7 +57,7 @@ def recognising_outages() -> Iterator[None]:
 
 
 def _foreign_errors(error: BaseException | None, back_to: BaseException | None = None) -> Iterator[str]:
-    """The error, and those that were being handled when it was raised."""
+    """Yields the error, and those that were being handled when it was raised."""
     while error is not None and error is not back_to:
         if not isinstance(error, ZipperError):
             yield full_text(error)

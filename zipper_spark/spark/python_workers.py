@@ -17,7 +17,7 @@ cloudpickle.register_pickle_by_value(records)
 
 
 def call(make: Callable[[], Callable[[Any], Any]], result: T.DataType, argument: Column) -> Column:
-    """Each task makes the function once, since a JSON decoder cannot be pickled."""
+    """Applies a Python function. Each task makes it once, since a JSON decoder cannot be pickled."""
     made: list[Callable[[Any], Any]] = []
 
     def zipper_records(value: Any) -> Any:

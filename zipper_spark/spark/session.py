@@ -26,7 +26,7 @@ _held_warehouses: list[IO[str]] = []  # the embedded metastore is busy for as lo
 def local_session(
     warehouse: str | os.PathLike[str] = "warehouse", delta: bool = False, settings: Mapping[str, str] | None = None
 ) -> SparkSession:
-    """Spark in local mode, with its tables, its metastore and its log (spark.log) in one folder."""
+    """Starts Spark in local mode, with its tables, its metastore and its log (spark.log) in one folder."""
     folder = Path(warehouse).expanduser().resolve()
     if SparkContext._active_spark_context is not None:
         return _running_session(folder, delta)
@@ -75,7 +75,7 @@ def is_cluster_mode() -> bool:
 
 
 def submitted_session(warehouse: Path | None) -> SparkSession:
-    """The cluster's session. It gains Hive and Delta support only where the cluster's settings are silent."""
+    """Gives the cluster's session. It gains Hive and Delta support only where the cluster's settings are silent."""
     jvm.connect_to_submitted_driver()
     if not jvm.has_class("org.apache.spark.sql.internal.SharedState"):  # in Connect mode, its JAR is left out
         raise ConfigError(
@@ -95,12 +95,12 @@ def submitted_session(warehouse: Path | None) -> SparkSession:
 
 
 def for_this_thread(spark: SparkSession) -> SparkSession:
-    """A session on the same cluster and catalog, with settings of its own."""
+    """Gives a session on the same cluster and catalog, with settings of its own."""
     return jvm.active_clone(spark) if jvm.is_available(spark) else SparkSession.builder.create()
 
 
 def embedded_metastore(folder: Path) -> dict[str, str]:
-    """Claim the folder, and give the settings for a Derby metastore in it."""
+    """Claims the folder, and gives the settings for a Derby metastore in it."""
     if ";" in str(folder):
         raise ConfigError(f"The embedded metastore cannot open a folder with ';' in its path: {folder}")
     try:
@@ -119,7 +119,7 @@ def embedded_metastore(folder: Path) -> dict[str, str]:
 
 
 def silence_query_logs() -> None:
-    """PySpark 4 logs a JSON stack trace for every failed query, even those that become a plain refusal."""
+    """Stops PySpark 4 from logging a JSON stack trace for every failed query, even for a plain refusal."""
     warnings.filterwarnings("ignore", "The SQL config '.*' has been deprecated")  # Connect, on the settings of a run
     if not pyspark.__version__.startswith("3."):
         from pyspark.logger import PySparkLogger
@@ -151,7 +151,7 @@ def _running_session(folder: Path, delta: bool) -> SparkSession:
 
 
 def _heap_megabytes() -> int:
-    """Half of the machine's memory, or of the container's."""
+    """Gives half of the machine's memory, or of the container's."""
     memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
     container_limit = Path("/sys/fs/cgroup/memory.max")
     if container_limit.exists() and (limit := container_limit.read_text().strip()).isdigit():
@@ -161,7 +161,7 @@ def _heap_megabytes() -> int:
 
 @contextmanager
 def _output_to(log: Path) -> Iterator[None]:
-    """A JVM that starts in this block keeps writing to `log`, and leaves our two streams clean."""
+    """Makes a JVM that starts in this block keep writing to `log`, which leaves our two streams clean."""
     sys.stdout.flush()
     sys.stderr.flush()
     saved = {descriptor: os.dup(descriptor) for descriptor in (1, 2)}

@@ -63,7 +63,10 @@ def temporarily(spark: SparkSession, settings: Mapping[str, str]) -> Iterator[No
 
 @contextmanager
 def run_settings(spark: SparkSession, more: Mapping[str, str] | None = None) -> Iterator[None]:
-    """Threads may share a session: the first one that needs a setting sets it, and the last one out restores it."""
+    """Holds the settings.
+
+    Among threads that share a session, the first one in sets them, and the last restores them.
+    """
     with ExitStack() as borrowed:
         for key, value in {**RUN_SETTINGS, **(more or {})}.items():
             borrowed.enter_context(_borrowed(spark, key, value))

@@ -28,18 +28,18 @@ def table_name(dotted: str) -> str:
 
 
 def text(value: str) -> str:
-    """A string literal."""
+    """Gives a string literal."""
     return "'" + re.sub(r"['\\$\n\r]", lambda found: f"\\u{ord(found.group()):04x}", value) + "'"
 
 
 def one_of(expression: str, values: Iterable[str]) -> str:
-    """A condition, given the values as SQL."""
+    """Gives a condition, given the values as SQL."""
     listed = ", ".join(values)
     return f"{expression} IN ({listed})" if listed else "false"
 
 
 def stable_json(struct: str, ntz_format: str = "") -> str:
-    """JSON that does not depend on the session's settings, and leaves NULLs out.
+    """Gives JSON that does not depend on the session's settings, and leaves NULLs out.
 
     Without `ntz_format`, a timestamp_ntz is cut to milliseconds.
     """
@@ -52,7 +52,7 @@ def from_stable_json(written: str, type_: str) -> str:
 
 
 def type_name(data_type: T.DataType) -> str:
-    """The type as DDL. Unlike simpleString, it quotes nested names and drops lengths and collations."""
+    """Gives the type as DDL. Unlike simpleString, it quotes nested names and drops lengths and collations."""
     if isinstance(data_type, T.StructType):
         return "struct<" + ",".join(f"{name(field.name)}:{type_name(field.dataType)}" for field in data_type) + ">"
     if isinstance(data_type, T.ArrayType):
@@ -69,7 +69,7 @@ def column_list(fields: Iterable[T.StructField]) -> str:
 
 
 def column_definitions(fields: Iterable[T.StructField], longest_comment: int | None = None) -> str:
-    """As `column_list`, with the columns' comments and lengths."""
+    """Lists the columns as `column_list` does, with their comments and lengths."""
 
     def comment(field: T.StructField) -> str:
         written = field.metadata.get("comment")
@@ -94,13 +94,13 @@ def unused_name(wanted: str, taken: Iterable[str]) -> str:
 
 
 def lookup(spark: SparkSession, mapping: Mapping[str, str], key: str, value: str) -> DataFrame:
-    """A small two-column frame to join with. It travels as one literal, so it needs no Python worker."""
+    """Gives a small two-column frame to join with. It travels as one literal, so it needs no Python worker."""
     entries = F.from_json(F.lit(json.dumps(dict(mapping))), "map<string,string>")
     return spark.range(0, 1, 1, 1).select(F.explode(entries).alias(key, value)).hint("broadcast")
 
 
 def tagged(frame: DataFrame, expression: str, tags: Mapping[str, str], column: str, of: str = "string") -> DataFrame:
-    """Add `column` with the tag that `tags` gives each row's `expression`, `of` its type. Other rows are left out."""
+    """Adds `column` with the tag that `tags` gives each row's `expression`, `of` its type. Other rows are left out."""
     key = unused_name("tag_key", [*frame.columns, column])
     keyed = frame.selectExpr("*", f"{expression} AS {key}")
     typed = lookup(frame.sparkSession, tags, key, column).selectExpr(f"CAST({key} AS {of}) AS {key}", name(column))

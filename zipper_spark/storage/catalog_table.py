@@ -38,7 +38,7 @@ class CatalogTable(StoredTable):
 
     @abstractmethod
     def definition(self, fields: Schema) -> str:
-        """CREATE TABLE after the name, for the data columns and the managed ones."""
+        """Gives CREATE TABLE after the name, for the data columns and the managed ones."""
 
     @property
     def description(self) -> catalog.Description:
@@ -60,7 +60,7 @@ class CatalogTable(StoredTable):
         return self.exists() and is_below(path, self.description.location)
 
     def create(self, columns: Schema) -> None:
-        """The ledger comes first, since a table without one is taken for someone else's."""
+        """Creates the ledger and then the table, since a table without one is taken for someone else's."""
         retried(lambda: catalog.create_database_of(self.spark, self.config.table))
         retried(self.ledger.create)
         fields = columns.extended(column.field for column in self.config.managed_columns)
@@ -134,12 +134,12 @@ class CatalogTable(StoredTable):
 
 
 def announce_expiry(spark: SparkSession, quoted_name: str, entry: Entry) -> None:
-    """After the commit. A table without this property spares its readers a look at the ledger."""
+    """Sets the property, after the commit. A table without this property spares its readers a look at the ledger."""
     spark.sql(f"ALTER TABLE {quoted_name} SET TBLPROPERTIES ('{_EXPIRY}' = '{entry.expired_before}')")
 
 
 def retried(idempotent_step: Callable[[], object]) -> None:
-    """IF NOT EXISTS looks and then acts, so it can fail when a rival takes the same step at the same moment."""
+    """Runs a step again if a rival took it at the same moment. IF NOT EXISTS looks and then acts, so it can fail."""
     try:
         idempotent_step()
     except Exception:
@@ -147,7 +147,7 @@ def retried(idempotent_step: Callable[[], object]) -> None:
 
 
 def planned_location(spark: SparkSession, config: TableConfig) -> str:
-    """The directory that a new table gets. Spark takes a relative `location` to be inside the database's."""
+    """Gives the directory that a new table gets. Spark takes a relative `location` to be inside the database's."""
     if ":" in _SCHEME.sub("", config.location):
         raise ConfigError(f"`location` is {config.location!r}, and Hadoop cannot use a directory with ':' in its path.")
     if _SCHEME.match(config.location) or config.location.startswith("/"):
@@ -159,7 +159,7 @@ def planned_location(spark: SparkSession, config: TableConfig) -> str:
 
 
 def first_file_in(spark: SparkSession, directory: str) -> str | None:
-    """A file that shows the directory to be in use. Marker files, such as _SUCCESS and .keep, do not."""
+    """Finds a file that shows the directory to be in use. Marker files, such as _SUCCESS and .keep, do not."""
     files = files_for(spark)
     for pattern in ("/_delta_log/*", "/_zipper/*", ""):
         if found := files.glob(no_glob(directory) + pattern):
@@ -168,7 +168,10 @@ def first_file_in(spark: SparkSession, directory: str) -> str | None:
 
 
 def require_original_warehouse(spark: SparkSession, config: TableConfig) -> None:
-    """An embedded metastore holds absolute paths, so the tables of a copied warehouse are still the original's."""
+    """Refuses a copied warehouse.
+
+    An embedded metastore holds absolute paths, so its tables are still the original's.
+    """
     metastore = str(spark.conf.get("spark.hadoop.javax.jdo.option.ConnectionURL", ""))
     warehouse = plain_location(str(spark.conf.get("spark.sql.warehouse.dir"))).removeprefix("file:")
     if not metastore.startswith(f"jdbc:derby:{warehouse}/metastore_db"):

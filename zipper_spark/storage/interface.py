@@ -109,15 +109,15 @@ class Transaction(ABC):
 
     @abstractmethod
     def read(self, labels: Sequence[str]) -> DataFrame:
-        """The rows of some partitions, at least one, as the ledger has them."""
+        """Reads the rows of some partitions, at least one, as the ledger has them."""
 
     @abstractmethod
     def commit(self, entry: Entry, write: Write | None) -> None:
-        """Apply the write and record the entry, all or nothing. It loses to a rival that took the entry's `seq`."""
+        """Applies the write and records the entry, all or nothing. It loses to a rival that took the entry's `seq`."""
 
     @abstractmethod
     def adopt(self, entry: Entry, rows: Mapping[str, int]) -> None:
-        """Record the table as it stands, given the rows in each partition."""
+        """Records the table as it stands, given the rows in each partition."""
 
     def plans(self) -> Sequence[Plan]:
         """Offers plans of the format's own, which are faster than the common ones. They may write files."""
@@ -127,28 +127,31 @@ class Transaction(ABC):
         """Removes what a plan has written for a run that is then refused, or fails."""
 
     def erase(self, entry: Entry, write: Write | None) -> list[str]:
-        """As `commit`. It also removes old files that hold the erased rows, and says what is left for the user."""
+        """Commits as `commit` does.
+
+        It also removes old files that hold the erased rows, and says what is left for the user.
+        """
         self.commit(entry, write)
         return []
 
     def is_overtaken(self) -> bool:
-        """Has another run committed since this one began?"""
+        """Tells whether another run has committed since this one began."""
         return self.ledger.last_seq() > self.state.seq
 
     # The rest is what the ledger says, for all formats alike.
 
     @cached_property
     def entries(self) -> list[Entry]:
-        """The whole ledger. An ordinary night does not read it."""
+        """Reads the whole ledger. An ordinary night does not read it."""
         return [*self.ledger.entries(1, self.state.seq - 1), self.state.last] if self.state.last else []
 
     @cached_property
     def whole_state(self) -> State:
-        """As `state`, with all loaded dates and all partitions."""
+        """Gives `state` with all loaded dates and all partitions."""
         return replace(self.state, days={}, partitions={}, batches={}).after(self.entries)
 
     def erased_keys(self, first: dt.date = dt.date.min) -> ErasedKeys | None:
-        """Those that are screened on `first` or later. None if there are none."""
+        """Gives the keys that are screened on `first` or later. None if there are none."""
         furthest = self.state.head.erasure
         if furthest is None or furthest.until < first:
             return None
@@ -156,5 +159,8 @@ class Transaction(ABC):
         return ErasedKeys(self.ledger.side_rows(names, erased_keys.COLUMNS), furthest.salt)
 
     def with_head(self, entry: Entry, **changes: Any) -> Entry:
-        """The entry as it is recorded. After dates are dropped, the last ones may be older than the head knows."""
+        """Gives the entry as it is recorded.
+
+        After dates are dropped, the last ones may be older than the head knows.
+        """
         return (self.whole_state if entry.dropped_from else self.state).with_head(entry, self.config, **changes)

@@ -124,7 +124,7 @@ def version_of(entry: Entry | None) -> int:
 
 
 def in_effect(commits: Sequence[Commit], known: int) -> list[Commit]:
-    """Of the commits after version `known`, those that no RESTORE has taken back."""
+    """Keeps those of the commits after version `known` that no RESTORE has taken back."""
     at: dict[int, list[Commit]] = {known: []}
     standing: list[Commit] = []
     for commit in commits:

@@ -19,7 +19,10 @@ from zipper_spark.storage.reading import fresh_rows
 
 @contextmanager
 def begin(table: StoredTable, heal: bool, strict: bool = True, needs_ledger: bool = True) -> Iterator[Transaction]:
-    """A transaction at the last committed run. `heal` finishes a stopped run; `strict` refuses foreign writes."""
+    """Begins a transaction at the last committed run.
+
+    `heal` finishes a stopped run; `strict` refuses foreign writes.
+    """
     if heal:
         table.check(Use.WRITE)
     exists, position = table.exists(), table.ledger.position()
@@ -35,7 +38,7 @@ def begin(table: StoredTable, heal: bool, strict: bool = True, needs_ledger: boo
 
 
 def expired_before(table: StoredTable) -> dt.date | None:
-    """The date before which the history has expired."""
+    """Gives the date before which the history has expired."""
     if not (announced := table.announced_expiry()):
         return None
     with begin(table, heal=False, strict=False, needs_ledger=False) as transaction:
@@ -43,7 +46,7 @@ def expired_before(table: StoredTable) -> dt.date | None:
 
 
 def take_stored_types(table: StoredTable) -> None:
-    """The derived columns of a table that exists keep the types that they have."""
+    """Gives the derived columns of a table that exists the types that they have there."""
     if table.config.derived.columns and table.exists():
         table.config = replace(
             table.config, derived=table.config.derived.typed_as(Schema(table.rows(refresh=True).schema))
@@ -72,7 +75,10 @@ def _open(
 
 
 def _require_same_grain(table: StoredTable, transaction: Transaction) -> None:
-    """It matters once events have been loaded by their times. Ledger format 1 lacks it, so there the rows tell."""
+    """Refuses another grain, once events were loaded by their times.
+
+    Ledger format 1 lacks it, so there the rows tell.
+    """
     validity, recorded = table.config.validity, transaction.state.head.settings.grain
     if not validity.has_times or validity.grain == (recorded or "event"):
         return
@@ -91,7 +97,7 @@ def _require_same_grain(table: StoredTable, transaction: Transaction) -> None:
 
 @contextmanager
 def _blaming_rivals(table: StoredTable, is_overtaken: Callable[[], bool]) -> Iterator[None]:
-    """A rival's commit can look like a foreign write, or take files away from under us."""
+    """Reports a failure as a lost race if a rival has committed. That can look like a foreign write, or a lost file."""
     try:
         yield
     except Exception as error:

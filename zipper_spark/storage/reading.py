@@ -23,7 +23,7 @@ from zipper_spark.storage.ledger.state import State
 
 
 def fresh_rows(table: StoredTable) -> DataFrame:
-    """As `rows`, for a reader: checked against the configuration, and from a new listing of the files."""
+    """Gives the rows for a reader: checked against the configuration, and from a new listing of the files."""
     rows = table.rows(refresh=True)
     _data_columns(Schema(rows.schema), table.config)
     return rows
@@ -47,13 +47,13 @@ def _data_columns(stored: Schema, config: TableConfig) -> Schema:
 
 
 def partition_rows(table: StoredTable) -> dict[str, int]:
-    """Counted in the table itself."""
+    """Counts each partition's rows in the table itself."""
     labels = table.rows().selectExpr(f"{table.config.partitioning.label_sql()} AS label")
     return {row["label"]: row["count"] for row in labels.groupBy("label").count().collect()}
 
 
 def state_at(table: StoredTable, last: Entry | None, is_finished: bool = True) -> State:
-    """A run that is not finished may have columns and types that the table lacks so far."""
+    """Gives the state after a run. An unfinished one may have columns and types that the table lacks so far."""
     columns = data_columns(table)
     if last and not is_finished:
         columns = columns.extended(last.added_columns).updated(last.widened_columns)
@@ -63,7 +63,7 @@ def state_at(table: StoredTable, last: Entry | None, is_finished: bool = True) -
 def versions_from(
     transaction: Transaction, state: State, layout: Layout, first: dt.date, input_bytes: float = 0
 ) -> StoredVersions:
-    """The versions that hold on the day before `first`, or later. For a new day, those are the open ones."""
+    """Gives the versions that hold on the day before `first`, or later. For a new day, those are the open ones."""
     partitioning, is_append = layout.partitioning, all(day < first for day in state.days)
     sizes = {label: state.rows(label) for label in partitioning.to_read(first, state.filled_labels)}
     scale = Scale(scales.is_small(sum(sizes.values()), layout) and input_bytes < scales.SMALL_INPUT_BYTES, input_bytes)

@@ -42,7 +42,7 @@ def foreign_write(
 
 
 def conversion(config: TableConfig) -> str:
-    """The end of a sentence."""
+    """Gives the advice to convert, as the end of a sentence."""
     return (
         f"copy {config.table} into a new table: save this configuration as new.yaml, give that another `table`, and "
         "run `zipper-spark convert CONFIG new.yaml --last-date D`."

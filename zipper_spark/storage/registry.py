@@ -22,13 +22,13 @@ def named(name: str) -> TableFormat:
 
 
 def of_table(description: Description) -> TableFormat:
-    """The format of a table that exists. The default format takes those that no other claims."""
+    """Gives the format of a table that exists. The default format takes those that no other claims."""
     claiming = (known for known in FORMATS.values() if known.provider == description.provider)
     return next(claiming, named(TableConfig.format))
 
 
 def missing_from_session(error: Exception) -> TableFormat | None:
-    """The format that Spark says it lacks, if that is what the error is about."""
+    """Gives the format that Spark says it lacks, if that is what the error is about."""
     if "DATA_SOURCE_NOT_FOUND" not in str(error):
         return None
     return next((known for known in FORMATS.values() if known.provider and known.provider in str(error).lower()), None)

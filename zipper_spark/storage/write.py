@@ -40,11 +40,11 @@ class Write:
 
     @property
     def partitions(self) -> dict[str, int]:
-        """The partitions that change, with the rows that they will have."""
+        """Gives the partitions that change, with the rows that they will have."""
         return {label: self._kept(label) + added for label, added in self.added.items()}
 
     def rows(self, without: Collection[str] = (), sorts_open_rows: bool = False) -> DataFrame:
-        """Their whole new content, in the user's names, arranged so that small partitions become one file each."""
+        """Gives their whole new content, in the user's names, so that small partitions become one file each."""
         layout, parts = self.change_set.layout, []
         sizes = {label: rows for label, rows in self.partitions.items() if label not in without}
         partitioning = layout.partitioning
@@ -63,7 +63,7 @@ class Write:
         return layout.unpack_versions(reduce(_union, parts))
 
     def patch(self) -> Patch | None:
-        """None if the partitions are better written whole: the run keeps few of their rows, or only removes some."""
+        """Gives None if the partitions are better written whole: few of their rows stay, or none is added."""
         change_set, layout, added = self.change_set, self.change_set.layout, sum(self.added.values())
         partitioning, rows = layout.partitioning, added + sum(self.removed.values())
         if change_set.removed is None or change_set.added is None or not any(map(self._kept, self.added)):
@@ -87,7 +87,7 @@ class Write:
         return self.change_set.layout.unpack_versions(self.change_set.layout.as_stored(versions))
 
     def _without(self, versions: DataFrame, others: DataFrame) -> DataFrame:
-        """A splice gives some versions back as they were."""
+        """Leaves out the versions that `others` has too. A splice gives some back as they were."""
         layout = self.change_set.layout
         identity = [*layout.key, "since", "until", *layout.carried, layout.fingerprint_sql(layout.slots)]
         others = others.selectExpr(*(f"{part} AS other{position}" for position, part in enumerate(identity)))
@@ -121,7 +121,7 @@ class Write:
 
 
 def plan(change_set: ChangeSet, stored: StoredVersions) -> Write | None:
-    """None if no row changes."""
+    """Works out which partitions change. It gives None if no row does."""
     partitioning = change_set.layout.partitioning
     removed: Counter[str] = Counter()
     added: Counter[str] = Counter()

@@ -25,7 +25,7 @@ from zipper_spark.spark import sql
 
 
 def states_of(given: Input, stored: StoredVersions, calendar: Calendar, config: TableConfig) -> Input:
-    """Where a day's events cannot be applied, it notes a conflict for that day."""
+    """Reduces events to each day's states. Where a day's events cannot be applied, it notes a conflict for that day."""
     layout, scale, changes = given.layout, stored.scale, config.changes or ChangesConfig()
     if isinstance(calendar, Replay):
         given = _narrowed(given, stored, calendar)
@@ -67,7 +67,7 @@ def states_of(given: Input, stored: StoredVersions, calendar: Calendar, config: 
 
 
 def _narrowed(given: Input, stored: StoredVersions, replay: Replay) -> Input:
-    """Only the keys with a new event, or with one that has waited or may have. Others cost time."""
+    """Keeps only the keys with a new event, or with one that has waited or may have. Others cost time."""
     new_batches = replay.schedule.new_batches
     if new_batches is None or stored.is_append:
         return given
@@ -80,7 +80,7 @@ def _narrowed(given: Input, stored: StoredVersions, replay: Replay) -> Input:
 def _in_log_order(
     given: Input, stored: StoredVersions, replay: Replay, ordering: Ordering, has_truncates: bool, zone: str
 ) -> DataFrame:
-    """A capture tool's events with their `rank`, and with the times that their order gives them."""
+    """Gives a capture tool's events with their `rank`, and with the times that their order gives them."""
     layout, scale, rows = given.layout, stored.scale, given.rows
     if has_truncates:
         rows = scale.checkpoint(implied.with_nearby_truncates(rows, layout))
@@ -108,7 +108,7 @@ def _is_due(replay: Replay, open_end: dt.date) -> Column:
 
 
 def _due(rows: DataFrame, given: Input, stored: StoredVersions, replay: Replay) -> DataFrame:
-    """The events that the run applies, with those that snapshots and inherited dates imply."""
+    """Gives the events that the run applies, with those that snapshots and inherited dates imply."""
     layout, validity = given.layout, given.layout.validity
     # At `grain: event`, each moment is a day of its own to the later steps.
     start = validity.start if validity.grain == "event" else None

@@ -13,15 +13,16 @@ from zipper_spark.history.layout import Layout
 
 
 def on_the_day_before(versions: DataFrame, days: Sequence[dt.date]) -> DataFrame:
-    """For each of `days`, as `day`, the versions that hold on the day before it."""
+    """Gives the versions that hold on the day before each of `days`, with that `day`."""
     with_days = versions.selectExpr("*", f"explode(array({', '.join(_texts(days))})) AS day")
     return with_days.where("since < day AND until >= day")
 
 
 def with_truncates_as_deletes(events: DataFrame, earlier: DataFrame, days: Sequence[str], layout: Layout) -> DataFrame:
-    """`days` are those with a truncate, and `earlier` has the keys that exist before the events, each with a `day`.
+    """Turns truncates into deletes.
 
-    A key can be hit only by the last truncate of a day on which it has an event, and by the first one after that day.
+    `days` are those with a truncate, and `earlier` has the keys that exist before the events, each with a `day`. A key
+    can be hit only by the last truncate of a day on which it has an event, and by the first one after that day.
     """
     ordinary = events.where("NOT is_truncate")
     others = [name for name in events.columns if name not in (*layout.key, *layout.slots, "day")]
@@ -37,7 +38,7 @@ def with_truncates_as_deletes(events: DataFrame, earlier: DataFrame, days: Seque
 
 
 def with_nearby_truncates(events: DataFrame, layout: Layout) -> DataFrame:
-    """A truncate as a delete of each key with an event within a day of it, to be put in order with these."""
+    """Adds a truncate as a delete of each key with an event within a day of it, to be put in order with these."""
     keys = [*layout.key, *layout.key_slots]
     days = "explode(transform(array(-1, 0, 1), n -> string(date_add(day, n)))) AS day"
     nearby = events.where("NOT is_truncate").selectExpr(*keys, days).distinct()
@@ -46,7 +47,7 @@ def with_nearby_truncates(events: DataFrame, layout: Layout) -> DataFrame:
 
 
 def of_snapshots(rows: DataFrame, days: Sequence[dt.date], layout: Layout) -> DataFrame:
-    """Each snapshot as a truncate at midnight, and then its rows."""
+    """Gives each snapshot as a truncate at midnight, and then its rows."""
     each_day = rows.sparkSession.range(1).selectExpr(f"explode(array({', '.join(_texts(days))})) AS date")
     truncates = layout.pack(each_day, *marks(day="date", present="false", is_truncate="true", origin="0L"), only=[])
     upserts = rows.selectExpr(*layout.key, *layout.slots, *marks(day="day", origin="0L", part="1"))
@@ -54,7 +55,7 @@ def of_snapshots(rows: DataFrame, days: Sequence[dt.date], layout: Layout) -> Da
 
 
 def inherited_changes(versions: DataFrame, days: Sequence[dt.date], layout: Layout) -> DataFrame:
-    """What the table says happened on these days. They have no rank, so each day's own events come after them."""
+    """Gives what the table says happened on these days. It has no rank, so each day's own events come after it."""
     both_ends = "stack(2, until, false, 0, since, true, 1) AS (day, present, part)"
     is_by_event = layout.validity.grain == "event"
     versions = versions.where(layout.is_sound if is_by_event else layout.spans_a_midnight)

@@ -37,7 +37,7 @@ class Landmarks:
 
 
 def doubtful_keys(events: DataFrame, layout: Layout) -> DataFrame:
-    """The keys whose events do not plainly agree in time and position. Only these need Python."""
+    """Finds the keys whose events do not plainly agree in time and position. Only these need Python."""
     numbered = sql.one_of("kind", (sql.text(name) for name, log in LOGS.items() if log.is_numbered))
     fields = ["shard", "log", "file", "position", "kind", "sent"]
     places = events.where("NOT is_truncate").select(*layout.key, "time", *(f"place.{name}" for name in fields))
@@ -57,7 +57,7 @@ def by_position(events: DataFrame) -> DataFrame:
 
 
 def placed(events: DataFrame, layout: Layout, arrival: str, landmarks: Landmarks) -> DataFrame:
-    """A row for each event that is no copy, by its `id`. `arrival` is SQL for `order_by`, or empty."""
+    """Gives a row for each event that is no copy, by its `id`. `arrival` is SQL for `order_by`, or empty."""
     by_key = f"PARTITION BY {', '.join(layout.key)}"
     own = {
         **{name: f"place.{name}" for name in PLACE},
@@ -72,7 +72,7 @@ def placed(events: DataFrame, layout: Layout, arrival: str, landmarks: Landmarks
 
 
 def by_placement(joined: DataFrame, zone: str) -> DataFrame:
-    """As `by_position`, for events that are joined with what `placed` gives. Their times and days may move on."""
+    """Does what `by_position` does, for events joined with what `placed` gives. Their times and days may move on."""
     time = "timestamp_micros(highest_time)"
     moved = joined.withColumns({"time": F.expr(time), "day": F.expr(day_of(time, zone))})
     return _ranked(moved, "lpad(string(number), 19, '0')", "disorder").drop("id", "highest_time", "number")

@@ -47,17 +47,17 @@ IS_PARTIAL_MOVE = f"{IS_PARTIAL} AND link IS NOT NULL"  # the new row takes some
 
 
 def marks(prefix: str = "", **values: str) -> list[str]:
-    """SQL for all marks."""
+    """Gives SQL for all marks."""
     return [f"{value} AS {prefix}{name}" for name, value in {**MARKS, **values}.items()]
 
 
 def effect_of(layout: Layout) -> str:
-    """SQL for a hash of what an event stores."""
+    """Gives SQL for a hash of what an event stores."""
     return f"if(present, xxhash64({layout.fingerprint_sql(layout.slots)}, kept), 0)"
 
 
 def day_of(time: str, zone: str) -> str:
-    """SQL for its date as ISO text. A cast to date would use the session's zone."""
+    """Gives SQL for a time's date as ISO text. A cast to date would use the session's zone."""
     local_seconds = f"unix_seconds(from_utc_timestamp({time}, {sql.text(zone)}))"
     return f"CAST(date_from_unix_date(int(floor({local_seconds} / 86400))) AS string)"
 
@@ -91,7 +91,7 @@ def survey(events: DataFrame, layout: Layout, changes: ChangesConfig) -> list[Su
 
 
 def has_code(op: str, codes: Iterable[str]) -> str:
-    """SQL: is the op one of these, in any letter case?"""
+    """Gives SQL that tests whether the op is one of these, in any letter case."""
     return sql.one_of(f"lower({op})", (sql.text(code.strip().lower()) for code in codes))
 
 

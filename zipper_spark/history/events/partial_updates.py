@@ -26,7 +26,7 @@ class Timelines:
         self._so_far = f"OVER ({self._in_order} ROWS UNBOUNDED PRECEDING)"
 
     def with_cells(self, events: DataFrame, earlier: DataFrame) -> DataFrame:
-        """`earlier` are the keys' versions just before each window, with the window's `day` and `until`."""
+        """Puts the events on timelines after `earlier`, the versions before each window, with its `day` and `until`."""
         layout = self.layout
         rows = events.selectExpr("*", "true AS is_event", f"{effect_of(layout)} AS effect")
         rows = rows.withColumn("origin", F.coalesce("origin", "effect"))
@@ -62,7 +62,7 @@ class Timelines:
         return rows.join(donors, on="link", how="left").withColumns(handed).drop("donor")
 
     def last_of_each_day(self, rows: DataFrame) -> DataFrame:
-        """As `duplicates.winners`. `lacks_values` says that a kept value had none before it, and is NULL."""
+        """Keeps each day's last state. `lacks_values` says that a kept value had none before it, and is NULL."""
         layout, place = self.layout, "struct(day, rank)"
 
         def differs(column: str) -> str:

@@ -17,12 +17,12 @@ from zipper_spark.spark import sql
 
 
 def position(rank: str, kinds: str) -> str:
-    """`kinds` says how the rank's text columns were ordered."""
+    """Encodes a rank for the ledger. `kinds` says how the rank's text columns were ordered."""
     return f"{kinds} {rank}"
 
 
 def falls_back(lowest: str, highest_before: str) -> bool:
-    """False if the two cannot be compared."""
+    """Tells whether a position is lower than an earlier one. It is false if the two cannot be compared."""
     if not (lowest and highest_before):
         return False
     (kinds, terms), (kinds_before, terms_before) = _parts(lowest), _parts(highest_before)

@@ -19,7 +19,7 @@ from zipper_spark.spark import sql
 
 
 def overtaken_dates(given: Input, calendar: Calendar, changes: ChangesConfig) -> list[dt.date]:
-    """The loaded batches that may have a later event than one of the input's."""
+    """Lists the loaded batches that may have a later event than one of the input's."""
     ordering = Ordering.of(given.rows, given.order_by, across_days=True)
     surveys = marks.survey(given.rows.selectExpr("*", f"{ordering.rank()} AS rank"), given.layout, changes)
     lowest = [positions.position(survey.lowest, ordering.kinds_on(survey.day)) for survey in surveys]
@@ -57,7 +57,7 @@ def with_positions(
 
 
 def without_older_events(given: Input, rows: DataFrame, ordering: Ordering) -> DataFrame:
-    """With `positions: global`. The rows of the batches that were read for comparison go too."""
+    """Drops the events that `positions: global` shows to be older, and the batches that were read for comparison."""
     for day in next(iter(ordering.kinds.values()), {}):
         if given.floor and not positions.is_of_kinds(given.floor, ordering.kinds_on(day)):
             raise SourceError(

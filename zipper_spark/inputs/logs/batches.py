@@ -34,7 +34,7 @@ class Log:
 
 
 def read_log(spark: SparkSession, deliveries: Sequence[Delivery], config: TableConfig) -> Log:
-    """With event times, the events are kept on the executors, so that those that were counted are those applied."""
+    """Reads the events. With event times they stay on the executors, so that those counted are those applied."""
     changes = config.changes
     assert changes
     if changes.format:
@@ -74,7 +74,7 @@ def _summed_up(flat: Sequence[Delivery], records: RecordFindings) -> Log:
 
 
 def _summary(frames: Sequence[DataFrame]) -> list[Row]:
-    """A row for each landing date, day and server, in order."""
+    """Gives a row for each landing date, day and server, in order."""
     if not frames:
         return []
     marks = [f"{mark(name)} AS {name}" for name in MARKS]

@@ -105,7 +105,7 @@ def _with_steering(rows: DataFrame, steering: Steering, changes: ChangesConfig) 
 
 
 def _placeholders(column: T.StructField) -> list[str]:
-    """SQL for what an unwrapped Debezium record has in place of a large value that has not changed."""
+    """Gives SQL for what an unwrapped Debezium record has in place of a large value that has not changed."""
     if isinstance(column.dataType, T.StringType):
         return [sql.text(placeholder) for placeholder in PLACEHOLDERS if isinstance(placeholder, str)]
     as_bytes, as_text = f"X'{UNAVAILABLE.encode().hex()}'", sql.text(UNAVAILABLE)
@@ -135,7 +135,7 @@ def _value(column: T.StructField, changes: ChangesConfig, is_steering: bool) -> 
 
 
 def _origin(columns: Schema) -> str:
-    """JSON leaves NULLs out, so the hash stays when the source gains a column."""
+    """Gives SQL for an event's hash. JSON leaves NULLs out, so the hash stays when the source gains a column."""
     row = ", ".join(map(sql.name, sorted(columns.names, key=str.lower)))
     return f"xxhash64({sql.stable_json(f'struct({row})')})"
 
@@ -145,7 +145,10 @@ def _without(rows: DataFrame, names: Sequence[str]) -> DataFrame:
 
 
 def _from_epoch(number: str) -> str:
-    """Seconds, milliseconds, microseconds or nanoseconds, told apart by their size. Any other number gives NULL."""
+    """Reads seconds, milliseconds, microseconds or nanoseconds, told apart by their size.
+
+    Any other number gives NULL.
+    """
     units = " ".join(
         f"WHEN epoch BETWEEN {FIRST_SECOND * per_second} AND {LAST_SECOND * per_second} THEN bigint(epoch * {factor})"
         for per_second, factor in _MICROSECONDS_PER_UNIT.items()
@@ -154,7 +157,7 @@ def _from_epoch(number: str) -> str:
 
 
 def event_time(column: T.StructField, zone: str) -> str:
-    """A time without an offset is one in `zone`. NULL if the value is no time."""
+    """Gives SQL for an event's time, or NULL if the value is no time. One without an offset is in `zone`."""
     value = sql.name(column.name)
     if isinstance(column.dataType, T.TimestampType):
         return value

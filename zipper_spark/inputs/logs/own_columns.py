@@ -21,7 +21,7 @@ def all_marks(**values: str) -> list[str]:
 
 
 def order_marks(count: int) -> list[str]:
-    """The columns that hold the values of `order_by`."""
+    """Names the columns that hold the values of `order_by`."""
     return [mark(f"order{position}") for position in range(count)]
 
 
@@ -30,7 +30,7 @@ def data_columns(rows: DataFrame) -> list[str]:
 
 
 def require_no_marks(names: Iterable[str]) -> None:
-    """Of the user's columns."""
+    """Refuses a user's column that has the name of a mark."""
     for name in names:
         if name.lower().startswith(_PREFIX):
             raise SchemaError(

@@ -116,7 +116,7 @@ def check_records(parsed: DataFrame, columns: Sequence[str], config: TableConfig
 
 
 def digest_of(hashes: str) -> str:
-    """An aggregate. It is a sum, so that a record that came twice does not cancel out."""
+    """Gives an SQL aggregate of hashes. It is a sum, so that a record that came twice does not cancel out."""
     return f"sum({hashes} & {2**31 - 1})"
 
 
@@ -129,7 +129,7 @@ def require_one_table(tables: Collection[str], changes: ChangesConfig) -> None:
 
 
 def _groups(parsed: DataFrame, zone: str) -> list[Row]:
-    """Rows of a kind together, and each happening by itself, in order of time."""
+    """Groups rows of a kind together, and each happening by itself, in order of time."""
     is_one = "action IN ('start', 'statement', 'rename', 'truncate') OR snapshot = 'first'"
     kinds = parsed.groupBy(
         *("landed", "action", "shard", "fields", "is_whole", "snapshot"),
@@ -159,7 +159,7 @@ def _happenings(groups: Sequence[Row], action: str) -> list[Happening]:
 
 
 def _reads_until(reads: Sequence[Row]) -> dict[dt.date, int]:
-    """A snapshot whose last row has not come may go on in the next batch."""
+    """Finds how long each batch's snapshot lasts. One whose last row has not come may go on in the next batch."""
     in_order = sorted(reads, key=lambda group: (group["last_time"], group["snapshot"] == "last"))
     return {_landed(g): g["last_time"] + (0 if g["snapshot"] == "last" else LONGEST_STATEMENT) for g in in_order}
 
@@ -169,7 +169,7 @@ def _fields(group: Row) -> list[str]:
 
 
 def _absent(groups: Sequence[Row], columns: Sequence[str], dates: Collection[dt.date]) -> dict[dt.date, frozenset[str]]:
-    """For each of the dates, the columns that none of its records has."""
+    """Finds, for each of the dates, the columns that none of its records has."""
     seen = defaultdict(set)
     for group in groups:
         seen[_landed(group)].update(_fields(group))
@@ -178,7 +178,7 @@ def _absent(groups: Sequence[Row], columns: Sequence[str], dates: Collection[dt.
 
 
 def _notes_on_fields(groups: Sequence[Row], columns: Sequence[str], checked: Collection[dt.date]) -> list[str]:
-    """The `checked` dates get their note from the check of missing columns."""
+    """Names unlisted and absent fields. The `checked` dates get their note from the check of missing columns."""
     with_inserts = {_landed(group) for group in groups if group["action"] != "update"}
     notes, absent = [], _absent(groups, columns, with_inserts - set(checked))
     if unlisted := sorted({name for group in groups for name in _fields(group)} - set(map(str.lower, columns))):
@@ -190,7 +190,7 @@ def _notes_on_fields(groups: Sequence[Row], columns: Sequence[str], checked: Col
 
 
 def _dropped_columns(groups: Sequence[Row], columns: Sequence[str], config: TableConfig) -> list[Happening]:
-    """A log need not have the statement. Then the later rows of a table lack a field that its earlier ones have."""
+    """Finds columns dropped without a statement: a table's later rows lack a field that its earlier ones have."""
     if config.missing_columns == "fill":
         return []
     stored = [name.lower() for name in columns if not (config.is_retired(name) or config.keeps_when_null(name))]

@@ -30,7 +30,7 @@ from zipper_spark.spark import python_workers, sql
 
 
 def raw_records(spark: SparkSession, deliveries: Sequence[Delivery], changes: ChangesConfig) -> DataFrame:
-    """`record`, `landed` and the order marks, for all dates in one frame."""
+    """Gives `record`, `landed` and the order marks, for all dates in one frame."""
     frames = [_records(delivery, delivery.rows, changes) for delivery in deliveries if delivery.rows is not None]
     if not frames:
         order = (f"0 AS {name}" for name in order_marks(len(changes.order_by)))

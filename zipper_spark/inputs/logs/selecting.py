@@ -22,13 +22,13 @@ _TOKEN = re.compile(r"""`((?:[^`]|``)+)`|'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|(\w
 
 
 def inputs_of(expression: str, columns: Sequence[str]) -> list[str]:
-    """The columns that some SQL names."""
+    """Lists the columns that some SQL names."""
     words = {(quoted.replace("``", "`") or word).lower() for quoted, word in _TOKEN.findall(expression)}
     return [name for name in columns if name.lower() in words]
 
 
 def key_inputs(config: TableConfig, columns: Sequence[str]) -> list[str]:
-    """The columns that are keys, or from which `select` derives one."""
+    """Lists the columns that are keys, or from which `select` derives one."""
     assert config.changes
     selected = {name.lower(): expression for name, expression in config.changes.select.items()}
     inputs = []
@@ -58,7 +58,10 @@ def _keeping_nulls(events: DataFrame, columns: Sequence[str], config: TableConfi
 
 
 def _selected(events: DataFrame, config: TableConfig) -> DataFrame:
-    """A selected value is kept if its inputs are. The table may hold them masked, so it cannot use only some."""
+    """Applies `select`.
+
+    A value is kept if its inputs are. The table may hold them masked, so it cannot use only some.
+    """
     assert config.changes
     selection, columns, kept = config.changes.select, data_columns(events), mark("kept")
     values = {name.lower(): F.col(sql.name(name)) for name in columns}

@@ -16,7 +16,7 @@ from zipper_spark.records.order.event import (
 
 
 def without_copies(events: Sequence[Event]) -> list[Event]:
-    """An event that is sent again keeps the place of its first copy."""
+    """Drops the copies. An event that is sent again keeps the place of its first copy."""
     kept: list[Event] = []
     seen, alike, latest, is_repeating = set(), defaultdict[object, list[Event]](list), 0, False
     for event in _by_delivery(events):
@@ -43,7 +43,7 @@ def without_copies(events: Sequence[Event]) -> list[Event]:
 
 
 def _by_delivery(events: Sequence[Event]) -> list[Event]:
-    """Where nothing else tells which copy came first, a new server has written less than the old one."""
+    """Orders copies by delivery. Where nothing else tells, a new server has written less than the old one."""
     is_numbered = all(LOGS[event.kind].is_numbered for event in events if event.action != "read")
     by_time = sorted(events, key=lambda event: (event.time, event.part))
     by_position = sorted(by_time, key=lambda event: event.position or "", reverse=is_numbered)
@@ -51,7 +51,7 @@ def _by_delivery(events: Sequence[Event]) -> list[Event]:
 
 
 def _may_recur(event: Event, events: Sequence[Event]) -> bool:
-    """Do the changes around it lead from the row that it leaves back to the row that it found?"""
+    """Tells whether the changes around it lead from the row that it leaves back to the row that it found."""
     changes = {(other.before, other.after) for other in events if 0 <= event.time - other.time <= MINUTE}
     if any(PRESENT in change for change in changes):
         return True

@@ -67,7 +67,7 @@ def timed(ordered: Sequence[Event]) -> list[tuple[int, Event]]:
 
 
 def follows(previous: Event, event: Event) -> bool:
-    """May the event begin with the row that the previous one left?"""
+    """Tells whether the event may begin with the row that the previous one left."""
     if event.before is None or event.before == previous.after:
         return True
     return PRESENT in (event.before, previous.after) and ABSENT not in (event.before, previous.after)
@@ -83,7 +83,7 @@ def file_of(event: Event) -> tuple[str, int]:
 
 
 def are_near(one: Event, other: Event) -> bool:
-    """Are they in one file of one server's log, or in neighbouring ones?"""
+    """Tells whether they are in one file of one server's log, or in neighbouring ones."""
     if one.log != other.log or one.file == other.file:
         return one.log == other.log
     (name, number), (other_name, other_number) = file_of(one), file_of(other)
@@ -91,12 +91,12 @@ def are_near(one: Event, other: Event) -> bool:
 
 
 def starts_again(last: Event, first: Event) -> bool:
-    """No statement lasts for half of all the files that a server has written."""
+    """Spots a reset. No statement lasts for half of all the files that a server has written."""
     return file_of(last)[1] - file_of(first)[1] > max(1, file_of(first)[1])
 
 
 def in_log(event: Event) -> tuple[str, int, int, str, int, int]:
-    """The likely order. The details of a transaction follow it better than its times."""
+    """Gives the likely order. The details of a transaction follow it better than its times."""
     time = 0 if event.position and event.detail else event.time
     sent = 0 if LOGS[event.kind].is_numbered else event.sent or 0
     return event.position or "", event.arrival or 0, time, event.detail, sent, event.part

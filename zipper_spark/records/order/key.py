@@ -59,7 +59,7 @@ def in_order(
 
 
 def _first_name(shard: str, former_names: Mapping[str, str]) -> str:
-    """One name for all that a shard has had, even if it was renamed back."""
+    """Gives one name for all that a shard has had, even if it was renamed back."""
     names = [shard]
     while (former := former_names.get(names[-1])) and former not in names:
         names.append(former)
@@ -75,7 +75,7 @@ def _of_shard(events: Sequence[Event], starts: Sequence[int]) -> list[Event]:
 
 
 def _across_shards(timelines: Mapping[str, Sequence[tuple[int, Event]]]) -> Iterator[tuple[int, Event]]:
-    """Within an instant, the shard that has the key at its end comes last."""
+    """Merges the shards. Within an instant, the shard that has the key at its end comes last."""
     blocks = [
         (time, (block := [event for _, event in instant])[-1].after != ABSENT, shard, block)
         for shard, timeline in timelines.items()

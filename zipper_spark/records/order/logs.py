@@ -33,7 +33,7 @@ _CUTS_TRIED = 8
 
 
 def in_log_order(changes: Sequence[Event]) -> list[Event]:
-    """Of one shard, without copies."""
+    """Orders the events of one shard, which have no copies."""
     by_log = defaultdict(list)
     for event in changes:
         by_log[event.log, file_of(event)[0]].append(event)
@@ -48,7 +48,7 @@ def in_log_order(changes: Sequence[Event]) -> list[Event]:
 
 
 def _stretches(by_time: Sequence[Event]) -> Iterator[Sequence[Event]]:
-    """No statement lasts from one to the next."""
+    """Cuts the events into stretches so far apart that no statement lasts from one to the next."""
     gaps = [n for n in range(1, len(by_time)) if by_time[n].time - by_time[n - 1].time > LONGEST_STATEMENT]
     return (by_time[start:end] for start, end in zip([0, *gaps], [*gaps, len(by_time)]))
 
@@ -69,7 +69,7 @@ def _runs(by_time: Sequence[Event], previous: Event | None) -> list[list[Event]]
 
 
 def _if_borne_out(runs: list[list[Event]]) -> list[list[Event]]:
-    """Logs whose files have the same names are told apart by the images alone, so those must all agree."""
+    """Keeps a split that the images all agree with. Only they tell logs apart whose files have the same names."""
     events = [event for run in runs for event in run]
     alike = [(one[-1], other[0]) for one, other in zip(runs, runs[1:]) if are_near(one[-1], other[0])]
     if not (alike and events[0].file and breaks(events, None)):
@@ -80,7 +80,7 @@ def _if_borne_out(runs: list[list[Event]]) -> list[list[Event]]:
 
 
 def _tangles(by_time: Sequence[Event]) -> Iterator[Sequence[Event]]:
-    """The shortest stretches whose positions all lie below those of the later events."""
+    """Yields the shortest stretches whose positions all lie below those of the later events."""
     positions = [event.position or "" for event in by_time]
     lowest_from = list(accumulate(reversed(positions), min))[::-1]
     start = 0
@@ -91,7 +91,7 @@ def _tangles(by_time: Sequence[Event]) -> Iterator[Sequence[Event]]:
 
 
 def _new_log_in(by_time: Sequence[Event], together: Sequence[Event], previous: Event | None) -> int:
-    """The number of events before a new log begins, or 0 if all are of one."""
+    """Counts the events before a new log begins. It gives 0 if all are of one."""
     delay = _delay(together)
     highest = list(accumulate(map(in_log, by_time), max))
     falls = [n for n in range(1, len(by_time)) if in_log(by_time[n]) < highest[n - 1]]
@@ -125,12 +125,12 @@ def _new_log_in(by_time: Sequence[Event], together: Sequence[Event], previous: E
 
 
 def _signs_of_a_new_log(last: Event, first: Event) -> tuple[bool, bool, bool, int]:
-    """Between two events that follow each other in time. The surest sign comes first."""
+    """Lists the signs between two events that follow each other in time. The surest sign comes first."""
     return starts_again(last, first), follows(last, first), not follows(first, last), first.time - last.time
 
 
 def _as_fetched(by_time: Sequence[Event], previous: Event | None) -> list[Event]:
-    """Canal has no position, but a clock, and numbers for its fetches that start again when it does."""
+    """Orders Canal's events. It has no position, but a clock, and numbers for its fetches that restart when it does."""
     by_number = _by_position(by_time, previous)
     by_clock = sorted(by_number, key=lambda event: event.sent or 0)
     likeliest_first = [by_clock, by_number, list(by_time)]
@@ -149,7 +149,7 @@ def _by_position(events: Sequence[Event], previous: Event | None) -> list[Event]
 
 
 def _chained(events: list[Event], previous: Event | None) -> list[Event]:
-    """Events of one position, in their likely order, unless their images show another."""
+    """Puts events of one position, in their likely order, unless their images show another."""
     is_known = all(event.before not in (None, PRESENT) and event.after != PRESENT for event in events)
     has_ties = len({place_of(event) for event in events}) < len({event.origin for event in events})
     if len(events) == 1 or has_ties or not is_known or not breaks(events, previous):
@@ -191,7 +191,7 @@ def _across_logs(runs: Sequence[Sequence[Event]]) -> list[Event]:
 
 
 def _is_behind(event: Event, previous: Event) -> bool:
-    """Does an event of another log seem to come before the previous one, although its time is later?"""
+    """Tells whether an event of another log seems to come before the previous one, although its time is later."""
     if event.time - previous.time > HOUR or event.log == previous.log:
         return False
     if event.arrival is not None and previous.arrival is not None:
@@ -211,5 +211,5 @@ def _of_one_instant(blocks: Sequence[list[Event]], previous: Event | None) -> li
 
 
 def _delay(ordered: Sequence[Event]) -> int:
-    """How far the times fall back."""
+    """Measures how far the times fall back."""
     return max(time - event.time for time, event in timed(ordered))

@@ -16,7 +16,7 @@ from zipper_spark.records.order.event import (
 
 
 def place_of_read(read: Event, ordered: Sequence[Event], starts: Sequence[int]) -> int:
-    """A read is stamped after the moment that it shows, so some changes with earlier times may follow it."""
+    """Places a read. It is stamped after the moment that it shows, so changes with earlier times may follow it."""
     end = next((n for n, event in enumerate(ordered) if event.time > read.time), len(ordered))
     began = max((start for start in starts if read.time - LONGEST_SNAPSHOT <= start <= read.time), default=None)
 

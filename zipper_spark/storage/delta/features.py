@@ -36,7 +36,7 @@ def detail(table: CatalogTable) -> dict[str, Any]:
 
 
 def require_writable(table: CatalogTable) -> None:
-    """A run writes every column itself, and replaces the rows that it closes."""
+    """Refuses features that clash with a run, which writes every column itself and replaces the rows that it closes."""
     name = table.config.table
     if table.description.is_set("delta.appendOnly"):
         raise TableStateError(
@@ -56,7 +56,7 @@ def require_writable(table: CatalogTable) -> None:
 
 
 def require_retypable(table: CatalogTable) -> None:
-    """`alter` replaces the schema, which some features do not survive."""
+    """Refuses features that would not survive `alter`, which replaces the schema."""
     require_writable(table)
     name, description = table.config.table, table.description
     for column, metadata in _column_metadata(table, _COMPUTED).items():
@@ -77,7 +77,10 @@ def has_column_mapping(description: catalog.Description) -> bool:
 
 
 def _column_metadata(table: CatalogTable, features: Iterable[str]) -> dict[str, dict[str, Any]]:
-    """Empty unless the table supports one of the features. Delta shows Spark none of this."""
+    """Reads the columns' metadata, which Delta hides from Spark.
+
+    It is empty unless the table has one of the features.
+    """
     used = set(features).intersection(detail(table).get("tableFeatures") or ())
     if not used:
         return {}

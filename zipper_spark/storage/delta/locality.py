@@ -20,7 +20,7 @@ class Locality(NamedTuple):
 
 
 def survey(rows: DataFrame, write: Write, patch: Patch) -> Locality:
-    """It reads the key columns alone. An estimate will do, so a hash stands for a key, and its size for a file."""
+    """Estimates the files that are hit, from the key columns. A hash stands for a key, and its size for a file."""
     layout, total = write.change_set.layout, sum(write.stored.sizes.get(label, 0) for label in write.partitions)
     files = scale.tasks_for(total, layout)
     if 1 / files >= _FEW:

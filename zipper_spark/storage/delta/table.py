@@ -45,7 +45,7 @@ class DeltaTable(CatalogTable):
         return f"({sql.column_definitions(fields)}) USING delta {partitioned} TBLPROPERTIES ({', '.join(properties)})"
 
     def _columns_with_statistics(self, fields: Schema) -> str:
-        """Those that a run searches by. Statistics of all columns make each write slower."""
+        """Lists the columns that a run searches by. Statistics of all columns make each write slower."""
         names = [*self.config.keys, *(column.name for column in self.config.managed_columns)]
         in_files = Schema(fields[name] for name in names).without(self.config.partitioning.names)
         return ",".join(sql.name(f.name) for f in in_files if _HAS_STATISTICS.match(sql.type_name(f.dataType)))

@@ -39,7 +39,7 @@ class DeltaTransaction(Transaction):
         self.app_id = state.head.app_id
 
     def read(self, labels: Sequence[str]) -> DataFrame:
-        """No version is pinned: if a rival commits meanwhile, our own commit is refused."""
+        """Reads the partitions. No version is pinned: if a rival commits meanwhile, our own commit is refused."""
         return self.table.rows().where(self.config.partitioning.is_in(labels))
 
     def commit(self, entry: Entry, write: Write | None) -> None:
@@ -73,7 +73,7 @@ class DeltaTransaction(Transaction):
         self.is_committed = True
 
     def erase(self, entry: Entry, write: Write | None) -> list[str]:
-        """VACUUM is left to the user, since it ends time travel."""
+        """Commits the erasure. VACUUM is left to the user, since it ends time travel."""
         self.commit(entry, write)
         table = self.config.table
         if self._has_vectors:  # live files may hold rows of the keys that a vector hides
@@ -85,7 +85,7 @@ class DeltaTransaction(Transaction):
         ]
 
     def is_overtaken(self) -> bool:
-        """A rival may have committed, and not yet copied its entry to the ledger."""
+        """Looks for a later commit. A rival may have committed, and not yet copied its entry to the ledger."""
         if not self.table.exists():
             return False
         has_rival = self.history.has_run(self.state.seq + 1)
@@ -96,7 +96,7 @@ class DeltaTransaction(Transaction):
         return self.config.format_options.get("deletion_vectors") or self.table.description.is_set(DELETION_VECTORS)
 
     def _local_lock(self) -> AbstractContextManager[object]:
-        """On a local disk, Delta keeps two writers apart only within one JVM."""
+        """Locks a table on a local disk, where Delta keeps two writers apart only within one JVM."""
         location = self.table.description.location
         root = Path(location.removeprefix("file:"))
         if not (location.startswith("file:") and root.is_dir()):
@@ -139,7 +139,7 @@ class DeltaTransaction(Transaction):
 
 
 def finish(table: CatalogTable, entry: Entry) -> None:
-    """What follows a commit. It is safe to repeat, and the ledger's copy shows that it is done."""
+    """Does what follows a commit. It is safe to repeat, and the ledger's copy shows that it is done."""
     if entry.clustered_by:
         columns = ", ".join(map(sql.name, entry.clustered_by))
         retried(lambda: table.spark.sql(f"ALTER TABLE {table.quoted_name} CLUSTER BY ({columns})"))

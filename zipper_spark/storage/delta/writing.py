@@ -51,7 +51,7 @@ def retype(table: CatalogTable, entry: Entry, write: Write | None) -> None:
 
 
 def keep_refusing_nulls(table: CatalogTable) -> list[str]:
-    """`retype` cannot keep a NOT NULL, so a constraint takes its place first. Returns the notes for the user."""
+    """Adds a constraint in place of each NOT NULL, which `retype` cannot keep. It gives the notes for the user."""
     names = [field.name for field in table.rows().schema if not field.nullable]
     if names and f"delta.constraints.{_NOT_NULL}" not in table.description.properties:
         condition = " AND ".join(f"{sql.name(name)} IS NOT NULL" for name in names)
@@ -110,7 +110,7 @@ def _no_rows(table: CatalogTable, entry: Entry) -> DataFrame:
 
 
 def _compression(table: CatalogTable) -> str:
-    """The codec that the table's properties name. Delta itself takes it from the session alone."""
+    """Gives the codec that the table's properties name. Delta itself takes it from the session alone."""
     properties = table.description.properties
     named = (properties.get(name) for name in ("compression", "parquet.compression", "delta.parquet.compression.codec"))
     return str(next(filter(None, named), table.spark.conf.get("spark.sql.parquet.compression.codec"))).lower()

@@ -37,7 +37,7 @@ def require_storable_names(column: T.StructField, file_format: str) -> None:
 
 
 def add_columns(hive: Partitions, columns: Iterable[T.StructField], table: str = "") -> None:
-    """Those that the table lacks. `table` names a stand-in for it."""
+    """Adds the columns that the table lacks. `table` names a stand-in for it."""
     table = table or hive.table
     hive.spark.catalog.refreshTable(table)
     if missing := Schema(columns).without(hive.spark.table(table).columns):
@@ -45,14 +45,14 @@ def add_columns(hive: Partitions, columns: Iterable[T.StructField], table: str =
 
 
 def widen(hive: Partitions, columns: Iterable[T.StructField], table: str = "") -> None:
-    """Spark's SQL cannot. `table` is the bare name of a stand-in."""
+    """Widens columns, which Spark's SQL cannot. `table` is the bare name of a stand-in."""
     name = table or hive.description.details["Table"]
     jvm.Metastore(hive.spark, hive.database, name).change_types({c.name.lower(): declared_type(c) for c in columns})
     hive.spark.catalog.refreshTable(f"{sql.name(hive.database)}.{sql.name(name)}")
 
 
 def rejection(hive: Partitions, added: Iterable[T.StructField] = (), widened: Sequence[T.StructField] = ()) -> str:
-    """Why the metastore would not take the columns, found on an empty copy of the table. Empty if it would."""
+    """Says why the metastore would not take the columns, found on an empty copy of the table. Empty if it would."""
     spark, name = hive.spark, f"zipper_trial_{uuid.uuid4().hex}"
     trial = f"{sql.name(hive.database)}.{name}"
     try:  # with a location the copy is external, so dropping it deletes nothing

@@ -23,24 +23,24 @@ _RUN_NAME = re.compile(r"(?P<seq>[0-9]+)-[0-9a-f]{32}(_(?P<signature>[0-9a-f]+))
 
 
 def signature(ledger: ParquetLedger) -> str:
-    """The end of every run id of a table. A new ledger in place of a lost one has the same signature."""
+    """Gives the end of every run id of a table. A new ledger in place of a lost one has the same signature."""
     return digest([ledger.location])[:12]
 
 
 def seq_of(run: str) -> int:
-    """0 if it is no run's name."""
+    """Gives the `seq` in a run's name, or 0 if it is no run's name."""
     found = _RUN_NAME.fullmatch(run)
     return int(found["seq"]) if found else 0
 
 
 def signature_in(run: str) -> str:
-    """Empty for the runs of releases that left none."""
+    """Gives the signature in a run's name. It is empty for the runs of releases that left none."""
     found = _RUN_NAME.fullmatch(run)
     return (found and found["signature"]) or ""
 
 
 def discard_own_run(hive: Partitions, run: str) -> None:
-    """Only for the process that made up the run's name, and that will never try to commit these files."""
+    """Deletes a run's files. Only the process that made up its name may, and only if it will never commit them."""
     assert seq_of(run)
     for parent in (*hive.own_roots, hive.notes):
         hive.files.delete(f"{parent}/{run}")
@@ -96,7 +96,7 @@ class Deleter:
         )
 
     def doubt(self, place: str) -> str:
-        """Why the directory may not be ours. Empty if it is."""
+        """Says why the directory may not be ours. Empty if it is."""
         run = self.run_of(place)
         if run and (self._is_own_run(run) or is_below(place, self.ledger.location)):
             return ""
@@ -124,11 +124,11 @@ class Deleter:
 
     @cached_property
     def entries(self) -> list[Entry]:
-        """The whole ledger. The nightly sweep of a table's own directories does not need it."""
+        """Reads the whole ledger. The nightly sweep of a table's own directories does not need it."""
         return [*self.ledger.entries(1, self.recent[0].seq - 1), *self.recent]
 
     def is_recorded(self, place: str) -> bool:
-        """Did a partition ever point here, or below here, under this ledger?"""
+        """Tells whether a partition ever pointed here, or below here, under this ledger."""
         return any(self.hive.overlap(place, recorded) for recorded in self._recorded_files)
 
     def _note_doubt(self, place: str) -> bool:
@@ -138,7 +138,7 @@ class Deleter:
         return bool(reason)
 
     def run_of(self, place: str) -> str:
-        """The run that the directory is named after, if any."""
+        """Gives the run that the directory is named after, if any."""
         for parent in (self.hive.notes, *self.hive.own_roots, self.ledger.location):
             if is_below(place, parent):
                 name = place[len(parent) + 1 :].partition("/")[0]
@@ -162,7 +162,7 @@ class Deleter:
         return not self.stale_before or any(file.modified >= self.stale_before for file in files)
 
     def _was_replaced_before_this_ledger(self, place: str) -> bool:
-        """The plain directory of a partition that one of our runs had already moved when the table was adopted."""
+        """Spots the plain directory of a partition that our runs had already moved when the table was adopted."""
         first = self.entries[0]
         return first.operation == "adopt" and any(
             place == self.hive.plain_directory(label) and self.hive.is_in_run(partition.location)
@@ -171,7 +171,7 @@ class Deleter:
 
     @cached_property
     def _recorded_files(self) -> dict[str, set[str]]:
-        """For each directory that the ledger knows, the digests that it may have."""
+        """Gives the digests that each directory in the ledger may have."""
         digests = {}
         for entry in self.entries:
             for partition in entry.partitions.values():

@@ -14,7 +14,7 @@ _LABELS_SHOWN = 10
 
 
 def require_same_partitions(transaction: Transaction, hive: Partitions, may_heal: bool) -> None:
-    """As far as the head knows them. The others are checked when they are read."""
+    """Refuses changes to the partitions that the head knows. The others are checked when they are read."""
     state, config = transaction.state, transaction.config
     if digest(hive.known_labels) != state.head.labels:
         raise refusals.foreign_write(config, f"partitions were added or dropped ({_other_labels(transaction, hive)})")
@@ -22,7 +22,7 @@ def require_same_partitions(transaction: Transaction, hive: Partitions, may_heal
 
 
 def checked_places(transaction: Transaction, hive: Partitions, labels: Sequence[str], may_heal: bool) -> dict[str, str]:
-    """The partitions' directories or files, each with its label, once it is sure that they are unchanged."""
+    """Gives the partitions' directories or files, each with its label, once it is sure that they are unchanged."""
     state, config = transaction.state, transaction.config
     is_in_head = state.partitions.keys() >= set(labels)
     known = state.partitions if is_in_head else transaction.whole_state.partitions

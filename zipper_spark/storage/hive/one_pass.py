@@ -108,7 +108,7 @@ def _drawback(work: Work) -> str:
 
 
 def _with_starts(snapshot: DataFrame, old: DataFrame, stored: StoredVersions) -> DataFrame:
-    """The snapshot as open versions, in the stored form and with FINGERPRINT."""
+    """Gives the snapshot as open versions, in the stored form and with FINGERPRINT."""
     layout = stored.layout
     starts = [layout.slot_of(column) for column in (layout.validity.start, layout.derived.start_copy) if column]
     lookup = old.select(*layout.key_slots, "fingerprint", *starts).hint("broadcast")
@@ -125,7 +125,7 @@ def _with_starts(snapshot: DataFrame, old: DataFrame, stored: StoredVersions) ->
 def _counts(
     new: DataFrame, changed_keys: DataFrame, closing: DataFrame, stored: StoredVersions, changed: int
 ) -> tuple[int, int, int]:
-    """The versions that close, the deleted set, and the changed keys that repeat. One job."""
+    """Counts the versions that close, the deleted set, and the changed keys that repeat. One job."""
     layout = stored.layout
     changed_keys = stored.scale.joinable(changed_keys, changed)
     sharing = new.join(changed_keys, layout.key, "left_semi").groupBy(*layout.key).count().where("count > 1")
@@ -139,7 +139,10 @@ def _counts(
 
 
 def _is_same_row(layout: Layout) -> Column:
-    """Only the fingerprint is a join key, which gets Spark's fast map of longs. The keys are compared on a hit."""
+    """Gives the join's condition.
+
+    Only the fingerprint is a join key, for Spark's map of longs. A hit compares the keys.
+    """
     keys = (f"coalesce(old.{s} = new.{s}, old.{s} IS NULL AND new.{s} IS NULL)" for s in layout.key_slots)
     return F.expr(" AND ".join(["old.fingerprint = new.fingerprint", *keys]))
 
@@ -153,7 +156,7 @@ def _packed(stored: DataFrame, layout: Layout) -> DataFrame:
 
 
 def _recipe(layout: Layout, spark_version: str) -> str:
-    """A digest of all that decides a row's fingerprint."""
+    """Gives a digest of all that decides a row's fingerprint."""
     made_of = spark_version, sql.column_list(layout.columns), layout.fingerprint_sql(layout.slots)
     return hashlib.sha256("\n".join(made_of).encode()).hexdigest()[:16]
 

@@ -21,7 +21,7 @@ _ALTERED = {
 
 
 def readable_codec(spark: SparkSession) -> str:
-    """The session's, unless it is one that Hive 3.1 lacks, such as Spark 4's default, ZSTD."""
+    """Gives the session's codec, unless it is one that Hive 3.1 lacks, such as Spark 4's default, ZSTD."""
     codec = str(spark.conf.get("spark.sql.orc.compression.codec")).upper().replace("UNCOMPRESSED", "NONE")
     return codec if codec in _CODECS_OF_HIVE_3 else "SNAPPY"
 

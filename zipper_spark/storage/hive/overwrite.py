@@ -25,7 +25,7 @@ _MOVES_AT_ONCE = 16  # on S3 a rename is a copy inside the store, which takes it
 
 
 def move_into_place(deleter: Deleter, config: TableConfig, entry: Entry) -> None:
-    """Safe to repeat, and to run beside a rival that finishes the same entry."""
+    """Moves the files into the plain directories. It is safe to repeat, also beside a rival with the same entry."""
     hive = deleter.hive
     for label, partition in entry.partitions.items():
         if not partition.staged or hive.digest_of(partition.location) == partition.files:
@@ -56,7 +56,7 @@ def _not_in_place(hive: Partitions, config: TableConfig, label: str, partition: 
 def destinations(
     hive: Partitions, earlier: Mapping[str, Partition], staged: Mapping[str, Partition]
 ) -> dict[str, Partition]:
-    """On a switch to `publish: overwrite`, earlier runs' directories return to the plain layout too."""
+    """Lists what goes into the plain layout. On a switch to `publish: overwrite`, earlier runs' directories do too."""
     moving = {label: replace(p, replaced=p.location) for label, p in earlier.items() if hive.is_in_run(p.location)}
     return {
         label: replace(partition, staged=partition.location, location=hive.plain_directory(label))
@@ -67,7 +67,7 @@ def destinations(
 def require_replaceable(
     hive: Partitions, ledger: ParquetLedger, last: Entry | None, partitions: Mapping[str, Partition]
 ) -> None:
-    """`publish: overwrite` will delete what is in the plain directories, so it must be ours."""
+    """Refuses plain directories that may not be ours, since `publish: overwrite` will delete what is in them."""
     occupied = {label: p.location for label, p in partitions.items() if hive.files_in(p.location)}
     if not occupied:
         return

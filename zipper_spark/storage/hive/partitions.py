@@ -70,14 +70,14 @@ class Partitions:
 
     @cached_property
     def known_labels(self) -> set[str]:
-        """As `labels` at the first call, and those that `point` has added since."""
+        """Gives what `labels` gave at the first call, and those that `point` has added since."""
         return self.labels()
 
     def labels(self) -> set[str]:
         return set(map(self.partitioning.label_of, catalog.partition_values(self.spark, self.table, self.description)))
 
     def directory_name(self, label: str) -> str:
-        """As Hive and Spark escape it."""
+        """Names a partition's directory as Hive and Spark escape it."""
 
         def escape(part: str) -> str:
             return re.sub(r"""["#%'*/:=?\\{\[\]^]""", lambda found: f"%{ord(found.group()):02X}", part)
@@ -86,26 +86,26 @@ class Partitions:
         return "/".join(f"{escape(column)}={escape(value)}" for column, value in pairs)
 
     def plain_directory(self, label: str) -> str:
-        """Where Hive itself would put the partition."""
+        """Says where Hive itself would put the partition."""
         return f"{self.root}/{self.directory_name(label)}"
 
     def overlap(self, one: str, other: str) -> bool:
-        """Could files of the one directory be files of the other?"""
+        """Tells whether files of the one directory could be files of the other."""
         return overlap(one, other)
 
     def contents(self, directory: str) -> list[str]:
-        """The files and folders that are the directory's own, hidden ones too."""
+        """Lists the files and folders that are the directory's own, hidden ones too."""
         return [path for path in jvm.FileSystem(self.spark).children(directory) if not self._is_ours(path, directory)]
 
     def files_in(self, directory: str) -> list[File]:
-        """Its own, at any depth."""
+        """Lists a directory's own files, at any depth."""
         return [file for file in self.files.below(directory) if not self._is_ours(file.path, directory)]
 
     def is_in_run(self, place: str) -> bool:
         return any(is_below(place, root) for root in self.own_roots)
 
     def put_up_signpost(self) -> None:
-        """A reader of the table's directory would mix live and replaced files. A file that it cannot read stops it."""
+        """Leaves an unreadable file, to stop readers of the directory from mixing live and replaced files."""
         if self.files.below(self.signpost):
             return
         if isinstance(self.files, HadoopFiles):
@@ -114,7 +114,10 @@ class Partitions:
             self.files.touch(self.signpost)
 
     def read(self, places: dict[str, str], columns: Schema) -> DataFrame:
-        """The rows in some directories or files, each given with its label. Columns that a file lacks are NULL."""
+        """Reads the rows in some directories or files, each given with its label.
+
+        Columns that a file lacks are NULL.
+        """
         partitioning, labels = self.partitioning, set(places.values())
         reader = self.spark.read.format(self.file_format).option("recursiveFileLookup", True)
         rows = reader.schema(sql.column_list(columns.without(partitioning.names))).load(list(map(no_glob, places)))
@@ -130,7 +133,7 @@ class Partitions:
         return files_digest(directory, self.files_in(directory))
 
     def files_of(self, partition: Partition) -> list[File] | None:
-        """Where its files are now, even while they move out of `staged`. None if some are missing or changed."""
+        """Finds where its files are now, even while they move out of `staged`. None if some are missing or changed."""
         found: dict[str, File] = {}
         for directory in filter(None, (partition.staged, partition.location)):  # this order misses no moving file
             found.update({file.path[len(directory) :]: file for file in self.files_in(directory) if file.size})
@@ -139,7 +142,7 @@ class Partitions:
         return None
 
     def holds_data(self, directory: str) -> bool:
-        """Hidden folders count, since a killed job leaves its rows in them."""
+        """Looks for data. Hidden folders count, since a killed job leaves its rows in them."""
         for file in self.files.glob(no_glob(directory), with_hidden=True):
             name = file.path.rpartition("/")[2]
             is_hidden_folder = file.path != directory and name.startswith(("_", ".")) and not name.endswith(".crc")
@@ -150,25 +153,25 @@ class Partitions:
         return False
 
     def leave_note(self, run: str) -> None:
-        """The note's age tells the sweep when the run last did something."""
+        """Leaves a note. The note's age tells the sweep when the run last did something."""
         self.files.touch(f"{self.notes}/{run}")
 
     def directories_in_use(self) -> set[str]:
-        """Of all partitions. Without a JVM, asking for each one's location would take minutes."""
+        """Lists the directories of all partitions. Without a JVM, asking for each one's location would take minutes."""
         if self._metastore:
             return set(self.locations(sorted(self.labels())).values())
         self.spark.catalog.refreshTable(self.table)
         return {from_uri(uri).rpartition("/")[0] for uri in self.spark.table(self.table).inputFiles()}
 
     def locations(self, labels: Sequence[str]) -> dict[str, str]:
-        """Of partitions that exist."""
+        """Gives the directories of partitions that exist."""
         if self._metastore:
             found = self._metastore.locations([self._values(label) for label in labels])
             return {label: plain_location(found[self._values(label)]) for label in labels}
         return {label: self._location_by_sql(label) for label in labels}
 
     def point(self, locations: Mapping[str, str]) -> None:
-        """Make the partitions point at these directories. It is safe to repeat."""
+        """Makes the partitions point at these directories. It is safe to repeat."""
         existing, open_label = self.known_labels, self.partitioning.open_label
         # Where they switch one by one, as on Glue, a changed key then shows twice for a moment, rather than not at all.
         locations = dict(sorted(locations.items(), key=lambda item: item[0] == open_label))
@@ -187,7 +190,7 @@ class Partitions:
         self.spark.catalog.refreshTable(self.table)
 
     def drop(self, labels: Collection[str]) -> None:
-        """They must point to an empty directory, because a managed table's partitions take their files along."""
+        """Drops partitions. They must point to an empty directory, because a managed table's take their files along."""
         if listed := sorted(self.known_labels.intersection(labels)):
             self.spark.sql(f"ALTER TABLE {self.table} DROP IF EXISTS {', '.join(map(self._spec, listed))}")
             self.known_labels.difference_update(listed)
@@ -199,7 +202,7 @@ class Partitions:
         return is_on
 
     def _is_ours(self, path: str, directory: str) -> bool:
-        """Our folders and the signpost are no part of the table's directory."""
+        """Spots our folders and the signpost, which are no part of the table's directory."""
         return directory == self.root and any(
             f"{path}/".startswith(f"{own}/") for own in (*self.own_roots, self.signpost)
         )

@@ -23,14 +23,14 @@ def new_run_id(ledger: ParquetLedger) -> str:
 
 
 def record(hive: Partitions, ledger: ParquetLedger, config: TableConfig, entry: Entry) -> None:
-    """The commit. The loser of a race removes what it wrote."""
+    """Commits the entry. The loser of a race removes what it wrote."""
     if not ledger.append(entry, entry.name):
         remove_orphan(Deleter(hive, ledger, [ledger.entry(entry.seq)]), entry.name)
         raise refusals.lost_race(config)
 
 
 def publish(hive: Partitions, ledger: ParquetLedger, config: TableConfig, entry: Entry) -> None:
-    """Safe to repeat, and to run beside a rival that finishes the same entry."""
+    """Shows a committed run to readers. It is safe to repeat, also beside a rival that finishes the same entry."""
     if entry.added_columns:
         retried(lambda: columns.add_columns(hive, entry.added_columns))
     if entry.widened_columns:

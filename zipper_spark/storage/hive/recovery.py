@@ -48,7 +48,7 @@ def finish_or_undo(
 
 
 def _obstacle(hive: Partitions, stopped: Entry) -> str:
-    """Why the run cannot be finished. Empty if it can."""
+    """Says why the run cannot be finished. Empty if it can."""
     written = stopped.partitions if stopped.operation != "adopt" else {}
     for label, partition in written.items():
         if hive.files_of(partition) is None:
@@ -59,7 +59,7 @@ def _obstacle(hive: Partitions, stopped: Entry) -> str:
 
 
 def _undoing(hive: Partitions, stopped: Entry, before: State) -> Entry | None:
-    """An entry that adopts the table as it was `before`. None if readers have seen a part of the run."""
+    """Gives an entry that adopts the table as it was `before`. None if readers have seen a part of the run."""
     partitions = {label: replace(p, staged="", replaced="") for label, p in before.partitions.items()}
     for label, pointer in hive.locations(sorted(stopped.partitions.keys() & hive.labels())).items():
         unchanged = partitions.setdefault(label, Partition(0, hive.vacant, digest([])))

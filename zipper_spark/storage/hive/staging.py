@@ -20,7 +20,7 @@ DIRECT_WRITE_ROWS = 300_000
 
 
 def staged(hive: Partitions, directory: str, sizes: Mapping[str, int]) -> dict[str, Partition]:
-    """All that the run has written."""
+    """Lists all that the run has written."""
     written = defaultdict(list)
     for file in hive.files.below(directory):
         written[file.path.rpartition("/")[0]].append(file)
@@ -71,7 +71,7 @@ def _writer(hive: Partitions, table_columns: Schema, rows: DataFrame, *more: str
 
 
 def _writer_options(hive: Partitions) -> dict[str, str]:
-    """The table's own codec, block sizes and the like, which only INSERT would apply by itself."""
+    """Gives the table's own codec, block sizes and the like, which only INSERT would apply by itself."""
     own = (f"{hive.file_format}.", "compression")
     options = {name: value for name, value in hive.description.properties.items() if name.startswith(own)}
     default = {"orc.compress": orc.readable_codec(hive.spark)} if hive.file_format == "orc" else {}

@@ -17,7 +17,7 @@ from zipper_spark.storage.ledger.parquet import ParquetLedger
 
 
 def sweep(hive: Partitions, ledger: ParquetLedger, last: Entry, grace_seconds: float) -> list[str]:
-    """`last` is published. Returns a note for each directory that is left in doubt."""
+    """Deletes what is dead, once `last` is published. It gives a note for each directory that is left in doubt."""
     deadline = time.time() - grace_seconds
     old = {note.path.split("/")[-2] for note in hive.files.below(hive.notes) if note.modified <= deadline}
     due = sorted((run for run in old if 0 < seq_of(run) <= last.seq), key=seq_of)
@@ -38,7 +38,7 @@ def sweep(hive: Partitions, ledger: ParquetLedger, last: Entry, grace_seconds: f
 
 
 def remove_orphan(deleter: Deleter, run: str) -> None:
-    """What is left of a run that never committed, or that committed to a ledger that is lost."""
+    """Removes what is left of a run that never committed, or that committed to a ledger that is lost."""
     for directory in (f"{root}/{run}" for root in deleter.hive.own_roots):
         parts = {file.path.rpartition("/")[0] for file in deleter.hive.files.below(directory)}
         # What was adopted from it waits for the run that supersedes it, and for that run's grace period.
@@ -49,7 +49,7 @@ def remove_orphan(deleter: Deleter, run: str) -> None:
 
 
 def clear_for_readers_by_path(deleter: Deleter) -> None:
-    """After a switch to `publish: overwrite`. What `repoint` wrote cannot wait for the end of a grace period."""
+    """Deletes what `repoint` wrote, after a switch to `publish: overwrite`. That cannot wait for the grace period."""
     hive = deleter.hive
     runs = {deleter.run_of(file.path) for file in hive.files.below(hive.visible_root)} - {""}
     for run in sorted(runs):
@@ -97,7 +97,10 @@ def purge(deleter: Deleter) -> None:
                 deleter.delete(child)
 
     def visit_partition(directory: str) -> None:
-        """Hive and Spark jobs stage their output in hidden folders. Ours never do so in a live partition."""
+        """Sweeps a partition.
+
+        Hive and Spark jobs stage their output in hidden folders; ours never do so in a live one.
+        """
         for child in map(plain_location, system.children(directory)):
             name = child.rpartition("/")[2]
             if name.startswith(("_temporary", ".hive-staging", ".spark-staging")) and hive.holds_data(child):

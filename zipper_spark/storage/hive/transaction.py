@@ -61,7 +61,7 @@ class HiveTransaction(Transaction):
         return Schema(self.table.rows().schema)
 
     def read(self, labels: Sequence[str], *undeclared: T.StructField) -> DataFrame:
-        """By location, so that neither a rival's publish nor a stale pointer can change what a run compares."""
+        """Reads by location, so that neither a rival's publish nor a stale pointer can change what a run compares."""
         columns = self.table_columns.updated(self.state.columns).extended([*self.state.columns, *undeclared])
         return self.hive.read(self._checked_places(labels), columns)
 
@@ -151,7 +151,7 @@ class HiveTransaction(Transaction):
         return entry
 
     def _expired_partitions(self, entry: Entry) -> dict[str, Partition]:
-        """The empty ones that no run can write again. They first point to an empty directory, all at once."""
+        """Lists the empty ones that no run can write again. They first point to an empty directory, all at once."""
         assert entry.expired_before
         nowhere, dropped = f"{self.hive.hidden_root}/{entry.name}/dropped", {}
         for label, partition in self.whole_state.partitions.items():
@@ -177,7 +177,10 @@ class HiveTransaction(Transaction):
         }
 
     def _hidden_partitions(self) -> list[str]:
-        """Ledger format 1 kept live files in the hidden folder. Every later run but an adoption leaves none there."""
+        """Lists those in the hidden folder, as ledger format 1 kept them.
+
+        Every later run but an adoption leaves none there.
+        """
         last = self.state.last
         if last is None or (last.format_version > 1 and last.operation != "adopt"):
             return []
@@ -185,7 +188,7 @@ class HiveTransaction(Transaction):
         return [label for label, partition in partitions.items() if is_below(partition.location, self.hive.hidden_root)]
 
     def _partitions_with_fingerprints(self) -> list[str]:
-        """A reader by position would take the fingerprints for a new column."""
+        """Lists those whose files have fingerprints, which a reader by position would take for a new column."""
         label = self.config.partitioning.open_label
         if not self.state.rows(label) or self.hive.file_format != "parquet":
             return []
@@ -208,7 +211,7 @@ class HiveTransaction(Transaction):
 
 
 def _needless_cost(write: Write) -> str:
-    """Empty unless the table's partitions make each night write all of its history."""
+    """Warns if the table's partitions make each night write all of its history. Otherwise it is empty."""
     partitioning = write.change_set.layout.partitioning
     if any(isinstance(column, DateColumn) for column in partitioning.columns):
         return ""

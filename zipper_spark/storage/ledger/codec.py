@@ -46,7 +46,7 @@ Stored = Mapping[str, Any]
 
 
 def encode_row(entry: Entry) -> list[object]:
-    """A value for each of COLUMNS."""
+    """Gives a value for each of COLUMNS."""
     first, last = (min(entry.loaded), max(entry.loaded)) if entry.loaded else (entry.dropped_from, None)
     summary = [entry.run_id, entry.operation, _encode_date(first), _encode_date(last), *entry.totals, entry.forced]
     return [FORMAT_VERSION, *summary, entry.committed_at, encode(entry)]
@@ -123,7 +123,10 @@ def decode(written: str) -> Entry:
 
 
 def conventions_of(config: TableConfig) -> str:
-    """A table's date conventions. Runs compare this text with the stored one, so its spelling must never change."""
+    """Spells a table's date conventions.
+
+    Runs compare this text with the stored one, so its spelling must never change.
+    """
     validity, names = config.validity, [name.lower() for name in config.partitioning.names]
     ends = [validity.end, *validity.copies]
     parts = [f"{column.name.lower()} {column.type} {column.format}" for column in (validity.start, *ends)]
@@ -137,7 +140,7 @@ def conventions_of(config: TableConfig) -> str:
 
 
 def derived_of(config: TableConfig) -> str:
-    """As `conventions_of`, for the derived columns."""
+    """Spells the derived columns, as `conventions_of` does the dates."""
     derived = config.derived
     parts = [f"{role} {column.name.lower()}" for role, column in derived.by_role.items()]
     if derived.current:
@@ -256,7 +259,7 @@ def _decode_partitions(stored: Stored) -> dict[str, Partition]:
 
 
 def _encode_days(days: Mapping[dt.date, Day]) -> list[Stored]:
-    """Dates that are alike go together, as ranges, so that a backfill of years stays short."""
+    """Encodes dates that are alike together, as ranges, so that a backfill of years stays short."""
     alike = defaultdict(list)
     for date, day in days.items():
         alike[day].append(date)
@@ -288,7 +291,10 @@ def _encode_ranges(ranges: Iterable[DateRange]) -> list[list[str | None]]:
 
 
 def _encode_batches(batches: Mapping[dt.date, Batch]) -> list[Stored]:
-    """A table may have a thousand shards, so a batch names tables and fields only where the one before has others."""
+    """Encodes batches.
+
+    With a thousand shards in mind, each names tables and fields only if the one before has others.
+    """
     stored: list[Stored] = []
     previous = Batch()
     for date, batch in sorted(batches.items()):

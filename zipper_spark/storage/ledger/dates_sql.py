@@ -36,7 +36,7 @@ _JSON_FIELD = {SPARK: "get_json_object", HIVE: "get_json_object", TRINO: "json_e
 
 
 def loaded_dates_sql(ledger: str, column: str, dialect: Dialect) -> str:
-    """`column` gets the dates, as ISO text."""
+    """Gives a query whose `column` has the loaded dates, as ISO text."""
     runs = f"FROM {dialect.table_name(ledger)} WHERE phase = 'commit'"
     return f"""
   SELECT DISTINCT {dialect.cast("loaded_on", "string")} AS {column} FROM ({_LOADS[dialect].format(runs=runs)}

@@ -98,7 +98,7 @@ class Entry:
 
     @property
     def totals(self) -> tuple[int, int, int, int, int]:
-        """Inserted, updated, deleted, unchanged and duplicates, over all its dates."""
+        """Sums inserted, updated, deleted, unchanged and duplicates, over all its dates."""
         return (
             sum(day.inserted for day in self.counts),
             sum(day.updated for day in self.counts),

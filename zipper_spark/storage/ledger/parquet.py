@@ -48,7 +48,7 @@ class ParquetLedger(Ledger):
             self.spark.sql(f"{statement} LOCATION {location} TBLPROPERTIES ({properties}, '{_STRICT}' = 'true')")
 
     def is_in_strict_metastore(self) -> bool:
-        """There a managed table must be transactional, so ours are external."""
+        """Tells whether a managed table must be transactional there, so that ours are external."""
         description = self._describe()
         return description is not None and description.is_set(_STRICT)
 
@@ -108,7 +108,7 @@ class ParquetLedger(Ledger):
         return self.spark.read.schema(columns).parquet(*map(no_glob, directories))
 
     def mark_done(self, seq: int) -> None:
-        """The markers share one empty directory, which spares making one for each run."""
+        """Marks a run as done. The markers share one empty directory, which spares making one for each run."""
         slot = f"PARTITION (seq = {seq}, phase = 'done') LOCATION {sql.text(self.directory('done'))}"
         self.spark.sql(f"ALTER TABLE {self.table} ADD IF NOT EXISTS {slot}")
 

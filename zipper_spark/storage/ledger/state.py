@@ -31,7 +31,7 @@ class State:
 
     @classmethod
     def at(cls, last: Entry | None, is_finished: bool = True) -> State:
-        """From the entry's head."""
+        """Builds the state from the entry's head."""
         head = last.head if last else Head()
         return cls(Schema(), last, head.days, head.partitions, is_finished, batches=head.batches)
 
@@ -45,7 +45,7 @@ class State:
 
     @property
     def readable_days(self) -> list[dt.date]:
-        """The loaded dates that have not expired."""
+        """Lists the loaded dates that have not expired."""
         return sorted(day for day in self.days if day >= (self.head.expired_before or day))
 
     def rows(self, label: str) -> int:
@@ -88,7 +88,7 @@ class State:
         )
 
     def with_head(self, entry: Entry, config: TableConfig, **changes: Any) -> Entry:
-        """The entry, with the head that follows from it."""
+        """Gives the entry, with the head that follows from it."""
         after = self.after([entry])
         dates = sorted(after.days)[-2:]
         partitioning = config.partitioning
@@ -120,7 +120,10 @@ class State:
                 )
 
     def require_same_derived(self, config: TableConfig) -> None:
-        """Only `adopt` may change them, because it checks the values that the table has."""
+        """Refuses other derived columns.
+
+        Only `adopt` may change them, because it checks the values that the table has.
+        """
         before, now = self.head.settings.derived, codec.derived_of(config)
         if self.days and before != now:
             raise ConfigError(
