@@ -6,6 +6,7 @@ import re
 
 import pytest
 
+import zipper_spark
 from tests.support import records
 from tests.support.database import COLUMNS, Database
 from tests.support.drops import put
@@ -72,27 +73,46 @@ def test_python_examples(spark, monkeypatch):
     assert names["table"].history().count() == 2
 
 
-@pytest.mark.usefixtures("no_customer_history")
-def test_first_week(zipper, tmp_path):
-    """Each file that the page shows is saved, and each command must print the lines beneath it."""
-    page, commands = (ROOT / "docs/first-week.md").read_text("utf-8"), 0
-    (tmp_path / "drops").mkdir()
-    for file, block in re.findall(r"(?:`([\w/.]+)`:\n\n```(?:csv|yaml)|```console)\n(.*?)```", page, re.DOTALL):
+def follow(page, zipper, spark, folder):
+    """Saves each file that the page shows, and runs its SQL and its commands. They must give what it shows."""
+    found = re.findall(r"(?:`([\w/.]+)`:\n\n)?```(\w+)\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
+    for file, language, block in found:
         if file:
-            (tmp_path / file).write_text(block, "utf-8")
-            continue
-        for step in block.split("$ zipper-spark ")[1:]:
-            line, *shown = step.splitlines()
-            printed = zipper(line, expect=3 if "Error:" in step else 0)
-            words = " ".join((printed.out + printed.err).split())
-            assert [text for text in shown if " ".join(text.split()) not in words] == [], words
-            commands += 1
-    assert commands > 10
+            put(folder, {file: block})
+        elif language == "sql":
+            for statement in filter(str.strip, re.sub("-- .*", "", block).split(";")):
+                result = spark.sql(statement)
+        elif language == "text":
+            rows = [["NULL" if value is None else str(value) for value in row] for row in result.collect()]
+            assert [result.columns, *rows] == [line.split() for line in block.splitlines()]
+        else:
+            assert language == "console"
+            for step in block.split("$ zipper-spark ")[1:]:
+                line, *shown = step.splitlines()
+                error = re.search(r"^(\w+Error):", step, re.MULTILINE)
+                printed = zipper(line, expect=getattr(zipper_spark, error[1]).exit_code if error else 0)
+                words = " ".join((printed.out + printed.err).split())
+                assert [text for text in shown if " ".join(text.split()) not in words] == [], words
+    assert "console" in [language for _, language, _ in found]
+
+
+@pytest.mark.usefixtures("no_customer_history")
+def test_first_week(zipper, spark, tmp_path):
+    follow(ROOT / "docs/first-week.md", zipper, spark, tmp_path)
+
+
+@pytest.mark.parametrize("name", sorted(page.stem for page in ROOT.glob("docs/guides/*.md") if "." not in page.stem))
+def test_guide(name, zipper, spark, tmp_path):
+    follow(ROOT / f"docs/guides/{name}.md", zipper, spark, tmp_path)
+
+
+def test_chinese_guide_has_the_same_examples():
+    assert blocks("docs/guides/daily-full.zh-CN.md", r"\w+") == blocks("docs/guides/daily-full.md", r"\w+")
 
 
 def test_links_lead_to_files_and_headings():
     broken = []
-    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]:
+    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")]:
         for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
             target = page.parent / path if path else page
             headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE) if anchor else []
