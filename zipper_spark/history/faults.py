@@ -120,7 +120,7 @@ def refusal(subject: str, fields: Sequence[str], other_way: str = "") -> SourceE
 
 def refuse_any(subject: str, rows: DataFrame, faults: Sequence[str]) -> None:
     """Refuses if some row has one of the faults, which are SQL."""
-    for (fault,) in rows.selectExpr(first_of(faults)).dropna().take(1) if faults else ():
+    for (fault,) in rows.selectExpr(f"{first_of(faults)} AS fault").dropna().take(1) if faults else ():
         raise refusal(subject, fault)
 
 

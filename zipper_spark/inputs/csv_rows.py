@@ -44,7 +44,7 @@ class CsvRows:
             records = numbered.localCheckpoint().where(f"number > {header.records}")
         rows = parsed_once(self._typed(records, header))
         first_fault = "coalesce(min_by(fault, if(fault IS NULL, NULL, position)), max_by(fault_if_last, position))"
-        for uri, fault in sorted(rows.groupBy("file").agg(F.expr(first_fault)).dropna().collect()):
+        for uri, fault in sorted(rows.groupBy("file").agg(F.expr(first_fault).alias("fault")).dropna().collect()):
             raise faults.refusal(from_uri(uri), fault)
         return rows, uris
 

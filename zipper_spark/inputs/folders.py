@@ -128,5 +128,6 @@ def _require_type(spark: SparkSession, places: Mapping[str, str], field: T.Struc
     misfit = faults.misfit(
         "folder_without_offset" if needs_offset else "folder", field.name, field.dataType, "text", value
     )
-    for folder, fault in sql.lookup(spark, places, "text", "folder").selectExpr("folder", misfit).dropna().take(1):
+    folders = sql.lookup(spark, places, "text", "folder")
+    for folder, fault in folders.selectExpr("folder", f"{misfit} AS fault").dropna().take(1):
         raise faults.refusal(f"The folder {folder}", fault)

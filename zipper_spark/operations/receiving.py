@@ -52,8 +52,13 @@ class Receiver:
         """Lists each date's parts. It refuses for the first date that lacks a part."""
         loaded, digest = self.run.loaded_days(min(self.dates)), parts.digest_of(self.source)
         receipts: dict[dt.date, Receipt] = {}
+        known = sorted({*loaded, *self.dates})
+        previous = dict(zip(known[1:], known))
         for day in sorted(self.dates):
-            expected, found = self._expected(day, loaded, receipts), self._parts.get(day, frozenset())
+            expected, found = (
+                self._expected(day, previous.get(day), loaded, receipts),
+                self._parts.get(day, frozenset()),
+            )
             lacking = [] if day in self._absent or self.run.force else parts.lacking(expected, found)
             if day in self._absent or (lacking and self._is_quiet(day)):
                 receipts[day] = Receipt(digest, expected, is_absent=True)  # the next date is held to the same parts
@@ -78,7 +83,7 @@ class Receiver:
         return sorted(set(dates) - self.dates)
 
     def _expected(
-        self, day: dt.date, loaded: Mapping[dt.date, Day], receipts: Mapping[dt.date, Receipt]
+        self, day: dt.date, previous: dt.date | None, loaded: Mapping[dt.date, Day], receipts: Mapping[dt.date, Receipt]
     ) -> frozenset[str]:
         """Gives the parts that the date had when it was accepted, or else what the date before it had."""
         if self.source.requires is not None:
@@ -86,7 +91,6 @@ class Receiver:
         digest = parts.digest_of(self.source)
         if day in loaded and loaded[day].receipt.source == digest:
             return loaded[day].receipt.parts
-        previous = max((date for date in (*loaded, *receipts) if date < day), default=None)
         if previous is None:
             return frozenset()
         receipt = receipts.get(previous) or loaded[previous].receipt

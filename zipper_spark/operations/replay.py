@@ -92,7 +92,7 @@ def gather(transaction: Transaction, config: TableConfig, wanted: Scheduled, own
 def overtaken_batches(
     transaction: Transaction, config: TableConfig, dates: Sequence[dt.date], loaded: Mapping[dt.date, Day]
 ) -> tuple[Sequence[Delivery], str]:
-    """Reads them for a log without event times: their events, and the highest position of those that were handed in."""
+    """Reads the events of batches without event times, or gives the highest position of those that were handed in."""
     if dates and not has_dated_log(config):
         return [], loaded[dates[-1]].position
     wanted = [date for date in dates if not loaded[date].receipt.is_absent]
