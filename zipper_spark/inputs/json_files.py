@@ -45,7 +45,8 @@ class JsonReader:
         uris = texts.inputFiles()
         rows = parsed_once(self._typed(texts, schema))
         dates = sorted({file.day for file in files})
-        seen, unlisted = self._fields_seen(labelled(rows, "uri", uris, files, T.StructType(), "day"), schema)
+        by_day = labelled(rows.withColumn("file", F.col("uri")), "file", uris, files, T.StructType(), "day")
+        seen, unlisted = self._fields_seen(by_day, schema)
         declared = frozenset(name.lower() for name in schema.names)
         absent = {day: declared - names for day, names in seen.items() if declared - names and self.is_declared}
         notes = []
