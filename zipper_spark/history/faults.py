@@ -92,9 +92,9 @@ _MESSAGES = {
     "not_one_record": "has text that is not one JSON record. In a file, each record needs a line of its own. Repair "
     "it: it may have been a delete.",
     "other_tool": "has a record that is not one of {expected}'s. Is changes.format right?",
-    "other_connector": "has a record of Debezium's connector {value!r}, which is not read. Only those are, whose "
-    "records hold rows and whose order has been checked. Turn the records into a flat log in source.query, and name "
-    "its op_column, time_column and order_by.",
+    "other_connector": "has a record of Debezium's connector {value!r}, which is not read: MongoDB's records hold no "
+    "rows, and the others' order has not been checked. Turn the records into a flat log in source.query, and name its "
+    "op_column, time_column and order_by.",
     "record_schema": "has a record whose schema cannot be read.",
     "untimed_event": "has an event without a time that can be read.",
     "untimed_statement": "has a statement without a time that can be read.",
