@@ -27,7 +27,8 @@ def with_truncates_as_deletes(events: DataFrame, earlier: DataFrame, days: Seque
     ordinary = events.where("NOT is_truncate")
     others = [name for name in events.columns if name not in (*layout.key, *layout.slots, "day")]
     per_day = events.where("is_truncate").groupBy("day")
-    last = per_day.agg(F.max_by(F.struct(*others), "rank").alias("last")).select("day", "last.*")
+    rank = F.struct("rank")  # a snapshot's truncate has none, and max_by passes over NULL
+    last = per_day.agg(F.max_by(F.struct(*others), rank).alias("last")).select("day", "last.*")
     keys = [*layout.key, *layout.key_slots]
     alive = ordinary.where("present").select(*keys, "day").unionByName(earlier.select(*keys, "day"))
     upcoming = f"explode(slice(filter(array({', '.join(_texts(days))}), truncated -> truncated >= day), 1, 2)) AS day"
