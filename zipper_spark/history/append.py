@@ -33,6 +33,11 @@ def apply(work: Work, revision: Revision) -> ChangeSet:
     """Closes the open versions of the revision's keys, but for those that an event repeats, and opens the new ones."""
     layout, scale, found = work.layout, work.scale, revision.keys
     assert found
+    rows = scale.checkpoint(revision.rows)
+    opening = rows.where("present")
+    if not work.stored.open_count:  # as in a first load, which so needs no join
+        return replace(close_and_open(work, opening, work.stored.rows, found.size("changed"), 0, 0), input_rows=rows)
+
     states = found.rows.select(*layout.key, (F.col("kind") == "changed").alias("present"), "fingerprint")
     stays = F.col("present") & (F.col("fingerprint") == layout.fingerprint(layout.compared))
     met = work.stored.within(found.key_range).join(scale.joinable(states, found.total), on=layout.key, how="inner")
@@ -41,8 +46,6 @@ def apply(work: Work, revision: Revision) -> ChangeSet:
     is_staying, is_deleted = F.col("stays"), ~F.col("present")
     staying, closed, deleted = met.select(*map(F.count_if, [is_staying, ~is_staying, is_deleted])).collect()[0]
 
-    rows = scale.checkpoint(revision.rows)
-    opening = rows.where("present")
     if staying:
         staying_keys = scale.joinable(met.where(is_staying).select(*layout.key), staying)
         opening = scale.checkpoint(opening.join(staying_keys, on=layout.key, how="left_anti"))
