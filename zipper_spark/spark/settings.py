@@ -24,6 +24,8 @@ RUN_SETTINGS = {
     "spark.sql.ansi.enforceReservedKeywords": "false",
     # The word `timestamp` must name one type, in our SQL and in the metastore.
     "spark.sql.timestampType": "TIMESTAMP_LTZ",
+    # A join with a side that is known to be empty loses its condition, and would count as a cross join.
+    "spark.sql.crossJoin.enabled": "true",
     # The changed set and the deleted set must come from one read of the input.
     "spark.sql.exchange.reuse": "true",
     # Lets the join on key and fingerprint use the shuffle by key, in place of a second one.
