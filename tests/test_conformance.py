@@ -2,8 +2,8 @@ import pytest
 
 from tests.support.scenario import CASES, CONVENTIONS, run_case
 
-QUICK = {"hive": range(0, len(CASES), 10), "delta": range(22, len(CASES), 20)}
-IN_CI = {"hive": range(1, len(CASES), 5), "delta": ()}
+QUICK = {"hive": range(0, len(CASES), 15), "delta": (22,)}
+IN_CI = {"hive": range(1, len(CASES), 12), "delta": (42,)}
 
 
 def cases():

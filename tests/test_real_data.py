@@ -57,6 +57,7 @@ def test_areacodes_from_hive_to_delta(new_hive_table, areacodes):
     assert (new.status().loaded_days, new.run("19831231").partitions) == (44, {})
 
 
+@pytest.mark.slow
 @slow_on_delta
 def test_regions_backfill_is_refused_forced_and_healed(new_table, regions, spark):
     table = new_table(source=source(regions))
@@ -75,7 +76,7 @@ def test_regions_backfill_is_refused_forced_and_healed(new_table, regions, spark
     assert table.verify(warnings=True) == []
 
 
-@slow_on_delta
+@pytest.mark.slow
 def test_areacodes_one_by_one(new_table, areacodes):
     table = new_table(keys=["代码"], source=source(areacodes))
     for date in dates_in(areacodes):

@@ -31,7 +31,7 @@ UNUSUAL = {
     "spark.databricks.delta.commitInfo.userMetadata": "the session's own",
 }
 OLD_STYLE = {**UNUSUAL, "spark.sql.ansi.enabled": "false"}
-SAMPLE = {"hive": range(0, len(CASES), 10), "delta": range(22, len(CASES), 20)}
+SAMPLE = {"hive": range(0, len(CASES), 20), "delta": (22,)}
 
 
 class InSession:

@@ -95,7 +95,7 @@ def test_without_java_the_message_says_what_to_install(tmp_path):
     assert "Install Java 17" in call("make", "demo", cwd=ROOT, JAVA_HOME=tmp_path, expect=2).stderr
 
 
-@pytest.mark.ci
+@pytest.mark.slow
 def test_demos_larger_table_has_something_to_report(new_hive_table, spark):
     table = new_hive_table()
     result = table.backfill(customer_snapshots(spark))

@@ -98,6 +98,7 @@ def test_mistakes_exit_2_before_spark_starts(without_spark, line, cause):
     assert cause in without_spark(line, expect=2).output
 
 
+@pytest.mark.ci
 def test_a_night_of_two_tables(zipper, conf, spark):
     put(conf.parent, {"a/20240101.csv": "id\n1\n", "a/20240103.csv": "id\n2\n", "b/20240101.csv": "id\n1\n"})
 
@@ -115,7 +116,7 @@ def test_a_night_of_two_tables(zipper, conf, spark):
     assert codes("verify conf", 5) == [0, 5]
 
 
-@pytest.mark.ci
+@pytest.mark.slow
 def test_suggested_command_can_be_pasted(zipper, conf, spark):
     put(conf, {"a.yaml": described("a", "changes:")})
     put(conf.parent, {"a/20240101.csv": "id\n1\n", "a/20240102.csv": "id\n2\n"})

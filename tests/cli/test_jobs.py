@@ -77,7 +77,7 @@ def test_result_file_never_shows_an_earlier_result(zipper, tmp_path, monkeypatch
     assert json.loads(result.read_text()) == {"status": "running"}
 
 
-@pytest.mark.ci
+@pytest.mark.slow
 def test_report_of_several_tables(zipper, tmp_path):
     put(tmp_path / "conf", {f"{name}.yaml": described(f"overview.{name}") for name in ("early", "late", "never")})
     zipper("run conf/early.yaml conf/late.yaml --date 20240101 --jobs 2")

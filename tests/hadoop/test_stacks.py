@@ -10,7 +10,6 @@ pytestmark = pytest.mark.hadoop
 INSIDE = "tests/hadoop/inside/test_on_the_stack.py"
 
 
-@pytest.mark.ci
 def test_short_case_on_hdfs(hive_3):
     pytest_on(hive_3, f"{INSIDE}::test_two_days_and_a_correction")
 

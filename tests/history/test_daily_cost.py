@@ -21,6 +21,7 @@ def snapshots(spark, tmp_path):
     return [spark.read.parquet(f"{tmp_path}/{day}") for day in range(2)]
 
 
+@pytest.mark.ci
 def test_the_three_sets_share_one_scan_and_one_narrow_shuffle_of_each_side(new_hive_table, snapshots, monkeypatch):
     table, plans, compute = new_hive_table(publish="overwrite"), [], comparison.compute
 

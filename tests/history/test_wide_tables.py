@@ -5,9 +5,10 @@ import json
 import pytest
 
 from tests.support.frames import assert_rows
+from tests.support.marks import slow
 from tests.support.shapes import ALL_DERIVED
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.ci
 NAMES = [f"v{number}" for number in range(40)]
 DDL = "id bigint, v0 int, " + ", ".join(f"{name} string" for name in NAMES[1:])
 TABLES = {
@@ -41,7 +42,7 @@ def assert_marks(table, marks):
     assert_rows(table.history().where("v0 > 0").select("v0"), [(mark,) for mark in marks], "v0 int")
 
 
-@pytest.mark.parametrize("config", TABLES.values(), ids=TABLES)
+@pytest.mark.parametrize("config", [*list(TABLES.values())[:1], *slow(*list(TABLES.values())[1:])], ids=TABLES)
 def test_loads_and_corrections(spark, new_hive_table, as_if_large, with_constraints, config):
     table = new_hive_table(**config)
     table.backfill(rows(spark).selectExpr("*", "'20240101' AS dt").union(rows(spark).selectExpr("*", "'20240102'")))
@@ -56,6 +57,7 @@ def test_loads_and_corrections(spark, new_hive_table, as_if_large, with_constrai
     assert_marks(table, [3, 2])
 
 
+@pytest.mark.slow
 def test_queries_and_copies(spark, new_hive_table, with_constraints, zipper):
     table, copy = new_hive_table(), new_hive_table(derived=ALL_DERIVED)
     table.load(rows(spark), "20240101")
@@ -69,6 +71,7 @@ def test_queries_and_copies(spark, new_hive_table, with_constraints, zipper):
     assert "keys: [id]" in zipper(f"init {table.config.table}").out
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("file_format", ["csv", "json"])
 def test_files(new_hive_table, with_constraints, tmp_path, file_format):
     for day in (1, 2, 3):
@@ -82,6 +85,7 @@ def test_files(new_hive_table, with_constraints, tmp_path, file_format):
     assert_marks(table, [1, 2, 3])
 
 
+@pytest.mark.slow
 def test_records_with_partial_rows(spark, new_hive_table, with_constraints):
     table = new_hive_table(time_zone="UTC", changes={"format": "maxwell", "columns": DDL})
     for day, kind, data in ((1, "insert", record(1)), (2, "update", {"id": 1, "v0": 2})):
@@ -90,6 +94,7 @@ def test_records_with_partial_rows(spark, new_hive_table, with_constraints):
     assert_marks(table, [1, 2])
 
 
+@pytest.mark.slow
 def test_an_input_with_a_hash_and_a_filter_of_all_its_columns(spark, new_hive_table, as_if_large):
     table = new_hive_table()
     for day in (1, 2):
@@ -98,6 +103,7 @@ def test_an_input_with_a_hash_and_a_filter_of_all_its_columns(spark, new_hive_ta
     assert_marks(table, [1, 2])
 
 
+@pytest.mark.slow
 def test_a_join_still_prunes_the_partitions_of_both_sides(spark, new_hive_table, tmp_path):
     for side in ("left", "right"):
         spark.range(3).selectExpr("id", f"1 AS {side}_value", "1 AS day").write.parquet(

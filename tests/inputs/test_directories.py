@@ -108,7 +108,7 @@ def test_folder_values_take_the_types_of_an_existing_table(spark):
         as_table_types(frame(spark, [["007", None, None]], texts), columns, schema)
 
 
-@pytest.mark.ci
+@pytest.mark.slow
 def test_table_with_a_folder_column_that_the_release_took_for_a_number(new_hive_table, spark, tmp_path, first_release):
     for day, store in (("20240101", "7"), ("20240102", "7"), ("20240103", "007")):
         (tmp_path / day / f"store={store}").mkdir(parents=True)

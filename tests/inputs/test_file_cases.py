@@ -9,15 +9,14 @@ from tests.support.drops import put
 from tests.support.frames import assert_rows
 from zipper_spark import SchemaError, SourceError
 
-CASES = [
-    case
-    for name in ("files", "change_logs")
-    for case in json.loads(Path(__file__).with_name(f"{name}.json").read_text("utf-8"))
-]
+
+def cases(name, step):
+    """CI takes every `step`th."""
+    listed = json.loads(Path(__file__).with_name(f"{name}.json").read_text("utf-8"))
+    return [pytest.param(case, marks=pytest.mark.slow if n % step else pytest.mark.ci) for n, case in enumerate(listed)]
 
 
-@pytest.mark.ci
-@pytest.mark.parametrize("case", CASES, ids=lambda case: case["name"])
+@pytest.mark.parametrize("case", [*cases("files", 1), *cases("change_logs", 4)], ids=lambda case: case["name"])
 def test_case(case, new_hive_table, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     put(tmp_path, case["files"])

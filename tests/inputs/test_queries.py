@@ -22,7 +22,7 @@ def run_both_ways(new_hive_table, source):
     return filled.history()
 
 
-@pytest.mark.ci
+@pytest.mark.slow
 def test_query_with_a_date_is_filtered_by_the_date_column(new_hive_table):
     rows = "VALUES (1, 'a', '20240101'), (2, 'a', '20240102') AS t(id, status, dt)"
     history = run_both_ways(
@@ -31,7 +31,7 @@ def test_query_with_a_date_is_filtered_by_the_date_column(new_hive_table):
     assert_rows(history, [[1, "a", "20240101", "20240101"], [2, "a", "20240102", "99991231"]])
 
 
-@pytest.mark.ci
+@pytest.mark.slow
 def test_days_of_a_query_are_matched_by_column_name(new_hive_table, spark):
     spark.sql("SELECT 1 id, 'Ann' name, 'Wuhan' city").createOrReplaceTempView("shard_20240101")
     spark.sql("SELECT 1 id, 'Wuhan' city, 'Ann' name").createOrReplaceTempView("shard_20240102")
@@ -48,7 +48,7 @@ def test_every_spelling_of_a_day_is_that_day(new_hive_table):
     assert_rows(history, expected, "id int, sdate string, edate string")
 
 
-@pytest.mark.ci
+@pytest.mark.slow
 @pytest.mark.parametrize("through", ["table", "view"])
 def test_query_sees_files_that_came_after_its_last_run(new_hive_table, spark, tmp_path, through):
     for key, folder in enumerate(("source", "late")):
@@ -82,7 +82,7 @@ def test_value_that_the_query_cannot_compute_is_bad_input(new_hive_table, spark,
         table.run("2024-01-01")
 
 
-@pytest.mark.ci
+@pytest.mark.slow
 def test_source_without_dates_on_an_older_date(new_hive_table):
     source = {"query": "SELECT 1 id"}
     table = new_hive_table(source=source)

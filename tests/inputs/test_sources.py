@@ -6,6 +6,7 @@ from zipper_spark import GuardError, OutOfOrderError, SourceError
 TWO_DAYS = [[1, "a", "20240101", "20240102"], [1, "b", "20240103", "99991231"]]
 
 
+@pytest.mark.ci
 def test_dated_table_tells_a_missing_partition_from_an_empty_one(new_hive_table, spark):
     rows = frame(spark, [[1, "a", "20240101"], [1, "b", "20240103"]], "id int, status string, dt string")
     rows.write.partitionBy("dt").saveAsTable("snapshots")
@@ -24,7 +25,7 @@ def test_dated_table_tells_a_missing_partition_from_an_empty_one(new_hive_table,
     assert_rows(table.history(), TWO_DAYS)
 
 
-@pytest.mark.ci
+@pytest.mark.slow
 @pytest.mark.parametrize("file_format", ["parquet", "orc", "json"])
 def test_dated_files_whose_columns_change(new_hive_table, spark, tmp_path, monkeypatch, file_format):
     monkeypatch.chdir(tmp_path)
@@ -71,7 +72,7 @@ def test_query_with_the_date_and_an_undated_table(new_hive_table, spark):
         new_hive_table(source={"table": "absent"}).run("2024-01-01")
 
 
-@pytest.mark.parametrize("table_format", ["hive", pytest.param("delta", marks=pytest.mark.ci)])
+@pytest.mark.parametrize("table_format", ["hive", pytest.param("delta", marks=pytest.mark.slow)])
 def test_replay_corrects_an_older_batch(new_table, tmp_path):
     (tmp_path / "20240101.csv").write_text("id,status,op,seq\n1,typo,I,9\n")
     (tmp_path / "20240103.csv").write_text("seq,op,id,status,tier\n10,U,1,b,7\n9,U,1,early,7\n")
@@ -89,7 +90,7 @@ def test_replay_corrects_an_older_batch(new_table, tmp_path):
     assert_rows(table.history(), expected, "id string, status string, tier string, sdate string, edate string")
 
 
-@pytest.mark.ci
+@pytest.mark.slow
 @pytest.mark.parametrize("date", ["20240101 + n", "string(20240101 + n)", "date_add(DATE'2024-01-01', int(n))"])
 def test_backfill_takes_numbers_text_and_dates(new_hive_table, spark, date):
     table = new_hive_table()

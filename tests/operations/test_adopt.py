@@ -26,15 +26,16 @@ DAYS = {
 CORRECTION = {"2024-01-02": [[1, "a"], [2, "a"], [3, "a"], [4, "a"]]}
 
 
+@pytest.mark.ci
 @pytest.mark.parametrize(
     ("style", "publish"),
     [
         ("dt_copy", "repoint"),
-        pytest.param("default", "overwrite", marks=pytest.mark.ci),
+        pytest.param("default", "overwrite", marks=pytest.mark.slow),
         pytest.param("oracle_orc", "repoint", marks=pytest.mark.slow),
         pytest.param("int", "repoint", marks=pytest.mark.slow),
         pytest.param("delta", None, marks=pytest.mark.slow),
-        pytest.param("delta_oracle_dt", None, marks=pytest.mark.ci),
+        pytest.param("delta_oracle_dt", None, marks=pytest.mark.slow),
     ],
 )
 def test_init_adopt_load_and_correct(style, publish, spark, zipper, tmp_path):
@@ -137,7 +138,7 @@ def test_overlaps_refuse_and_lesser_faults_are_reported(new_hive_table, spark):
     assert "equal to the one just before" in " ".join(result.notes)
 
 
-@pytest.mark.ci
+@pytest.mark.slow
 @slow_on_delta
 def test_shadow_run_lists_the_versions_that_differ(new_table, table_format, spark, zipper, tmp_path):
     old, table = OldJob(spark, f"shadowed_{table_format}", STYLES["default"], tmp_path / "table"), new_table()

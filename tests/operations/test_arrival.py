@@ -6,6 +6,7 @@ import pytest
 
 from tests.support.drops import put
 from tests.support.frames import assert_rows
+from tests.support.marks import slow
 from zipper_spark import ConfigError, NotArrivedError, ZipperTable
 from zipper_spark.inputs import parts
 
@@ -43,7 +44,7 @@ def partitioned(spark, table, provider="parquet"):
     return name, add
 
 
-@pytest.mark.parametrize("kind", ["event times", *(pytest.param(k, marks=pytest.mark.ci) for k in list(KINDS)[1:])])
+@pytest.mark.parametrize("kind", ["event times", *slow(*list(KINDS)[1:])])
 def test_missing_batch_is_waited_for_unless_it_is_skipped(log, tmp_path, kind):
     table = log(kind)
     for day in (1, 4):
@@ -59,7 +60,7 @@ def test_missing_batch_is_waited_for_unless_it_is_skipped(log, tmp_path, kind):
     assert_rows(table.current().select("id"), [["1"], ["2"], ["4"]], IDS)
 
 
-@pytest.mark.ci
+@pytest.mark.slow
 def test_skipping_the_date_itself_lets_the_next_night_and_a_replay_go_on(log, tmp_path):
     table = log("no times")
     for day in (1, 3):
@@ -73,7 +74,7 @@ def test_skipping_the_date_itself_lets_the_next_night_and_a_replay_go_on(log, tm
 
 
 @pytest.mark.ci
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", ["event times", *slow(*list(KINDS)[1:])])
 def test_quiet_day_that_was_only_late_is_taken_in(log, tmp_path, kind):
     table = log(kind, quiet_days="absent")
     land(tmp_path, 1, 1)
@@ -90,7 +91,7 @@ def test_quiet_day_that_was_only_late_is_taken_in(log, tmp_path, kind):
     assert table.status().missing_dates == []
 
 
-@pytest.mark.ci
+@pytest.mark.slow
 @pytest.mark.parametrize("asked", ["20240103", "20240130"], ids=["short gap", "long gap"])
 def test_half_written_missed_night_is_refused(new_hive_table, tmp_path, asked):
     put(tmp_path, {f"{day}/a.csv": "id\n1" for day in ("20240101", "20240102", "20240110", asked)})
@@ -156,7 +157,7 @@ def test_directories_with_new_names_count_by_their_number(expected, found, lacki
     assert parts.lacking(frozenset(expected.split()), frozenset(found.split())) == lacking
 
 
-@pytest.mark.ci
+@pytest.mark.slow
 @pytest.mark.parametrize("provider", ["parquet", "delta"])
 def test_late_partition_of_a_table_behind_a_view(new_hive_table, spark, provider):
     name, add = partitioned(spark, new_hive_table().config.table, provider)
@@ -174,7 +175,7 @@ def test_late_partition_of_a_table_behind_a_view(new_hive_table, spark, provider
         new_hive_table(source={"query": query, "requires": ["nowhere"]}).run("20240101")
 
 
-@pytest.mark.ci
+@pytest.mark.slow
 def test_query_tells_a_quiet_day_by_its_partition(new_hive_table, spark):
     name, add = partitioned(spark, new_hive_table().config.table)
     table = new_hive_table(changes={}, source={"query": f"SELECT id FROM {name} WHERE dt = '{{date}}'"})

@@ -53,6 +53,7 @@ def change(key, status, second, pos, op="u", **source):
     return debezium({"id": key, "status": status}, op, ts_ms=(NOON + second) * 1000, pos=pos, **source)
 
 
+@pytest.mark.slow
 def test_slow_statement_takes_the_day_of_the_change_that_it_waited_for(new_hive_table, tmp_path):
     """Records land by their times, so the two are in different batches, and neither is late."""
     days = [
@@ -80,6 +81,7 @@ def test_truncate_takes_its_place_in_the_log(new_hive_table, tmp_path):
     assert_history(table, (1, "a", 1, 1), (3, "b", 2, OPEN))
 
 
+@pytest.mark.slow
 def test_order_in_doubt_is_refused_until_a_snapshot_settles_its_day(new_hive_table, tmp_path, spark):
     table = records_table(new_hive_table, tmp_path, "debezium", [[change(1, "a", 0, 900), change(1, "b", 9000, 100)]])
     with pytest.raises(SourceError, match=r"id=1.*positions and times disagree.*order_by"):
@@ -93,6 +95,7 @@ def in_shard(shard, key, status, second, kind="insert"):
     return maxwell({"id": key, "status": status}, kind, table=f"account_{shard}", ts=NOON + second)
 
 
+@pytest.mark.slow
 def test_key_that_is_open_comes_from_another_shard_on_a_later_night(new_hive_table, tmp_path):
     days = [
         [in_shard(0, 1, "a", 0), in_shard(1, 2, "b", 0), in_shard(1, 3, "c", 0)],
@@ -109,6 +112,7 @@ def test_key_that_is_open_comes_from_another_shard_on_a_later_night(new_hive_tab
     assert_rows(table.current(), [[1, "a"], [2, "moved"], [3, "again"]], "id int, status string")
 
 
+@pytest.mark.slow
 def test_truncate_of_one_shard_is_refused_and_force_passes_over_it(new_hive_table, tmp_path):
     emptied = maxwell(None, "truncate", table="account_1", ts=NOON + DAY)
     days = [[in_shard(0, 1, "a", 0)], [emptied, in_shard(0, 2, "b", DAY)], [in_shard(0, 3, "late", DAY)]]
@@ -121,6 +125,7 @@ def test_truncate_of_one_shard_is_refused_and_force_passes_over_it(new_hive_tabl
     assert_history(table, (1, "a", 1, OPEN), (2, "b", 2, OPEN), (3, "late", 2, OPEN))
 
 
+@pytest.mark.slow
 def test_statement_is_settled_by_the_commands_that_its_refusal_gives(zipper, tmp_path, spark):
     added = canal(None, "ALTER", es=(NOON + DAY) * 1000, sql="ALTER TABLE account ADD status char(3) DEFAULT 'new'")
     early = canal([{"id": "2", "status": "b"}], es=(NOON + 2 * DAY) * 1000, id=2)
@@ -190,6 +195,7 @@ def test_init_drafts_shards_and_debeziums_encodings(spark, tmp_path):
     assert_rows(table.current(), rows, "id bigint, balance decimal(38,2), created_at timestamp")
 
 
+@pytest.mark.slow
 def test_init_tells_an_increment_from_a_snapshot_with_the_same_columns(spark):
     rows = [[1, "a", 1, 0, 1], [2, "b", 1, 0, 1], [1, "c", 5, 0, 5], [2, "b", 5, 1, 5]]
 
@@ -205,6 +211,7 @@ def test_init_tells_an_increment_from_a_snapshot_with_the_same_columns(spark):
     assert_history(table, (1, "a", 1, 4), (2, "b", 1, 4), (1, "c", 5, OPEN))
 
 
+@pytest.mark.slow
 def test_snapshot_that_goes_on_or_is_sent_again_is_no_second_one(new_hive_table, tmp_path):
     def read(key, second, snapshot="true"):
         return change(key, "a", second, 4 + 10 * (second > DAY), "r", snapshot=snapshot)
@@ -225,6 +232,7 @@ def test_statements_before_the_first_row_change_nothing(new_hive_table, tmp_path
     assert table.run(day(1)).inserted == 1
 
 
+@pytest.mark.slow
 def test_maxwells_whole_rows_that_stop_having_a_column(new_hive_table, tmp_path):
     def update(days, old, **data):
         return maxwell({"id": 1, **data}, "update", ts=NOON + days * DAY, old=old)
@@ -254,6 +262,7 @@ def test_column_that_is_renamed_without_a_statement(is_overnight, new_hive_table
     assert_rows(table.current().where("id > 0"), [[1, "a"], [2, "b"]], "id int, status string")
 
 
+@pytest.mark.slow
 def test_fields_that_come_and_go_with_their_nulls_are_no_rename(new_hive_table, tmp_path):
     rows = [{"id": 1, "status": "a", "memo": "x"}, {"id": 2}, {"id": 3, "memo": "y"}]
     days = [[maxwell(row, "insert", ts=NOON + n * DAY)] for n, row in enumerate(rows)]

@@ -76,7 +76,7 @@ def test_latest_by_text_that_does_not_sort_is_refused_where_it_decides(new_hive_
     assert table.load(frame(spark, [[1, "31/01/2024"], [2, "01/02/2024"]], schema), "2024-02-01").inserted == 2
 
 
-@pytest.mark.ci
+@pytest.mark.slow
 @pytest.mark.parametrize("table_format", ["delta"])
 def test_deletion_vectors_keep_a_row_whose_event_changes_nothing(new_table, spark):
     table = new_table(deletion_vectors=True, changes={})
@@ -120,7 +120,7 @@ def test_batch_that_is_handed_in_over_a_gap_gets_a_note(new_hive_table, spark):
     assert "No batch was loaded for 2024-01-02" in table.load_changes(batch, "2024-01-03").notes[0]
 
 
-@pytest.mark.ci
+@pytest.mark.slow
 def test_replay_keeps_a_snapshot_among_its_dates_unless_forced(log_table, spark):
     table = log_table([[1, "a", 1], [1, "b", 2], [1, "c", 3]])
     table.run("2024-01-01")
@@ -146,7 +146,7 @@ def test_replay_counts_keys_that_only_a_snapshot_among_its_dates_holds(log_table
     assert (str(last.date), last.inserted, last.updated, last.deleted, last.unchanged) == ("2024-01-03", 0, 1, 0, 2)
 
 
-@pytest.mark.ci
+@pytest.mark.slow
 def test_corrected_batch_has_no_effect_past_the_next_snapshot(log_table, spark):
     table = log_table([[1, "a", 1], [1, "b", 2], [1, "d", 4]])
     table.run_backfill("2024-01-01", "2024-01-02")
@@ -162,7 +162,7 @@ def test_corrected_batch_has_no_effect_past_the_next_snapshot(log_table, spark):
     assert_rows(table.history(), [*expected, [2, "late", "20240101", "20240102"]])
 
 
-@pytest.mark.ci
+@pytest.mark.slow
 def test_json_field_may_be_absent_where_no_value_is_lost(new_hive_table, tmp_path):
     days = ['"id": 1, "status": "a", "op": "I"', '"id": 2, "op": "I"', '"id": 1, "op": "U"', '"no": 1, "op": "U"']
     for day, fields in enumerate(days, 1):

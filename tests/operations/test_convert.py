@@ -32,7 +32,7 @@ def test_through_shapes_and_formats_with_the_loaded_dates(new_hive_table):
             old.convert(chaos.table)
 
 
-@pytest.mark.ci
+@pytest.mark.slow
 def test_the_command_that_adopt_prints_for_a_text_table(spark, zipper, tmp_path):
     spark.sql("CREATE TABLE in_text (id int, code varchar(3), sdate string, edate string) STORED AS TEXTFILE")
     spark.sql("INSERT INTO in_text VALUES (1, 'a', '20240101', '20240101'), (1, 'b', '20240102', '99991231')")

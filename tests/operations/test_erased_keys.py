@@ -22,6 +22,7 @@ def ids(table):
     return sorted({str(row.id) for row in table.history().collect()})
 
 
+@pytest.mark.ci
 @slow_on_delta
 def test_reloads_leave_the_key_out_until_the_day_after(new_table, spark):
     table, rows = new_table(), frame(spark, BOTH)
@@ -50,7 +51,7 @@ def test_for_good_through_alter_convert_and_the_fast_plan(new_hive_table, spark,
     assert (ids(table), ids(copy)) == (["1"], ["1", "3"])
 
 
-@pytest.mark.ci
+@pytest.mark.slow
 def test_replay_rollback_and_verify_of_a_log(new_hive_table, tmp_path):
     batches = {
         1: ["I,2024-01-01 09:00,1", "I,2024-01-01 09:00,2"],

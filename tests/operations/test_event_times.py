@@ -62,7 +62,8 @@ def table(new_hive_table, log):
 
 
 def plain(table):
-    return ZipperTable.from_config(table.spark, {"table": table.config.table, "keys": ["id"]})
+    config = {"table": table.config.table, "format": table.config.format, "keys": ["id"]}
+    return ZipperTable.from_config(table.spark, config)
 
 
 @slow_on_delta
@@ -85,7 +86,7 @@ def test_result_tells_what_was_late_and_a_rerun_takes_it_back(new_table, log):
     assert_history(table, (1, "a", 1, OPEN), (2, "b", 1, 1), (2, "c", 2, OPEN))
 
 
-@pytest.mark.ci
+@pytest.mark.slow
 def test_event_that_is_too_late_is_taken_in_by_the_command_that_the_refusal_gives(zipper, log, tmp_path, spark):
     put(tmp_path, {"t.yaml": json.dumps({"table": "dw.too_late", "keys": ["id"], **log.config})})
     log[2], log[4], log[12] = [event(1, "a", 2)], [], [event(2, "old", 1), event(1, "b", 12, 1), event(1, "c", 12)]
@@ -113,7 +114,7 @@ def test_batch_that_comes_after_later_ones_and_an_event_that_waits_over_a_gap(ta
     assert_history(table, (1, "a", 1, 2), (1, "waits", 3, OPEN), (2, "b", 2, 4), (2, "e", 5, OPEN))
 
 
-@pytest.mark.ci
+@pytest.mark.slow
 def test_snapshot_stops_earlier_events_and_its_batch_counts_once_it_is_run(table, log, spark):
     log[1], log[3] = [event(1, "a", 1)], [event(1, "late", 1, 23), event(1, "no effect", 2)]
     log[2] = [event(9, "late", 1), event(1, "no effect", 2), event(2, "early", 3)]

@@ -50,7 +50,7 @@ def test_older_event_changes_nothing_and_a_late_one_counts(new_hive_table, tmp_p
         nightly.run(day(3))
 
 
-@pytest.mark.ci
+@pytest.mark.slow
 def test_dataframes_cannot_be_read_again_so_their_highest_position_counts(new_hive_table, spark):
     table = new_hive_table(changes={"positions": "global"})
     for number, batch in enumerate(BATCHES, 1):

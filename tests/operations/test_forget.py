@@ -6,6 +6,7 @@ import pytest
 
 from tests.support.chaos import Killed, stop
 from tests.support.frames import assert_rows, frame
+from tests.support.marks import slow_on_delta
 from tests.support.storage import data_files, live_files, root_of
 from zipper_spark import SourceError
 from zipper_spark.storage.ledger.parquet import ParquetLedger
@@ -21,7 +22,7 @@ def load_days(table):
 
 
 @pytest.mark.parametrize(
-    "options", [{}, pytest.param({"publish": "overwrite", "stored_as": "orc"}, marks=pytest.mark.ci)], ids=str
+    "options", [{}, pytest.param({"publish": "overwrite", "stored_as": "orc"}, marks=pytest.mark.slow)], ids=str
 )
 def test_no_file_under_a_hive_table_holds_the_key(options, new_hive_table, spark, monkeypatch):
     table = new_hive_table(**options)
@@ -50,6 +51,7 @@ def test_no_file_under_a_hive_table_holds_the_key(options, new_hive_table, spark
     assert table.load(frame(spark, [["kept", "b"]], SCHEMA), "2024-01-04").unchanged == 1
 
 
+@slow_on_delta
 @pytest.mark.ci
 def test_forget_from_the_command_line(new_table, table_format, zipper, tmp_path):
     table = new_table()

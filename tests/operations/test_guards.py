@@ -11,6 +11,7 @@ from zipper_spark import GuardError, SourceError
 CURRENT = "id string, status string"
 
 
+@pytest.mark.ci
 def test_source_without_dates_does_not_overwrite_the_past(new_hive_table, tmp_path):
     table = new_hive_table(source={"path": f"{tmp_path}/now.csv"})
     for day, status in enumerate("ab", 1):
@@ -33,7 +34,7 @@ def test_date_after_tomorrow_needs_force(new_hive_table, spark):
     assert "current rows stay" in table.load(rows, today, dry_run=True).notes[0]
 
 
-@pytest.mark.ci
+@pytest.mark.slow
 def test_future_date_that_the_release_let_in_stops_the_nights(new_hive_table, spark, last_release):
     table, rows = new_hive_table(), frame(spark, [[1, "a"]])
     last_release.ZipperTable.from_config(spark, {"table": table.config.table, "keys": ["id"]}).load(rows, "2204-01-01")
@@ -61,7 +62,7 @@ def test_column_that_turns_null_for_nine_in_ten(new_hive_table, spark, request, 
     assert table.load(snapshot(spark, emptied=179, rare=0), "2024-01-02").updated == 179
 
 
-@pytest.mark.ci
+@pytest.mark.slow
 def test_emptied_column_in_a_backfill_a_correction_and_a_batch(new_hive_table, spark):
     table, whole, empty = new_hive_table(missing_columns="fill"), snapshot(spark), snapshot(spark, emptied=200)
     days = [rows.selectExpr("*", f"'2024010{day}' AS dt") for day, rows in enumerate([whole, empty, whole], 1)]

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.support.frames import assert_rows, assert_same, frame
+from tests.support.marks import slow
 from zipper_spark import ConfigError, ExpiredError, SourceError, ZipperTable
 
 FAX = "id int, status string, fax string"
@@ -21,6 +22,7 @@ def events(spark, *rows):
     return frame(spark, [[1, *row] for row in rows], "id int, status string, at string")
 
 
+@pytest.mark.ci
 def test_versions_that_differ_only_in_a_retired_column_stay(new_hive_table, spark):
     table = new_hive_table()
     days = [[1, "a", fax, f"2024010{day}"] for day, fax in enumerate(["111", "333", "333", None], 1)]
@@ -39,7 +41,7 @@ def test_versions_that_differ_only_in_a_retired_column_stay(new_hive_table, spar
 
 
 @pytest.mark.ci
-@pytest.mark.parametrize("kind", ["snapshot", "backfill", "log"])
+@pytest.mark.parametrize("kind", ["log", *slow("snapshot", "backfill")])
 def test_adopted_day_that_is_loaded_again_keeps_its_starts_and_surrogate_keys(new_hive_table, spark, kind):
     shape = {
         "time_zone": "UTC",
@@ -84,7 +86,7 @@ def test_adopted_day_that_is_loaded_again_keeps_its_starts_and_surrogate_keys(ne
     assert table.verify() == []
 
 
-@pytest.mark.ci
+@pytest.mark.slow
 @pytest.mark.parametrize("writer", ["today", "release"])
 def test_another_grain_is_refused(new_hive_table, spark, writer, request):
     table, batch = new_hive_table(**BY_EVENT), events(spark, ["a", "2024-01-01 09:00"], ["b", "2024-01-01 10:00"])

@@ -13,6 +13,7 @@ def counts(result):
     return result.inserted, result.updated, result.deleted, result.unchanged, result.duplicates
 
 
+@slow_on_delta
 def test_daily_runs_read_no_closed_partition_and_rewrite_only_what_changes(new_table, spark):
     table = new_table()
     table.load(frame(spark, [[1, "a"], [2, "a"], [3, "a"]]), "2024-01-01")
@@ -109,6 +110,7 @@ def test_names_and_values_stay_text(new_table, spark):
     assert table.current().selectExpr("k0").first()[0] == hostile
 
 
+@pytest.mark.ci
 def test_change_log_with_own_codes_two_ordering_columns_and_a_true_up(new_hive_table, spark):
     changes = {"op_column": "kind", "delete_values": ["DELETE"], "order_by": ["file", "position"]}
     table, schema = new_hive_table(changes=changes), "id int, status string, kind string, file string, position int"

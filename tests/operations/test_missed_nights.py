@@ -59,7 +59,7 @@ def test_optional_guards_refuse_until_forced(new_hive_table, spark):
     assert_rows(table.history(), [[1, "a", "20240101", "99991231"]])
 
 
-@pytest.mark.ci
+@pytest.mark.slow
 @pytest.mark.parametrize("table_format", ["hive", pytest.param("delta", marks=pytest.mark.slow)])
 def test_catch_up_loads_what_the_source_has(new_table, tmp_path):
     days = {1: "1,before", 2: "1,a", 3: "", 5: "1,c", 6: "1,c\n2,d"}

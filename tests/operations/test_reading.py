@@ -67,7 +67,7 @@ def test_views_show_the_loaded_days(command, config, spark):
     assert "did not make it" in command("views", f"--current {config['table']}", expect=2).err
 
 
-@pytest.mark.ci
+@pytest.mark.slow
 def test_views_follow_later_loads_and_rollbacks(new_hive_table, spark):
     table = new_hive_table()
     table.load(frame(spark, [[1, "a"]]), "2024-01-01")

@@ -6,6 +6,7 @@ import pytest
 
 from tests.support import model
 from tests.support.frames import assert_rows, frame
+from tests.support.marks import slow_on_delta
 from tests.support.scenario import assert_equals_model
 from tests.support.shapes import SHAPES
 from tests.support.storage import data_files, live_files
@@ -60,7 +61,8 @@ def test_load_correct_read_and_erase(name, table_format, new_table, spark):
         assert spark.read.parquet(*map(str, data_files(table))).count() == table.history().count()
 
 
-@pytest.mark.slow
+@slow_on_delta
+@pytest.mark.ci
 def test_an_order_keeps_each_state_of_its_day_and_facts_get_its_surrogate_key(new_table, spark):
     shape = {**SHAPES["derived"], "validity": {"type": "timestamp", "grain": "event"}, "time_zone": "Asia/Shanghai"}
     table = new_table(**shape, changes={"time_column": "at"})

@@ -10,6 +10,7 @@ from zipper_spark import SourceError
 SCHEMA = [("id", "decimal(10,0)")]
 
 
+@pytest.mark.ci
 def test_key_is_never_rounded_to_another(new_hive_table, spark, zipper, tmp_path):
     table = new_hive_table()
     table.load(frame(spark, [[6], [7], [8]], SCHEMA), "2024-01-01")

@@ -150,6 +150,7 @@ def test_overwrite_that_stops_between_two_files_of_a_partition(new_hive_table, s
     assert table.verify() == []
 
 
+@pytest.mark.ci
 def test_next_run_adds_the_columns_of_a_stopped_one_and_a_dry_run_does_not(new_hive_table, spark, monkeypatch):
     table, wider = new_hive_table(), "id int, status string, tier int"
     table.load(frame(spark, [[1, "a"]]), "2024-01-01")

@@ -104,7 +104,7 @@ def test_hive_partitions_that_someone_adds_or_moves_are_noticed(new_hive_table, 
         table.load(rows, "2024-01-02")
 
 
-@pytest.mark.ci
+@pytest.mark.slow
 @pytest.mark.parametrize("table_format", ["delta"])
 def test_optimize_and_vacuum_are_no_foreign_writes(new_table, spark):
     table = new_table(deletion_vectors=True)

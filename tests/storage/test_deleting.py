@@ -9,6 +9,7 @@ import pytest
 
 import zipper_spark
 from tests.support.frames import assert_rows, frame
+from tests.support.marks import slow
 from tests.support.processes import ROOT, call
 from tests.support.storage import data_files, live_files, root_of
 from zipper_spark import ConfigError, TableStateError, ZipperTable
@@ -63,7 +64,7 @@ def test_sweep_after_a_lost_ledger_leaves_the_history(new_hive_table, spark, wri
 
 
 @pytest.mark.ci
-@pytest.mark.parametrize("publish", ["repoint", "overwrite"])
+@pytest.mark.parametrize("publish", ["repoint", *slow("overwrite")])
 def test_forget_after_a_lost_ledger_reaches_every_file(new_hive_table, writer, publish):
     table = new_hive_table(publish=publish)
     backfill_and_lose_the_ledger(table, writer, publish)
@@ -103,7 +104,7 @@ def test_second_table_in_one_location_is_refused(new_table, spark, tmp_path):
     assert_rows(first.history(), [[1, "a", "20240101", "99991231"]])
 
 
-@pytest.mark.ci
+@pytest.mark.slow
 def test_tables_that_the_release_put_in_one_location_leave_each_other_alone(
     new_hive_table, spark, tmp_path, first_release
 ):
@@ -147,7 +148,7 @@ def test_publish_overwrite_does_not_replace_files_that_it_did_not_write(new_hive
     assert_rows(table.history(), [[1, "a", "20240101", "99991231"]])
 
 
-@pytest.mark.ci
+@pytest.mark.slow
 def test_renamed_table_goes_on_sweeping_its_own_files(new_hive_table, spark, tmp_path):
     table = new_hive_table(location=str(tmp_path))
     table.load(frame(spark, [[1, "a"]]), "2024-01-01")
@@ -162,7 +163,7 @@ def test_renamed_table_goes_on_sweeping_its_own_files(new_hive_table, spark, tmp
     assert data_files(renamed).keys() == live_files(renamed.history())
 
 
-@pytest.mark.ci
+@pytest.mark.slow
 def test_copied_warehouse_does_not_write_to_the_original(tmp_path):
     (tmp_path / "t.yaml").write_text("{table: dw.t, keys: [id], source: {query: 'select 1 id'}}")
 

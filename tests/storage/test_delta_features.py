@@ -9,6 +9,7 @@ from pyspark.sql.types import LongType
 
 from tests.support.chaos import Killed, stop
 from tests.support.frames import assert_rows, frame
+from tests.support.marks import slow
 from tests.support.storage import root_of
 from zipper_spark import ConcurrentRunError, ExpiredError, SchemaError, TableStateError
 from zipper_spark.operations import expire
@@ -45,6 +46,7 @@ def loaded(new_hive_table, spark):
     return table
 
 
+@pytest.mark.slow
 def test_alter_keeps_the_clustering_even_if_it_is_stopped(existing, spark, monkeypatch):
     table = existing("CLUSTER BY (id)")
     table.adopt("2024-01-01")
@@ -57,6 +59,7 @@ def test_alter_keeps_the_clustering_even_if_it_is_stopped(existing, spark, monke
     assert spark.sql(f"DESCRIBE DETAIL {table.config.table}").first().clusteringColumns == ["id"]
 
 
+@pytest.mark.slow
 def test_alter_refuses_what_it_would_break(existing, spark):
     generated = existing(generatedAlwaysAs="CAST(1 AS bigint)")
     with_feed = existing("TBLPROPERTIES ('delta.enableChangeDataFeed' = 'true', 'delta.columnMapping.mode' = 'name')")
@@ -83,6 +86,7 @@ def test_adopt_refuses_a_writer_feature_that_this_delta_lacks(existing):
         table.adopt("2024-01-01")
 
 
+@pytest.mark.slow
 def test_new_columns_whose_types_need_a_feature(loaded, spark):
     more = "array(TIMESTAMP_NTZ'2024-01-02 10:00:00.000001') AS seen", "parse_json('[1]') AS extra"
     rows = frame(spark, [[1, "a"]]).selectExpr("*", *more)
@@ -90,7 +94,7 @@ def test_new_columns_whose_types_need_a_feature(loaded, spark):
     assert loaded.current().selectExpr("string(seen[0])").first()[0] == "2024-01-02 10:00:00.000001"
 
 
-@pytest.mark.parametrize("moment", ["while it reads", "just before its write"])
+@pytest.mark.parametrize("moment", [*slow("while it reads"), "just before its write"])
 def test_run_loses_to_a_foreign_commit_and_the_advice_leads_on(loaded, spark, monkeypatch, moment):
     name, rows = loaded.config.table, frame(spark, [[1, "b"], [2, "a"]])
     owner, step = (transaction.DeltaTransaction, "commit") if moment == "while it reads" else (writing, "rewrite")

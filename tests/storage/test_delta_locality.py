@@ -5,7 +5,7 @@ import pytest
 from tests.support.storage import live_files
 from zipper_spark.history import scale
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.ci
 
 
 @pytest.fixture
@@ -34,6 +34,7 @@ def test_few_files_are_merged_and_many_are_rewritten(new_hive_table, rows):
     assert table.spark.sql(f"DESCRIBE HISTORY {table.config.table}").first().operation != "MERGE"
 
 
+@pytest.mark.slow
 def test_scattered_rows_are_sorted_once(new_hive_table, rows):
     table = new_hive_table(format="delta", table="scattered")
     opened = rows.selectExpr("*", "'20240101' AS sdate", "'99991231' AS edate")

@@ -54,6 +54,7 @@ def test_stale_row_statistics_are_cleared(new_hive_table, spark):
     )
 
 
+@pytest.mark.ci
 def test_superseded_files_and_orphans_go_after_the_grace_period(new_hive_table, spark, monkeypatch):
     chaos = Chaos(new_hive_table())
     table, first_files = chaos.table, data_files(chaos.table)

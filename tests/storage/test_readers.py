@@ -6,6 +6,7 @@ from pyspark.errors import PySparkException
 
 from tests.support.chaos import Killed, stop
 from tests.support.frames import assert_same, frame
+from tests.support.marks import slow
 from tests.support.storage import data_files, live_files, root_of
 from zipper_spark import ZipperTable
 from zipper_spark.storage.hive.partitions import Partitions
@@ -48,7 +49,7 @@ def test_live_files_are_not_hidden_and_a_reader_by_path_fails(new_hive_table, sp
 
 
 @pytest.mark.ci
-@pytest.mark.parametrize("shape", [{}, {"partition_by": []}, {"stored_as": "orc"}], ids=str)
+@pytest.mark.parametrize("shape", [{}, *slow({"partition_by": []}, {"stored_as": "orc"})], ids=str)
 def test_next_run_moves_the_files_of_a_released_table(new_hive_table, spark, last_release, monkeypatch, shape):
     table = new_hive_table(grace_hours=0, **shape)
     old = last_release.ZipperTable.from_config(spark, {"table": table.config.table, "keys": ["id"], **shape})

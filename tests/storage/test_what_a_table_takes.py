@@ -27,7 +27,7 @@ def test_column_that_the_metastore_rejects_is_refused_before_the_commit(new_hive
     assert not spark.sql("SHOW TABLES IN dw LIKE 'zipper_trial*'").collect()
 
 
-@pytest.mark.ci
+@pytest.mark.slow
 def test_table_that_the_release_wedged_is_freed_by_the_next_run(new_hive_table, spark, first_release):
     table = new_hive_table(grace_hours=0)
     old = first_release.ZipperTable.from_config(spark, {"table": table.config.table, "keys": ["id"]})
@@ -87,7 +87,7 @@ def test_colon_in_the_location(new_table, spark, tmp_path):
         new_table(location=f"{tmp_path}/12:00").load(frame(spark, [[1, "a"]]), "2024-01-01")
 
 
-@pytest.mark.ci
+@pytest.mark.slow
 def test_new_table_where_timestamp_means_timestamp_ntz(new_table, spark):
     table, seen = new_table(), "SELECT 1 id, timestamp_ltz'2024-01-01 08:00:00Z' seen"
     with temporarily(spark, {"spark.sql.timestampType": "TIMESTAMP_NTZ"}):
@@ -97,7 +97,7 @@ def test_new_table_where_timestamp_means_timestamp_ntz(new_table, spark):
     assert table.current().collect() == spark.sql(seen).collect()
 
 
-@pytest.mark.ci
+@pytest.mark.slow
 def test_codec_follows_the_tables_properties(new_table, spark):
     table = new_table()
     table.load(frame(spark, [[1, "a"]]), "2024-01-01")
@@ -115,7 +115,7 @@ def test_new_orc_table_has_a_codec_that_hive_3_reads(new_hive_table, spark):
     assert {path.suffixes[-2] for path in data_files(table)} == {".snappy"}
 
 
-@pytest.mark.ci
+@pytest.mark.slow
 def test_comments_of_the_source_are_kept(new_table, spark):
     table, rows = new_table(), frame(spark, [[1, "a", 7]], "id int, status string, tier int")
     rows = rows.withMetadata("status", {"comment": "it's ${x}"}).withMetadata("tier", {"comment": "1 to 9"})

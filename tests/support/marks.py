@@ -1,4 +1,10 @@
 import pytest
 
-# A Delta commit takes seconds, and CI has 45 minutes: such a test runs there on Hive, and on both in `make test-all`.
-slow_on_delta = pytest.mark.parametrize("table_format", ["hive", pytest.param("delta", marks=pytest.mark.slow)])
+
+def slow(*values):
+    """Parameters that only `make test-all` tries."""
+    return [pytest.param(value, marks=pytest.mark.slow) for value in values]
+
+
+# A Delta commit takes seconds. Where the format is not what is at risk, CI runs a test on Hive alone.
+slow_on_delta = pytest.mark.parametrize("table_format", ["hive", *slow("delta")])
