@@ -33,7 +33,7 @@ def call(*command, cwd=None, expect=0, **variables):
     done = subprocess.run(
         list(map(str, command)), cwd=cwd, env=clean_environment(**variables), capture_output=True, encoding="utf-8"
     )
-    assert done.returncode == expect, f"{done.stdout[-6000:]}\n{done.stderr[-3000:]}"
+    assert done.returncode == expect, f"exit {done.returncode}\n{done.stdout[-6000:]}\n{done.stderr[-3000:]}"
     return done
 
 

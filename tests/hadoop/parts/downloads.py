@@ -13,9 +13,10 @@ from tests.support.processes import CACHE, cached_environment, call
 SPARK_JARS = Path(pyspark.__file__).with_name("jars")
 HADOOP_VERSION = next(SPARK_JARS.glob("hadoop-client-api-*.jar")).stem.rpartition("-")[2]
 _INSTALL = """
-import asyncio, sys, rattler
+import asyncio, os, sys, rattler
 records = asyncio.run(rattler.solve(["conda-forge"], [sys.argv[1]], virtual_packages=rattler.VirtualPackage.detect()))
 asyncio.run(rattler.install(records, sys.argv[2], show_progress=False))
+os._exit(0)  # now and then, rattler's threads crash a Python that is shutting down
 """
 
 
