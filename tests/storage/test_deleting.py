@@ -13,6 +13,7 @@ from tests.support.marks import slow
 from tests.support.processes import ROOT, call
 from tests.support.storage import data_files, live_files, root_of
 from zipper_spark import ConfigError, TableStateError, ZipperTable
+from zipper_spark.spark import catalog
 
 THREE_DAYS = [[1, "a", "20240101"], [2, "secret", "20240101"], [1, "b", "20240102"], [1, "c", "20240103"]]
 
@@ -118,6 +119,19 @@ def test_tables_that_the_release_put_in_one_location_leave_each_other_alone(
     assert_rows(first.current(), [[1, "a"], [2, "x"]], "id int, status string")
     assert_rows(second.current(), [[1, "c"]], "id int, status string")
     assert any(f"{first.config.table} uses the same directory" in note for note in notes)
+
+
+@pytest.mark.ci
+def test_tables_that_may_share_a_directory_are_found_among_thousands(spark, tmp_path, monkeypatch):
+    """Creating thousands takes minutes. The metastore gets the same questions about names that it does not have."""
+    names = [f"t{number:04}" for number in range(5_000)]
+    real = [names[0], names[99], names[100], names[-1]]
+    spark.sql("CREATE DATABASE crowded")
+    for name in real:
+        spark.sql(f"CREATE TABLE crowded.{name} (id int) USING parquet LOCATION '{tmp_path / name}'")
+    monkeypatch.setattr(catalog, "_tables_in", lambda _, database: set(names) if database == "crowded" else set())
+
+    assert catalog.table_locations(spark, "crowded") == {f"crowded.{name}": f"file:{tmp_path / name}" for name in real}
 
 
 @pytest.mark.ci

@@ -13,6 +13,7 @@ from zipper_spark.spark import jvm, sql
 from zipper_spark.spark.files import from_uri, plain_location
 
 MAX_TABLES_SEARCHED = 2_000
+_NAMES_PER_QUESTION = 100  # the metastore makes one nested OR of them, and fails on a thousand or so
 _PRINTS_URIS = re.compile(r"3\.5\.[0-5]\b")  # the Spark versions before SPARK-51307
 
 
@@ -110,8 +111,9 @@ def table_locations(spark: SparkSession, own_database: str) -> dict[str, str]:
     for database, names in tables.items():
         if not (is_small or database == own_database):
             names = {name for name in names if f"{name}__runs" in names}
-        if names:
-            pattern = sql.text("|".join(sorted(names)))
+        listed = sorted(names)
+        for first in range(0, len(listed), _NAMES_PER_QUESTION):
+            pattern = sql.text("|".join(listed[first : first + _NAMES_PER_QUESTION]))
             for row in spark.sql(f"SHOW TABLE EXTENDED IN {sql.name(database)} LIKE {pattern}").collect():
                 if found := re.findall(r"^Location: (.+)$", row["information"], re.MULTILINE):
                     locations[f"{database}.{row['tableName']}"] = shown_location(spark, found[-1])
