@@ -64,6 +64,18 @@ def test_conformance_case(new_table, case):
 
 
 @pytest.mark.ci
+@pytest.mark.parametrize("name", ["unit price", "price(net)"])
+def test_added_column_whose_name_hives_own_reader_cannot_parse(new_hive_table, spark, name):
+    table, schema = InSession(new_hive_table(), UNUSUAL), f"id int, `{name}` int"
+    table.load(frame(spark, [[1]], "id int"), "2024-01-01")
+    table.load(frame(spark, [[1, 5]], schema), "2024-01-02")
+
+    assert_rows(table.current(), [[1, 5]], schema)
+    assert_rows(table.as_of("2024-01-01"), [[1, None]], schema)
+    assert table.verify() == []
+
+
+@pytest.mark.ci
 def test_times_keep_their_microseconds_and_their_surrogate_keys(new_table, spark):
     schema = "id timestamp_ntz, at timestamp"
     rows = [[f"2024-01-01 10:00:00.000{n}00", "2024-01-01 10:00:00.123456Z"] for n in (1, 2)]

@@ -13,7 +13,8 @@ from tests.support.marks import slow
 from tests.support.processes import ROOT, call
 from tests.support.storage import data_files, live_files, root_of
 from zipper_spark import ConfigError, TableStateError, ZipperTable
-from zipper_spark.spark import catalog
+from zipper_spark.spark import catalog, jvm
+from zipper_spark.spark.settings import temporarily
 
 THREE_DAYS = [[1, "a", "20240101"], [2, "secret", "20240101"], [1, "b", "20240102"], [1, "c", "20240103"]]
 
@@ -94,6 +95,18 @@ def test_first_load_refuses_an_occupied_directory_in_a_database_with_a_space(new
     frame(spark, [[9, "old"]]).write.parquet(f"{tmp_path}/a b/t")
     with pytest.raises(ConfigError, match="a b/t"):
         new_hive_table(table="spaced.t").load(frame(spark, [[1, "new"]]), "2024-01-01")
+
+
+@pytest.mark.ci
+def test_sweep_without_a_jvm_where_hives_own_reader_is_chosen(new_hive_table, spark, monkeypatch):
+    monkeypatch.setattr(jvm, "is_available", lambda spark: False)
+    table = new_hive_table(grace_hours=0)
+    with temporarily(spark, {"spark.sql.hive.convertMetastoreParquet": "false"}):
+        for day, status in enumerate("ab", 1):
+            table.load(frame(spark, [[1, status]]), f"2024-01-0{day}")
+
+    assert_rows(table.history(), [[1, "a", "20240101", "20240101"], [1, "b", "20240102", "99991231"]])
+    assert {path for path in data_files(table) if "_zipper" not in path.parts} == live_files(table.history())
 
 
 @pytest.mark.ci

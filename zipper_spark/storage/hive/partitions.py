@@ -157,11 +157,13 @@ class Partitions:
         self.files.touch(f"{self.notes}/{run}")
 
     def directories_in_use(self) -> set[str]:
-        """Lists the directories of all partitions. Without a JVM, asking for each one's location would take minutes."""
-        if self._metastore:
-            return set(self.locations(sorted(self.labels())).values())
-        self.spark.catalog.refreshTable(self.table)
-        return {from_uri(uri).rpartition("/")[0] for uri in self.spark.table(self.table).inputFiles()}
+        """Lists the directories of all partitions. Without a JVM, asking for each one's location can take minutes."""
+        if not self._metastore:
+            self.spark.catalog.refreshTable(self.table)
+            files = set(map(from_uri, self.spark.table(self.table).inputFiles()))
+            if self.root not in files:  # Hive's own reader, if the session chooses it, names only the root
+                return {file.rpartition("/")[0] for file in files}
+        return set(self.locations(sorted(self.labels())).values())
 
     def locations(self, labels: Sequence[str]) -> dict[str, str]:
         """Gives the directories of partitions that exist."""

@@ -6,12 +6,15 @@ import logging
 from dataclasses import replace
 from functools import cached_property
 
+from pyspark.sql import DataFrame
+
 from zipper_spark.errors import ConfigError, SchemaError, TableStateError
 from zipper_spark.history.layout import Layout
 from zipper_spark.history.limits import Limit
 from zipper_spark.model.schema import Schema
 from zipper_spark.spark import jvm, sql
 from zipper_spark.spark.files import is_below
+from zipper_spark.spark.settings import run_settings
 from zipper_spark.storage import refusals
 from zipper_spark.storage.catalog_table import CatalogTable
 from zipper_spark.storage.hive import columns, foreign_writes, orc, recovery
@@ -35,6 +38,13 @@ class HiveTable(CatalogTable):
     def partitions(self) -> Partitions:
         kind = Partitions if self.description.partition_columns else WholeTable
         return kind(self.spark, self.quoted_name, self.description, self.config.partitioning)
+
+    def rows(self, refresh: bool = False) -> DataFrame:
+        rows = super().rows(refresh)
+        if all(map(columns.suits_hives_parquet_reader, rows.columns)):
+            return rows  # by the session's choice of reader, which adopted files may need
+        with run_settings(self.spark, {"spark.sql.hive.convertMetastoreParquet": "true"}):
+            return super().rows()
 
     def holds_file(self, path: str) -> bool:
         is_hive_table = self.exists() and "Table" in self.description.details
