@@ -37,6 +37,8 @@ def kill_and_recover(table, kills, settings, folder):
         outcomes.append(
             "unfinished" if status.unfinished_run else ["not committed", "finished"][chaos.runs - runs_before - 1]
         )
+        if not aim:  # machines differ, so the delay drifts to where about one kill in five is too late
+            commit_seconds *= 0.7 if outcomes[-1] == "finished" else 1.1
     chaos.assert_settled()
     aimed, random = outcomes[: len(aims)], outcomes[len(aims) :]
     assert aimed == [outcome for _, outcome in aims[:kills]]
