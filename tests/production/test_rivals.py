@@ -141,3 +141,22 @@ def test_commit_that_has_expired_from_deltas_log(keeps_rows, new_table, spark):
         table.load(rows, "2024-01-02")
     table.adopt("2024-01-01")
     assert table.load(rows, "2024-01-02").inserted == (0 if keeps_rows else 1)
+
+
+@pytest.mark.ci
+def test_run_of_an_earlier_ledger_is_no_rival(new_hive_table, spark, monkeypatch):
+    """Its seq is the one that the run after `adopt` takes."""
+
+    def fail(*_):
+        raise OSError("the disk is full")
+
+    table = new_hive_table(format="delta")
+    for day, status in enumerate("ab", 1):
+        table.load(frame(spark, [[1, status]]), f"2024-01-0{day}")
+    spark.sql(f"DROP TABLE {table.config.ledger}")
+    table.adopt("2024-01-02")
+    monkeypatch.setattr("zipper_spark.storage.delta.writing.rewrite", fail)
+    monkeypatch.setattr("zipper_spark.storage.delta.writing.merge", fail)
+
+    with pytest.raises(OSError, match="the disk is full"):
+        table.load(frame(spark, [[1, "c"]]), "2024-01-03")

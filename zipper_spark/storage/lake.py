@@ -74,9 +74,10 @@ class CommitLog(ABC):
             sound_version = commit.version
         return runs
 
-    def has_run(self, seq: int) -> bool:
-        """Tells whether that is the last run to have committed, whether or not the ledger has it."""
-        return seq == max((commit.entry.seq for commit in self.latest(10) if commit.entry), default=0)
+    def has_run_after(self, last: Entry | None) -> bool:
+        """Tells whether a run has committed since `last`, whether or not the ledger has it."""
+        commits = self.after(last, strict=False)
+        return bool(self.unrecorded_runs(last, commits, strict=False))
 
     def last_expiry(self) -> dt.date | None:
         """Gives the horizon of the last run, which may have been stopped before it could announce that."""

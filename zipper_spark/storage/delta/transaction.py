@@ -88,7 +88,7 @@ class DeltaTransaction(Transaction):
         """Looks for a later commit. A rival may have committed, and not yet copied its entry to the ledger."""
         if not self.table.exists():
             return False
-        has_rival = self.history.has_run(self.state.seq + 1)
+        has_rival = self.history.has_run_after(self.state.last)
         return super().is_overtaken() or (has_rival and self.ledger.position() is not None)
 
     @property
