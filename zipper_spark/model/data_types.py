@@ -49,6 +49,11 @@ def nested_names(data_type: T.DataType) -> list[str]:
     return [name for inner in nested_types(data_type) if isinstance(inner, T.StructType) for name in inner.names]
 
 
+def is_plain_parquet_name(name: str) -> bool:
+    """Tells whether a name survives in the text of a Parquet schema, where these characters end a name."""
+    return not re.search(r"[ ,;{}()\n\t=]", name)
+
+
 def fits(given: T.DataType, stored: T.DataType) -> bool:
     """Tells whether `given` is the stored type, or a narrower one."""
     if isinstance(given, T.DecimalType) and isinstance(stored, T.DecimalType):

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import json
-import re
 from collections.abc import Iterable
 from typing import Any
 
 from pyspark.sql import types as T
 
 from zipper_spark.errors import ConfigError, SchemaError, TableStateError
-from zipper_spark.model.data_types import nested_names, nested_types
+from zipper_spark.model.data_types import is_plain_parquet_name, nested_names, nested_types
 from zipper_spark.spark import catalog, jvm
 from zipper_spark.storage import refusals
 from zipper_spark.storage.catalog_table import CatalogTable
@@ -23,7 +22,7 @@ _COMPUTED = {"generatedColumns": "delta.generationExpression", "identityColumns"
 
 def needs_column_mapping(columns: Iterable[T.StructField]) -> bool:
     names = [name for column in columns for name in (column.name, *nested_names(column.dataType))]
-    return any(re.search(r"[ ,;{}()\n\t=]", name) for name in names)
+    return not all(map(is_plain_parquet_name, names))
 
 
 def needed_by(columns: Iterable[T.StructField]) -> list[str]:

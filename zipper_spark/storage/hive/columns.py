@@ -29,11 +29,6 @@ def suits_serde(column: T.StructField) -> bool:
     return has_plain_names and all(_SERDE_TYPES.fullmatch(inner.typeName()) for inner in nested_types(column.dataType))
 
 
-def suits_hives_parquet_reader(name: str) -> bool:
-    """It parses the file's schema from text, in which these characters end a name."""
-    return not re.search(r"[ ,;{}()\n\t=]", name)
-
-
 def require_storable_names(column: T.StructField, file_format: str) -> None:
     if "," in column.name:
         raise SchemaError(f"Hive cannot store the column name {column.name!r}, for its comma. Rename it.")

@@ -11,6 +11,7 @@ from pyspark.sql import DataFrame
 from zipper_spark.errors import ConfigError, SchemaError, TableStateError
 from zipper_spark.history.layout import Layout
 from zipper_spark.history.limits import Limit
+from zipper_spark.model.data_types import is_plain_parquet_name
 from zipper_spark.model.schema import Schema
 from zipper_spark.spark import jvm, sql
 from zipper_spark.spark.files import is_below
@@ -28,6 +29,8 @@ from zipper_spark.storage.reading import state_at
 
 log = logging.getLogger(__name__)
 
+_SPARKS_READER = "spark.sql.hive.convertMetastoreParquet"
+
 
 class HiveTable(CatalogTable):
     @property
@@ -41,9 +44,9 @@ class HiveTable(CatalogTable):
 
     def rows(self, refresh: bool = False) -> DataFrame:
         rows = super().rows(refresh)
-        if all(map(columns.suits_hives_parquet_reader, rows.columns)):
+        if all(map(is_plain_parquet_name, rows.columns)) or self.spark.conf.get(_SPARKS_READER, "true") == "true":
             return rows  # by the session's choice of reader, which adopted files may need
-        with run_settings(self.spark, {"spark.sql.hive.convertMetastoreParquet": "true"}):
+        with run_settings(self.spark, {_SPARKS_READER: "true"}):  # Hive's reader cannot parse the name
             return super().rows()
 
     def holds_file(self, path: str) -> bool:
