@@ -166,3 +166,29 @@ def test_null_values_are_taken_as_written(load):
 def test_shapes_that_cannot_work(load, shape, message):
     with pytest.raises(ConfigError, match=message):
         load(BASE + shape)
+
+
+def test_rules_and_the_keys_around_them():
+    rules = {"a": "x > 0", "b": {"check": "y", "else": "Hold"}, "taken back": None}
+    source = {"path": "{date}.csv", "wait": "1h 30m", "recheck_days": 7}
+    config = load_config({"table": "t", "keys": "id", "rules": rules, "keep_days": "forever", "source": source})
+
+    assert [(rule.name, rule.otherwise) for rule in config.rules] == [("a", "refuse"), ("b", "hold")]
+    assert (config.source.wait_seconds, config.keep_days) == (5400, float("inf"))
+
+
+@pytest.mark.parametrize(
+    ("mistake", "cause"),
+    [
+        ({"rules": {"a": {"else": "hold"}}}, "needs `check`"),
+        ({"rules": {"a": {"check": "x", "else": "drop"}}}, "refuse, hold, warn"),
+        ({"rules": {"bad_rows": "hold"}}, "a key of its own"),
+        ({"keep_days": "-1"}, "or `forever`"),
+        ({"source": {"path": "{date}.csv", "wait": 30}}, "with its unit"),
+        ({"source": {"path": "{date}.csv", "wait": "49h"}}, "limit of 48 hours"),
+        ({"source": {"path": "now.csv", "recheck_days": 7}}, "keeps its past days"),
+    ],
+)
+def test_mistakes_in_rules_and_the_keys_around_them(mistake, cause):
+    with pytest.raises(ConfigError, match=cause):
+        load_config({"table": "t", "keys": "id", **mistake})

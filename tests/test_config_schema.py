@@ -18,6 +18,7 @@ ROLES = {role: {"column": role} for role in ("current", "version", "surrogate_ke
 # Together they open every section, and ask for every choice.
 REACHING = [
     {"derived": ROLES, "validity": {"partition": "p"}, "stored_as": "orc", "publish": "repoint", "changes": {}},
+    {"rules": {"*": {"check": "true"}}},
     {"source": {"jdbc": {"url": "jdbc:x", "table": "t"}}},
     {"changes": {"format": "debezium", "columns": "id int", "time_unit": {"*": "millis"}}, "time_zone": "UTC"},
 ]

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import math
 import os
 from collections.abc import Mapping, Sequence
 from typing import Any, Union
 
 from zipper_spark.config.changes import read_changes, read_zone
 from zipper_spark.config.document import Document, blaming, read_document
+from zipper_spark.config.rules import read_rules
 from zipper_spark.config.section import NullWord, Section
 from zipper_spark.config.shape import read_derived, read_validity, require_consistent_shape
 from zipper_spark.config.source import read_source
@@ -21,7 +23,7 @@ _TABLE_KEYS = [
     *("table", "keys", "format", "source", "validity", "derived", "partition_by", "changes", "time_zone"),
     *("track", "ignore", "overwrite", "retired", "latest_by"),
     *("missing_keys", "missing_columns", "max_deleted", "max_deleted_min_keys", "max_updated", "max_gap_days"),
-    *("location", "snapshots"),
+    *("location", "snapshots", "rules", "bad_rows", "max_held", "keep_days"),
     *("extends", "vars"),  # gone by now, but a mistyped key may be meant for one of them
 ]
 
@@ -82,6 +84,10 @@ def _table(values: Any) -> TableConfig:
         derived=read_derived(section.values.get("derived"), validity),
         partition_by=partition_by,
         snapshots=_snapshots(section, changes),
+        rules=read_rules(section.values.get("rules")),
+        holds_bad_rows=section.choice("bad_rows", ["refuse", "hold"]) == "hold",
+        max_held=section.number("max_held", 1, most=1) if section.has("max_held") else None,
+        keep_days=_keep_days(section),
     )
     _require_consistent(config)
     return config
@@ -112,6 +118,13 @@ def _snapshots(section: Section, changes: ChangesConfig | None) -> SourceConfig 
     if snapshots.has_quiet_days:
         raise ConfigError("snapshots.quiet_days is for change logs. A snapshot is never quiet.")
     return snapshots
+
+
+def _keep_days(section: Section) -> float:
+    written = section.text("keep_days", str(TableConfig.keep_days)).strip().lower()
+    if written != "forever" and not written.isdecimal():
+        raise ConfigError(f"keep_days is {written!r}, but must be a whole number of days, or `forever`.")
+    return math.inf if written == "forever" else float(written)
 
 
 def _format_options(section: Section, table_format: str) -> dict[str, Any]:

@@ -21,8 +21,12 @@ _EXTENSIONS = {
 _PATH_KEYS = ["format", "options", "schema", "skip_rows", "empty_strings", "replacement_characters", "success_file"]
 _SOURCE_KEYS = [
     *("table", "query", "path", "jdbc", "date_column", "date_format", "live", "rename", "requires", "quiet_days"),
+    *("wait", "recheck_days"),
     *_PATH_KEYS,
 ]
+_DURATION = re.compile(r"(?:(\d+(?:\.\d+)?)h)?(?:(\d+)m(?:in)?)?(?:(\d+)s)?")
+_LONGEST_WAIT_HOURS = 48
+_MOST_RECHECKED_DAYS = 366
 _JDBC_KEYS = ["url", "table", "query", "user", "password_env", "options"]
 # password=… among the parameters, user:password@host, and Oracle's user/password@host
 _PASSWORD_IN_URL = re.compile(r"[?&;:(,](password|pwd)=|//[^/?;@]*:[^/?;@]*@|:\w+/[^/@]+@", re.IGNORECASE)
@@ -57,7 +61,7 @@ def read_source(values: Any, changes: ChangesConfig | None = None) -> SourceConf
         raise ConfigError("source.empty_strings is for CSV. The other formats tell an empty string from NULL.")
     if "/" in section.text("success_file"):
         raise ConfigError("source.success_file is the name of a file in the day's directory, such as _SUCCESS.")
-    return SourceConfig(
+    source = SourceConfig(
         table=section.text("table"),
         query=section.text("query"),
         path=path,
@@ -78,7 +82,24 @@ def read_source(values: Any, changes: ChangesConfig | None = None) -> SourceConf
         if section.has("requires")
         else None,
         has_quiet_days=bool(section.choice("quiet_days", ["absent"], default="")),
+        wait_seconds=_wait_seconds(section.text("wait", "0")),
+        recheck_days=int(section.number("recheck_days", 0, most=_MOST_RECHECKED_DAYS, whole=True)),
     )
+    if source.recheck_days and (source.live or not source.is_dated):
+        raise ConfigError(
+            "source.recheck_days needs a source that keeps its past days: a dated one that is not `live`."
+        )
+    return source
+
+
+def _wait_seconds(written: str) -> float:
+    found = _DURATION.fullmatch("" if written.strip() == "0" else re.sub(r"\s", "", written.lower()))
+    if not found:
+        raise ConfigError(f"source.wait is {written!r}, but must be a duration with its unit, as in 2h, 30m or 1h30m.")
+    hours, minutes, seconds = (float(part or 0) for part in found.groups())
+    if hours + minutes / 60 + seconds / 3600 > _LONGEST_WAIT_HOURS:
+        raise ConfigError(f"source.wait is {written!r}, which is over the limit of {_LONGEST_WAIT_HOURS} hours.")
+    return hours * 3600 + minutes * 60 + seconds
 
 
 def _renaming(values: Any) -> Renaming:

@@ -40,6 +40,7 @@ class Batch:
     reads_until: int = 0  # the last time that a row of its snapshot may have, if the capture tool took one
     is_sharded: bool = False  # the table had several shards by then, so a truncate of one does not apply
     fields: tuple[str, ...] = ()  # that the log's rows have had so far
+    bad_rows: int = 0  # as in a Day
 
     @cached_property
     def dates(self) -> frozenset[dt.date]:

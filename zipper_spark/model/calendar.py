@@ -18,6 +18,7 @@ class Receipt(NamedTuple):
     source: str = ""  # a digest of its path, query or table
     parts: frozenset[str] = frozenset()  # see inputs/parts.py
     is_absent: bool = False  # it had nothing, and the date was loaded as an empty batch
+    files: str = ""  # with source.recheck_days: a digest of its files
 
 
 class Day(NamedTuple):
@@ -26,6 +27,7 @@ class Day(NamedTuple):
     zone: str = ""  # if it was built from event times: the zone in which its day ended
     position: str = ""  # of a batch without event times: see history/events/positions.py
     receipt: Receipt = Receipt()
+    bad_rows: int = 0  # the run whose side rows have its rejects and its held keys, if it has any
 
 
 class Window(NamedTuple):

@@ -47,6 +47,22 @@ def date_or_instant(value: DateLike, zone: str) -> dt.date:
         raise ConfigError(f"{value} lies outside the years 1 to 9999 in the zone {zone}.") from None
 
 
+def run_or_instant(value: DateLike, zone: str) -> int | dt.datetime:
+    """Reads a run's `seq`, or an instant with its offset. A date stands for its end.
+
+    Without an offset, it is in the table's zone or, if that has none, in this machine's.
+    """
+    if not isinstance(value, dt.date) and re.fullmatch(r"-?[0-9]{1,7}", str(value).strip()):
+        return int(value)
+    when = date_or_instant(value, zone)
+    if not isinstance(when, dt.datetime):
+        when = dt.datetime.combine(when, dt.time.max, _zone(zone) if zone else None)
+    try:
+        return when if when.tzinfo else when.astimezone()
+    except (OverflowError, ValueError):
+        raise ConfigError(f"{value} lies outside the years that this machine's clock knows.") from None
+
+
 def today(zone: str) -> dt.date:
     """Gives today's date in the zone or, without one, by this machine's clock."""
     return dt.datetime.now(_zone(zone) if zone else None).date()

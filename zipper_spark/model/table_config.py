@@ -17,6 +17,7 @@ from zipper_spark.model.partitioning import Partitioning
 from zipper_spark.model.validity import Validity
 
 FILE_POSITION = "file_position"  # for `changes.order_by`: a text file's name, and a line's place in it
+BAD_ROWS = "bad_rows"  # in the rejects, the start of `rule` for a row that broke no rule of the user's
 _USUAL_UPSERTS = (
     *("i", "u", "c", "r", "+i", "+u"),
     *("insert", "update", "upsert", "create", "read", "update_postimage", "新增", "插入", "修改", "更新"),
@@ -55,6 +56,8 @@ class SourceConfig:
     rename: Renaming = field(default_factory=Renaming)
     requires: tuple[str, ...] | None = None  # None is what the previous loaded date had
     has_quiet_days: bool = False  # on which it writes nothing
+    wait_seconds: float = 0
+    recheck_days: int = 0
 
     @property
     def is_dated(self) -> bool:
@@ -108,6 +111,13 @@ class ChangesConfig:
 
 
 @dataclass(frozen=True)
+class Rule:
+    name: str
+    check: str  # SQL. A row breaks the rule if this is false.
+    otherwise: str = "refuse"  # or hold, or warn
+
+
+@dataclass(frozen=True)
 class TableConfig:
     table: str
     keys: tuple[str, ...]
@@ -132,6 +142,10 @@ class TableConfig:
     derived: Derived = field(default_factory=Derived)
     partition_by: tuple[str, ...] | None = None  # None is by `validity.partition`
     snapshots: SourceConfig | None = None  # a log's second source
+    rules: tuple[Rule, ...] = ()
+    holds_bad_rows: bool = False
+    max_held: float | None = None  # None is the default, from which small inputs are exempt
+    keep_days: float = 90  # infinite for `forever`
 
     @property
     def for_snapshots(self) -> TableConfig:
@@ -174,6 +188,14 @@ class TableConfig:
     @property
     def ledger(self) -> str:
         return f"{self.table}__runs"
+
+    @property
+    def rejects_table(self) -> str:
+        return f"{self.table}__rejects"
+
+    @property
+    def may_have_rejects(self) -> bool:
+        return self.holds_bad_rows or any(rule.otherwise != "refuse" for rule in self.rules)
 
     @property
     def partitioning(self) -> Partitioning:
