@@ -103,3 +103,17 @@ def test_table_names():
     assert not (matches("user_*", "user_db", "orders") or matches("user", "shop", "users") or matches("a.b", "axb"))
     tables = ["shop_0.user_00", "shop_0.user_01", "shop_1.user_02", "shop_0.orders_1"]
     assert [pattern_for(tables[:n], tables[0]) for n in (1, 2, 4)] == [tables[0], "shop_0.user_*", "shop_*.user_*"]
+
+
+def test_event_with_a_value_that_does_not_fit_keeps_its_key_if_it_is_to_be_held(reader):
+    read = reader("maxwell", {"id": T.IntegerType(), "n": T.IntegerType(), "m": T.IntegerType()}, holds_misfits=True)
+    start = {"database": "d", "table": "t", "type": "insert", "ts": 1704067200}
+
+    (misfit,), (keyless,), (sound,) = (
+        read({**start, "data": {"id": key, "n": n, "m": "3"}}) for key, n in ((1, "x"), ("y", 2), (1, 2))
+    )
+
+    assert [misfit[name] for name in ("action", "id", "n", "m")] == ["insert", 1, None, 3]
+    assert misfit["fault"][:3] == ["record_value", "n", "x"]
+    assert (keyless["id"], keyless["fault"][1], sound["fault"]) == (None, "id", None)
+    assert read({**start, "data": {"n": "x"}})[0]["fault"][0] == "no_key"

@@ -15,6 +15,7 @@ from zipper_spark.inputs.csv_headers import Header, Records, find_headers
 from zipper_spark.inputs.csv_rows import CsvRows
 from zipper_spark.inputs.delivery import Delivery
 from zipper_spark.inputs.folders import DataFile, folder_fields, folder_names, labelled
+from zipper_spark.inputs.misfits import Tolerance
 from zipper_spark.inputs.spelling import Zones
 from zipper_spark.model.table_config import SourceConfig
 from zipper_spark.spark import sql
@@ -22,12 +23,18 @@ from zipper_spark.spark import sql
 
 class CsvReader:
     def __init__(
-        self, spark: SparkSession, source: SourceConfig, keys: Sequence[str], declared: T.StructType, zones: Zones
+        self,
+        spark: SparkSession,
+        source: SourceConfig,
+        keys: Sequence[str],
+        declared: T.StructType,
+        zones: Zones,
+        tolerance: Tolerance,
     ) -> None:
         self.spark, self.source, self.declared, self.zones = spark, source, declared, zones
         self.keys = frozenset(key.lower() for key in keys)
         self.records = Records(spark, source)
-        self.rows = CsvRows(self.records, source, declared, zones)
+        self.tolerance, self.rows = tolerance, CsvRows(self.records, source, declared, zones, tolerance)
         self.has_header = source.options.get("header", "true").lower() != "false"
         if not self.has_header and not declared:
             raise ConfigError("CSV files without a header need source.schema, to name their columns.")
@@ -82,11 +89,12 @@ class CsvReader:
         for header, paths in by_header.items():
             rows, uris = self.rows.read(header, paths)
             named = (f"v{position} AS {sql.name(name)}" for position, name in enumerate(header.names) if name)
-            rows = rows.selectExpr(*named, f"file AS {file_column}")
+            rows = rows.selectExpr(*named, *self.tolerance.marks("fault"), f"file AS {file_column}")
             own = [file for file in files if headers[file.path] == header]
             frames.append(labelled(rows, file_column, uris, own, folders, day))
         rows = reduce(lambda a, b: a.unionByName(b), frames)
-        return Delivery(rows, sorted({file.day for file in files}), day, notes=notes, folder_columns=names)
+        dates = sorted({file.day for file in files})
+        return Delivery(rows, dates, day, notes=notes, folder_columns=names, has_misfits=self.tolerance.holds)
 
 
 def _some(paths: Sequence[str]) -> str:

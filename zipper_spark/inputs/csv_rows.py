@@ -12,6 +12,7 @@ from pyspark.sql import types as T
 
 from zipper_spark.history import faults, strict
 from zipper_spark.inputs.csv_headers import Header, Records
+from zipper_spark.inputs.misfits import Tolerance
 from zipper_spark.inputs.spelling import Zones, parsed_once, spelling_of
 from zipper_spark.model.table_config import SourceConfig
 from zipper_spark.records.faults import misfit_in_file
@@ -24,8 +25,10 @@ _BLANK = r"\x1A?"  # DOS ends a file with Ctrl-Z
 
 
 class CsvRows:
-    def __init__(self, records: Records, source: SourceConfig, declared: T.StructType, zones: Zones) -> None:
-        self.records, self.source, self.zones = records, source, zones
+    def __init__(
+        self, records: Records, source: SourceConfig, declared: T.StructType, zones: Zones, tolerance: Tolerance
+    ) -> None:
+        self.records, self.source, self.zones, self.tolerance = records, source, zones, tolerance
         self.types = {field.name.lower(): field.dataType for field in declared}
         self.null_word = _NO_WORD if source.empty_strings else source.options.get("nullvalue", "")
         self.knows_line_end = "linesep" in source.options
@@ -44,7 +47,8 @@ class CsvRows:
             records = numbered.localCheckpoint().where(f"number > {header.records}")
         rows = parsed_once(self._typed(records, header))
         first_fault = "coalesce(min_by(fault, if(fault IS NULL, NULL, position)), max_by(fault_if_last, position))"
-        for uri, fault in sorted(rows.groupBy("file").agg(F.expr(first_fault).alias("fault")).dropna().collect()):
+        refusing = rows.withColumn("fault", F.expr(self.tolerance.refusing("fault")))
+        for uri, fault in sorted(refusing.groupBy("file").agg(F.expr(first_fault).alias("fault")).dropna().collect()):
             raise faults.refusal(from_uri(uri), fault)
         return rows, uris
 
@@ -96,7 +100,8 @@ class CsvRows:
     def _value_faults(self, header: Header, types: list[T.DataType], spellings: list[strict.Spelling]) -> Iterator[str]:
         # Files with another separator often have decimal commas.
         is_comma_in_doubt = "locale" not in self.source.options and header.separator != ","
-        for n, (cell, name, data_type) in enumerate(zip(header.cells, header.names, types)):
+        for n in sorted(range(len(types)), key=lambda n: not self.tolerance.is_vital(header.names[n])):
+            cell, name, data_type = header.cells[n], header.names[n], types[n]
             if not isinstance(data_type, T.StringType):
                 kind = misfit_in_file(data_type, spellings[n].needs_offset)
                 yield faults.misfit(kind, name, data_type, cell, f"v{n}")

@@ -29,6 +29,7 @@ class Delivery:
     notes: Sequence[str] = ()  # for the result: what was suspicious, or was read in another way than configured
     folder_columns: Sequence[str] = ()  # text from folders such as store=007, for `as_table_types`
     order_by: Sequence[str] = ()  # of flat events: the user's names for their order marks
+    has_misfits: bool = False  # `rows` has the column MISFIT: see misfits.py
 
     @property
     def date_sql(self) -> str:

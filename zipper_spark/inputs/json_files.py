@@ -18,6 +18,7 @@ from zipper_spark.history.strict import Spelling
 from zipper_spark.inputs import json_columns
 from zipper_spark.inputs.delivery import Delivery
 from zipper_spark.inputs.folders import DataFile, labelled
+from zipper_spark.inputs.misfits import Tolerance
 from zipper_spark.inputs.spelling import Zones, parsed_once, spelling_of
 from zipper_spark.model.names import Renaming
 from zipper_spark.model.table_config import SourceConfig
@@ -30,8 +31,8 @@ _FILE_OPTIONS = ("pathglobfilter", "modifiedafter", "modifiedbefore", "linesep")
 
 
 class JsonReader:
-    def __init__(self, spark: SparkSession, source: SourceConfig, zones: Zones) -> None:
-        self.zones = zones
+    def __init__(self, spark: SparkSession, source: SourceConfig, zones: Zones, tolerance: Tolerance) -> None:
+        self.zones, self.tolerance = zones, tolerance
         self.spark, self.options, self.is_declared = spark, source.options, bool(source.schema)
         self.encoding = self.options.get("encoding") or self.options.get("charset", "")
         self.renaming = source.rename if self.is_declared else Renaming()  # a declared schema has the table's names
@@ -46,7 +47,7 @@ class JsonReader:
         rows = parsed_once(self._typed(texts, schema))
         dates = sorted({file.day for file in files})
         by_day = labelled(rows.withColumn("file", F.col("uri")), "file", uris, files, T.StructType(), "day")
-        seen, unlisted = self._fields_seen(by_day, schema)
+        seen, unlisted = self._fields_seen(by_day.withColumn("fault", F.expr(self.tolerance.refusing("fault"))), schema)
         declared = frozenset(name.lower() for name in schema.names)
         absent = {day: declared - names for day, names in seen.items() if declared - names and self.is_declared}
         notes = []
@@ -55,9 +56,10 @@ class JsonReader:
                 f"The JSON has fields that source.schema does not name, and that were left out: {listed(unlisted)}."
             )
         day, uri = (sql.unused_name(name, [*schema.names, *folders.names]) for name in ("day", "uri"))
-        named = rows.selectExpr(*(f"v{i} AS {sql.name(name)}" for i, name in enumerate(schema.names)), f"uri AS {uri}")
+        values = (f"v{i} AS {sql.name(name)}" for i, name in enumerate(schema.names))
+        named = rows.selectExpr(*values, *self.tolerance.marks("fault"), f"uri AS {uri}")
         rows = labelled(named, uri, uris, files, folders, day)
-        return Delivery(rows, dates, day, absent=absent, notes=notes, folder_columns=folders.names)
+        return Delivery(rows, dates, day, absent, notes, folder_columns=folders.names, has_misfits=self.tolerance.holds)
 
     def _texts(self, paths: list[str]) -> DataFrame:
         """Reads the bytes of each line as `value`, or of each file if a record or a line break may span them."""
@@ -82,13 +84,15 @@ class JsonReader:
             [json_columns.rules_of(spelling, keeps_spacing) for spelling in spellings],
             dict(self.renaming.names),
             dict(self.options),
+            self.tolerance.vital if self.tolerance.holds else None,
         )
         read = python_workers.call(reader, json_columns.rows_type(schema, documents.MARKS), F.col("value"))
-        values, found = [], ["fault"]
+        values, first, others = [], list[str](), list[str]()
         for n, (field, spelling) in enumerate(zip(schema, spellings)):
             values.append(f"{json_columns.typed(f'v{n}', field.dataType, spelling)} AS v{n}")
+            found = first if self.tolerance.is_vital(field.name) else others
             found += json_columns.misfits(f"v{n}", field.dataType, field.name, spelling)
-        fault = f"{faults.first_of(found)} AS fault"
+        fault = f"{faults.first_of([*first, 'fault', *others])} AS fault"
         return texts.select("uri", F.inline(read)).selectExpr(*values, "uri", fault, "fields")
 
     def _fields_seen(self, rows: DataFrame, schema: T.StructType) -> tuple[dict[dt.date, set[str]], list[str]]:

@@ -28,6 +28,7 @@ class Listed(NamedTuple):
     is_hidden: bool = False
     is_partial: bool = False
     shard: str = ""  # the deepest directory above it that a * matched
+    modified: float = 0
 
     @property
     def name(self) -> str:
@@ -79,7 +80,9 @@ def list_days(spark: SparkSession, source: SourceConfig, dates: Sequence[dt.date
         if match and len(set(match.groups())) <= 1:
             day = pattern.read(match.group(1)) if match.groups() else dates[0]
             if day is not None and day in wanted:
-                found[day].add(_classified(file.path, file.size, match.group(), levels))
+                found[day].add(
+                    _classified(file.path, file.size, match.group(), levels)._replace(modified=file.modified)
+                )
     return {day: sorted(found[day]) for day in sorted(found)}
 
 

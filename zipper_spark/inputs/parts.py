@@ -40,7 +40,7 @@ def of_dates(spark: SparkSession, source: SourceConfig, dates: Sequence[dt.date]
         return _partitions(spark, source, source.requires, dates)
     if source.path:
         return _in_directories(spark, source, dates)
-    return _partitions(spark, source, _tables_read(spark, source, dates) if source.is_dated else [], dates)
+    return _partitions(spark, source, tables_read(spark, source, dates) if source.is_dated else [], dates)
 
 
 def lacking(expected: frozenset[str], found: frozenset[str]) -> list[str]:
@@ -62,7 +62,7 @@ def described(part: str, source: SourceConfig, day: dt.date) -> str:
     return _fixed_directory(source) + part.replace("{date}", source.date_format.write(day))
 
 
-def _spellings(source: SourceConfig, day: dt.date) -> list[str]:
+def spellings_of(source: SourceConfig, day: dt.date) -> list[str]:
     return [pattern.write(day) for pattern in (source.date_format, ISO, COMPACT)]
 
 
@@ -76,7 +76,7 @@ def _in_directories(spark: SparkSession, source: SourceConfig, dates: Sequence[d
 def _of_files(
     source: SourceConfig, day: dt.date, listed: Sequence[Listed], arrival: Arrival, is_dated: bool
 ) -> frozenset[str]:
-    fixed, date = _fixed_directory(source), "|".join(map(re.escape, _spellings(source, day)))
+    fixed, date = _fixed_directory(source), "|".join(map(re.escape, spellings_of(source, day)))
 
     def undated(path: str) -> str:
         relative = path[path.index(fixed) + len(fixed) :] if fixed in path else ""
@@ -99,7 +99,7 @@ def _fixed_directory(source: SourceConfig) -> str:
     return parent(re.split(r"\*|\{date\}", absolute(source.path)[1])[0])
 
 
-def _tables_read(spark: SparkSession, source: SourceConfig, dates: Sequence[dt.date]) -> set[str]:
+def tables_read(spark: SparkSession, source: SourceConfig, dates: Sequence[dt.date]) -> set[str]:
     """Lists the tables in Spark's plan, which sees through views. A zipper table's partitions are no deliveries."""
     if source.table and (description := catalog.describe(spark, source.table)) and description.provider != "view":
         return set()
@@ -114,10 +114,15 @@ def _tables_read(spark: SparkSession, source: SourceConfig, dates: Sequence[dt.d
 
 
 def _partitions(spark: SparkSession, source: SourceConfig, tables: Iterable[str], dates: Sequence[dt.date]) -> Parts:
-    spellings = {day: _spellings(source, day) for day in dates}
+    spellings = {day: spellings_of(source, day) for day in dates}
     wanted = sorted({written for of_day in spellings.values() for written in of_day})
     values = {table: _partition_values(spark, table, wanted, is_required=bool(source.requires)) for table in tables}
     return {day: frozenset(t for t, found in values.items() if found.intersection(spellings[day])) for day in dates}
+
+
+def dates_in_partition(values: Sequence[str]) -> set[str]:
+    """Lists what may spell a date in a partition's values: each one, or a year, a month and a day in a row."""
+    return {*values, *("".join(values[n : n + 3]) for n in range(len(values) - 2))}
 
 
 def _partition_values(spark: SparkSession, table: str, wanted: Sequence[str], is_required: bool) -> set[str]:
@@ -130,8 +135,7 @@ def _partition_values(spark: SparkSession, table: str, wanted: Sequence[str], is
         return set()
     if description.details.get("Partition Provider") == "Catalog":
         listed = catalog.partition_values(spark, quoted, description)
-        year_month_day = ("".join(values[n : n + 3]) for values in listed for n in range(len(values) - 2))
-        return {*(value for values in listed for value in values), *year_month_day}
+        return {value for values in listed for value in dates_in_partition(values)}
     found: set[str] = set()
     for column in description.partition_columns:
         text = f"CAST({sql.name(column)} AS string)"

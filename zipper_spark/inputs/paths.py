@@ -17,6 +17,7 @@ from zipper_spark.inputs.csv_files import CsvReader
 from zipper_spark.inputs.delivery import Delivery, declared_schema, read_dates, without_column
 from zipper_spark.inputs.folders import DataFile, folder_names, folder_values
 from zipper_spark.inputs.listing import Found, Listed, list_days, parent
+from zipper_spark.inputs.misfits import Tolerance
 from zipper_spark.inputs.spelling import Zones
 from zipper_spark.inputs.tables import select_dates
 from zipper_spark.inputs.typed_files import TypedReader
@@ -29,14 +30,16 @@ def read_paths(
     keys: Sequence[str],
     dates: Sequence[dt.date],
     zones: Zones,
+    tolerance: Tolerance,
     skips_unfinished: bool = False,
 ) -> list[Delivery]:
     """Reads the dates that are there. One that is still being written is refused, or skipped if others have arrived."""
     declared = source.rename.of_fields(declared_schema(spark, source.schema, "source.schema"))
     found, is_dated, schema_from = listed_days(spark, source, dates)
     files, notes = _data_files(spark, source, found, [*keys, *declared.names, *source.rename.names], skips_unfinished)
+    with_content = [file for file in files if file.size]
     try:
-        deliveries = _read(spark, source, keys, declared, zones, [file for file in files if file.size], schema_from)
+        deliveries = _read(spark, source, keys, declared, zones, tolerance, with_content, schema_from)
     except AnalysisException as error:
         raise SourceError(f"Cannot read {source.path} as {source.format}: {str(error).splitlines()[0]}") from None
     filled = {day for delivery in deliveries for day in delivery.dates}
@@ -141,14 +144,15 @@ def _read(
     keys: Sequence[str],
     declared: T.StructType,
     zones: Zones,
+    tolerance: Tolerance,
     files: Sequence[DataFile],
     schema_from: Sequence[str],
 ) -> list[Delivery]:
     if not files:
         return []
     if source.format == "csv":
-        return CsvReader(spark, source, keys, declared, zones).read(files)
-    return TypedReader(spark, source, declared, zones).read(files, schema_from)
+        return CsvReader(spark, source, keys, declared, zones, tolerance).read(files)
+    return TypedReader(spark, source, declared, zones, tolerance).read(files, schema_from)
 
 
 def _without_date_column(delivery: Delivery, source: SourceConfig) -> Delivery:

@@ -11,6 +11,7 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import types as T
 
 from zipper_spark.errors import GuardError, SchemaError
+from zipper_spark.history import faults
 from zipper_spark.history.erased_keys import ErasedKeys
 from zipper_spark.history.events import marks
 from zipper_spark.history.incoming import Input
@@ -19,6 +20,7 @@ from zipper_spark.history.ordering import OrderColumn
 from zipper_spark.inputs.delivery import Delivery, renamed
 from zipper_spark.inputs.folders import as_table_types
 from zipper_spark.inputs.logs.own_columns import mark, order_marks, require_no_marks
+from zipper_spark.inputs.misfits import MISFIT
 from zipper_spark.inputs.spelling import Zones
 from zipper_spark.model import column_rules
 from zipper_spark.model.calendar import Calendar, Day
@@ -69,10 +71,17 @@ def screen(
         packed = [layout.pack(spark.range(0), *_plain_marks("''", config), only=[])]
     rows = reduce(lambda a, b: a.unionByName(b, allowMissingColumns=True), packed)
     rows, left_out = erased.split(rows, layout, partial) if erased else (rows, None)
-    if config.changes:
-        return Input(rows, layout, days, True, [order_by[place] for place in sorted(order_by)], erased_rows=left_out)
-    latest_by = [_order_column(slot, layout.slots[slot]) for slot in layout.slots_of(config.latest_by)]
-    return Input(rows, layout, days, partial, latest_by, erased_rows=left_out)
+    ordering = [order_by[place] for place in sorted(order_by)]
+    if not config.changes:
+        ordering = [_order_column(slot, layout.slots[slot]) for slot in layout.slots_of(config.latest_by)]
+    given = Input(rows, layout, days, partial, ordering, erased_rows=left_out)
+    return _with_faulty_rows_aside(given) if config.holds_bad_rows and "fault" in rows.columns else given
+
+
+def _with_faulty_rows_aside(given: Input) -> Input:
+    is_faulty = faults.may_be_held("fault")
+    sound = given.rows.where(f"NOT {is_faulty}")
+    return replace(given, rows=sound if given.is_events else sound.drop("fault"), faulty=given.rows.where(is_faulty))
 
 
 def _with_typed_folders(delivery: Delivery, columns: Schema, config: TableConfig) -> Delivery:
@@ -95,11 +104,12 @@ def _stored_columns(delivery: Delivery, config: TableConfig) -> Schema | None:
     if delivery.rows is None:
         return None
     require_distinct_names(delivery.rows.columns)
+    columns = Schema(delivery.rows.schema).without([MISFIT] * delivery.has_misfits)
     if config.changes is None:
-        require_no_marks(delivery.rows.columns)
+        require_no_marks(columns.names)
     own = [*map(mark, marks.MARKS), *order_marks(len(delivery.order_by))]
     not_stored = [delivery.date_column, *own, *filter(config.is_derived, config.ignore)]
-    return Schema(delivery.rows.schema).without(not_stored)
+    return columns.without(not_stored)
 
 
 def _pack(
@@ -112,7 +122,8 @@ def _pack(
     """Adds the events' ordering columns to `order_by`: one for each position and type, since days may differ."""
     stored = (_stored_columns(delivery, config) or Schema()).without(config.retired)
     if config.changes is None:
-        return layout.pack(rows, *_plain_marks(delivery.date_sql, config), only=stored.names)
+        misfits = {"fault": MISFIT} if delivery.has_misfits else {}
+        return layout.pack(rows, *_plain_marks(delivery.date_sql, config, **misfits), only=stored.names)
     own = {name: mark(name) for name in marks.MARKS}
     for position, (name, slot) in enumerate(zip(delivery.order_by, order_marks(len(delivery.order_by)))):
         given = rows.schema[slot]
@@ -127,8 +138,10 @@ def _pack(
     return layout.pack(rows, *(f"{value} AS {name}" for name, value in own.items()), only=stored.names)
 
 
-def _plain_marks(day: str, config: TableConfig) -> list[str]:
-    return marks.marks(landed=day, day=day) if config.is_partial else [f"{day} AS day", "true AS present"]
+def _plain_marks(day: str, config: TableConfig, **more: str) -> list[str]:
+    if config.is_partial:
+        return marks.marks(landed=day, day=day, **more)
+    return [f"{value} AS {name}" for name, value in {"day": day, "present": "true", **more}.items()]
 
 
 def _order_column(slot: str, column: T.StructField) -> OrderColumn:

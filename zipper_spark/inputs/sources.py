@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import datetime as dt
 import logging
+import re
 from collections.abc import Collection, Sequence
 
 from pyspark.sql import DataFrame, SparkSession
@@ -12,6 +13,8 @@ from zipper_spark.errors import ConfigError, NotArrivedError, SourceError
 from zipper_spark.history.chosen_keys import with_origin
 from zipper_spark.inputs.databases import read_database
 from zipper_spark.inputs.delivery import Delivery
+from zipper_spark.inputs.misfits import Tolerance
+from zipper_spark.inputs.parts import digest_of
 from zipper_spark.inputs.paths import read_paths
 from zipper_spark.inputs.spelling import Zones
 from zipper_spark.inputs.tables import read_table
@@ -28,6 +31,14 @@ def source_of(config: TableConfig) -> SourceConfig:
             f"The configuration of {config.table} needs a `source` with a table, a query, a path or `jdbc`."
         )
     return source
+
+
+def described(config: TableConfig) -> str:
+    """Names the source for the ledger. A query or a URL may hold secrets, so it shows neither."""
+    source = source_of(config)
+    if source.jdbc:
+        return f"jdbc {source.jdbc.table or 'query'}"
+    return source.table or re.sub(r"//[^/]*:[^/]*@", "//", source.path) or f"query {digest_of(source)}"
 
 
 def require_dated(config: TableConfig) -> None:
@@ -57,7 +68,7 @@ def read_days(
     if source.jdbc:
         return [read_database(spark, source, source.jdbc, day) for day in dates]
     if source.path:
-        return read_paths(spark, source, config.keys, dates, Zones.of(config), skips_unfinished)
+        return read_paths(spark, source, config.keys, dates, Zones.of(config), Tolerance.of(config), skips_unfinished)
     return read_table(spark, source, dates, may_be_empty)
 
 
@@ -91,7 +102,8 @@ def if_quiet(dates: Sequence[dt.date]) -> str:
 
 def read_keys(spark: SparkSession, config: TableConfig, path: str) -> DataFrame:
     """Reads a CSV file of keys as text, which `key_frame` brings to the table's types."""
-    deliveries = read_paths(spark, SourceConfig(path=path, format="csv"), config.keys, [dt.date.min], Zones())
+    source = SourceConfig(path=path, format="csv")
+    deliveries = read_paths(spark, source, config.keys, [dt.date.min], Zones(), Tolerance())
     if not deliveries or deliveries[0].rows is None:
         raise SourceError(f"{path} is missing or empty. It needs a header of {', '.join(config.keys)}, then the keys.")
     for note in deliveries[0].notes:

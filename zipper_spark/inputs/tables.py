@@ -54,6 +54,19 @@ def select_dates(
     return [dated(frame, field, spellings, found)] if found else []
 
 
+def unread_day(spark: SparkSession, source: SourceConfig, day: dt.date, spellings: Sequence[str]) -> DataFrame | None:
+    """Gives a day's frame without a look at its rows. It is None where reading the day would find or report a fault."""
+    try:
+        _refresh(spark, source, [day])
+        frame = _frame(spark, source, day)
+        if source.date_column:
+            frame = frame.where(sql.one_of(f"CAST({sql.name(source.date_column)} AS string)", map(sql.text, spellings)))
+        frame.schema  # noqa: B018 (Spark Connect analyses a query only now)
+    except AnalysisException:
+        return None
+    return frame
+
+
 def query_for(source: SourceConfig, day: dt.date) -> str:
     return source.query.replace("{date}", source.date_format.write(day))
 

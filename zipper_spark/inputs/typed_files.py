@@ -13,6 +13,7 @@ from pyspark.sql import types as T
 from zipper_spark.inputs.delivery import Delivery
 from zipper_spark.inputs.folders import DataFile, folder_fields, folder_names, labelled
 from zipper_spark.inputs.json_files import JsonReader
+from zipper_spark.inputs.misfits import Tolerance
 from zipper_spark.inputs.spelling import Zones
 from zipper_spark.model.table_config import FILE_POSITION, SourceConfig
 from zipper_spark.spark import sql
@@ -20,9 +21,11 @@ from zipper_spark.spark.files import no_glob
 
 
 class TypedReader:
-    def __init__(self, spark: SparkSession, source: SourceConfig, declared: T.StructType, zones: Zones) -> None:
+    def __init__(
+        self, spark: SparkSession, source: SourceConfig, declared: T.StructType, zones: Zones, tolerance: Tolerance
+    ) -> None:
         self.spark, self.source, self.declared, self.zones = spark, source, declared, zones
-        self.json = JsonReader(spark, source, zones) if source.format == "json" else None
+        self.json = JsonReader(spark, source, zones, tolerance) if source.format == "json" else None
 
     def read(self, files: Sequence[DataFile], schema_from: Sequence[str] = ()) -> list[Delivery]:
         """Reads the days that have columns, grouped by them.

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -26,7 +26,10 @@ class DocumentReader:
         rules: Sequence[Rules],
         renaming: Mapping[str, str],
         options: Mapping[str, str],
+        vital: Collection[str] | None = None,
     ) -> None:
+        """With `vital`, a row with a value that does not fit keeps its others. A fault in these columns comes first."""
+        self._vital = vital
         self._columns = Columns(columns.names, renaming)
         self._typing = Typing(partial(misfit_in_file, needs_offset=not all(each.zone for each in rules)))
         readers = [self._typing.reader(c.dataType, c.name, plain_leaves(r)) for c, r in zip(columns, rules)]
@@ -60,10 +63,15 @@ class DocumentReader:
             if not isinstance(record, dict):
                 raise BadRecordError("not_json", row=json_text.compact(record)[:SHOWN])
             values, shape = self._columns.find(record)
-            typed = self._typed(values)
-            rows.append((*typed, None, "\0".join([shape.fields, *sorted(unlisted)]) if unlisted else shape.fields))
+            typed, fault = (self._typed(values), None) if self._vital is None else self._despite_misfits(values)
+            rows.append((*typed, fault, "\0".join([shape.fields, *sorted(unlisted)]) if unlisted else shape.fields))
             unlisted.clear()
         return rows
+
+    def _despite_misfits(self, values: list[Any]) -> tuple[list[Any], list[str] | None]:
+        typed, found = self._typed.despite_misfits(values)
+        first = min(found, key=lambda n: self._columns.names[n] not in (self._vital or ()), default=None)
+        return typed, None if first is None else list(found[first])
 
     def _records(self, text: str, decoder: json.JSONDecoder) -> list[Any]:
         try:

@@ -21,6 +21,7 @@ from zipper_spark.records.statements import Statements
 from zipper_spark.records.table_names import TableNames
 
 _SHOWN = 600  # characters of a record in a message
+_NO_MISFITS: dict[int, Fault] = {}
 _BEFORE = {"insert": ABSENT, "read": None, "update": PRESENT}
 
 
@@ -66,6 +67,7 @@ class Subject:
     retired: Collection[str] = ()
     null_values: Collection[str] = ()
     fills_missing_columns: bool = False
+    holds_misfits: bool = False  # an event with a value that does not fit keeps its others, and has the `fault`
 
 
 class EventReader:
@@ -157,7 +159,8 @@ class EventReader:
         if action == "delete":
             # PostgreSQL fills the other columns of a deleted row with NULLs and zeros.
             last = PRESENT if shape.lacking or place.kind == "commits" else _image(values)
-            return [(*self._key(values), *Marks(action, shard, time, None, part, before=last, after=ABSENT), *place)]
+            key, fault = self._key(values)
+            return [(*key, *Marks(action, shard, time, None, part, before=last, after=ABSENT, fault=fault), *place)]
         former, kept = None, self._unavailable(values) if self._tool.placeholders else []
         is_whole = self._tool.has_whole_rows
         if action == "update":
@@ -168,11 +171,13 @@ class EventReader:
         before = _image(former) if former and is_known else _BEFORE[action]
         events = []
         if former and [n for n in self._keys if former[n] != values[n] and former[n] is not None]:
-            key = self._key([values[n] if value is None else value for n, value in enumerate(former)])
-            events.append((*key, *Marks("delete", shard, time, None, part, True, before=before, after=ABSENT), *place))
+            key, fault = self._key([values[n] if value is None else value for n, value in enumerate(former)])
+            delete = Marks("delete", shard, time, None, part, True, before=before, after=ABSENT, fault=fault)
+            events.append((*key, *delete, *place))
             part, before = part + 1, ABSENT
         marks = action, shard, time, None, part, bool(events), kept or None, shape.fields, is_whole, message.snapshot
-        return [*events, (*self._typed(values), *marks, before, after, None, *place)]
+        typed, fault = self._typed(values)
+        return [*events, (*typed, *marks, before, after, fault, *place)]
 
     def _former(self, values: list[Any], shape: Shape, old: Any) -> tuple[list[Any] | None, Sequence[str], bool]:
         """Gives the row before an update, if it is told, the columns that are left out, and whether it is whole."""
@@ -202,15 +207,17 @@ class EventReader:
             values[n] = None
         return [self._columns.names[n] for n in found]
 
-    def _key(self, values: list[Any]) -> list[Any]:
+    def _key(self, values: list[Any]) -> tuple[list[Any], list[str] | None]:
         return self._typed([value if n in self._keys else None for n, value in enumerate(values)])
 
-    def _typed(self, values: list[Any]) -> list[Any]:
-        typed = self._row_reader(values)
+    def _typed(self, values: list[Any]) -> tuple[list[Any], list[str] | None]:
+        """Gives the typed values, and the fault of the first that does not fit."""
+        read = self._row_reader
+        typed, found = read.despite_misfits(values) if self._subject.holds_misfits else (read(values), _NO_MISFITS)
         for n in self._keys:
-            if typed[n] is None:
+            if typed[n] is None and n not in found:
                 raise BadRecordError("no_key", self._subject.columns.names[n])
-        return typed
+        return typed, list(found[min(found)]) if found else None
 
     def _new_row_reader(self, declared: Any) -> RowReader:
         try:

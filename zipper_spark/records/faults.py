@@ -9,6 +9,12 @@ from pyspark.sql import types as T
 SHOWN = 200  # characters of a value that a fault keeps
 # In a frame, a fault is the array of its fields. A nested struct would slow down every row that Python gives.
 FAULT = T.ArrayType(T.StringType())
+# The faults that `bad_rows: hold` holds. The others are about a file or a setting, and not about one row.
+MAY_BE_HELD = (
+    *("value", "number", "date", "timestamp", "timestamp_ntz"),
+    *("record_value", "enum_number", "infinite_time", "nanoseconds"),
+    *("null_steering", "event_time", "impossible_day", "conflict"),
+)
 
 
 class Fault(NamedTuple):

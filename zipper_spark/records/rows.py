@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from pyspark.sql import types as T
 
 from zipper_spark.records import scalars
-from zipper_spark.records.faults import SHOWN, AmbiguousError, BadRecordError
+from zipper_spark.records.faults import MAY_BE_HELD, SHOWN, AmbiguousError, BadRecordError, Fault
 from zipper_spark.records.json_text import compact
 from zipper_spark.records.scalars import Read, Rules
 
@@ -131,6 +132,20 @@ class RowReader:
             self._typing.guarded(read, self._columns[n].dataType, self._columns[n].name)(values[n])
             raise
         return values
+
+    def despite_misfits(self, values: list[Any]) -> tuple[list[Any], dict[int, Fault]]:
+        """Gives None for each value that does not fit, and its fault, by its position."""
+        with suppress(BadRecordError):
+            return self(list(values)), {}
+        found = {}
+        for n, (column, read) in enumerate(zip(self._columns, self._readers)):
+            try:
+                values[n] = self._typing.guarded(read, column.dataType, column.name)(values[n])
+            except BadRecordError as error:
+                if error.fault.kind not in MAY_BE_HELD:
+                    raise
+                values[n], found[n] = None, error.fault
+        return values, found
 
     def _new_steps(self, kinds: tuple[type, ...]) -> list[tuple[int, Read]]:
         if len(self._steps) == _MOST_SHAPES:

@@ -75,6 +75,13 @@ def partition_values(spark: SparkSession, quoted_table: str, description: Descri
     return [[unquote(part.partition("=")[2]) for part in name.split("/")] for name in names]
 
 
+def partition_location(spark: SparkSession, quoted_table: str, partition: str) -> str:
+    """Gives a partition's directory. `partition` is what `sql.partition` gives."""
+    rows = spark.sql(f"DESCRIBE TABLE EXTENDED {quoted_table} {partition}").collect()
+    details = rows[[row[0] for row in rows].index("# Detailed Partition Information") :]
+    return shown_location(spark, next(row[1] for row in details if row[0] == "Location"))
+
+
 def create_database_of(spark: SparkSession, table: str) -> None:
     database = table.rpartition(".")[0]
     if database and not spark.catalog.databaseExists(sql.table_name(database)):

@@ -80,12 +80,15 @@ class Files:
             raise
         return [File(plain_location(path), size, modified) for path, size, modified in rows]
 
+    def names_in(self, directory: str) -> set[str]:
+        return {file.path[len(directory) + 1 :].partition("/")[0] for file in self.below(directory)}
+
     def touch(self, directory: str) -> None:
         """Leaves a directory with one fresh file in it."""
         self.spark.range(0, 1, 1, 1).selectExpr("'.'").write.mode("overwrite").text(directory)
 
     def delete(self, directory: str) -> None:
-        """Deletes a directory. Only `Deleter` calls it, which has the proof that it may go."""
+        """Deletes a directory. The caller needs the proof that it may go: see `Deleter`, and storage/side_rows.py."""
         if self.below(directory):
             nothing = self.spark.range(0).selectExpr("id", "id AS part").write.partitionBy("part")
             nothing.mode("overwrite").option("partitionOverwriteMode", "static").parquet(directory)
@@ -99,6 +102,10 @@ class HadoopFiles(Files):
     def glob(self, pattern: str, with_hidden: bool = False) -> list[File]:
         found = self.system.glob(pattern, with_hidden)
         return [File(plain_location(path), size, modified) for path, size, modified in found]
+
+    def names_in(self, directory: str) -> set[str]:
+        self.system.make_directory(directory)
+        return set(map(name_of, self.system.children(directory)))
 
     def touch(self, directory: str) -> None:
         self.system.write(f"{directory}/note", b".")

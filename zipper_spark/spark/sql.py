@@ -15,6 +15,8 @@ from zipper_spark.errors import SchemaError
 DECLARED_TYPE = "__CHAR_VARCHAR_TYPE_STRING"  # where Spark keeps the length of a string column
 NTZ_MICROSECONDS = "yyyyMMddHHmmssSSSSSS"
 _STABLE_JSON = "'timestampFormat', 'yyyyMMddHHmmssSSSSSS', 'timeZone', 'UTC', 'ignoreNullFields', 'true'"
+# A quoted name, a string, or a word that is not a function's name.
+_TOKEN = re.compile(r"""`((?:[^`]|``)+)`|'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|(\w+)\b(?!\s*\()""")
 
 
 def name(identifier: str) -> str:
@@ -82,8 +84,18 @@ def column_definitions(fields: Iterable[T.StructField], longest_comment: int | N
     return ", ".join(f"{name(field.name)} {declared(field)}{comment(field)}" for field in fields)
 
 
+def columns_named_in(expression: str, columns: Sequence[str]) -> list[str]:
+    words = {(quoted.replace("``", "`") or word).lower() for quoted, word in _TOKEN.findall(expression)}
+    return [column for column in columns if column.lower() in words]
+
+
 def partitioned_by(names: Sequence[str]) -> str:
     return f"PARTITIONED BY ({', '.join(map(name, names))})" if names else ""
+
+
+def partition(columns: Iterable[str], values: Iterable[str | None]) -> str:
+    pairs = (f"{name(column)} = {'NULL' if value is None else text(value)}" for column, value in zip(columns, values))
+    return f"PARTITION ({', '.join(pairs)})"
 
 
 def unused_name(wanted: str, taken: Iterable[str]) -> str:

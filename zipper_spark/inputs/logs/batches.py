@@ -41,11 +41,11 @@ def read_log(spark: SparkSession, deliveries: Sequence[Delivery], config: TableC
         dates = sorted(date for delivery in deliveries for date in delivery.dates)
         events, findings = parse(raw_records(spark, deliveries, changes), dates, config)
         notes = [note for delivery in (*deliveries, events) for note in delivery.notes]
-        return _summed_up([_with_days(replace(events, notes=notes), config)], findings)
+        return _summed_up([_with_days(replace(events, notes=notes), config)], findings, config)
     flat = [flat_events(renamed(delivery, config.renaming), config) for delivery in deliveries]
     if not changes.has_times:
         return Log(flat)
-    return _summed_up([_kept(_with_days(delivery, config)) for delivery in flat], RecordFindings())
+    return _summed_up([_kept(_with_days(delivery, config)) for delivery in flat], RecordFindings(), config)
 
 
 def _with_days(delivery: Delivery, config: TableConfig) -> Delivery:
@@ -61,10 +61,13 @@ def _kept(delivery: Delivery) -> Delivery:
     return delivery if delivery.rows is None else replace(delivery, rows=delivery.rows.localCheckpoint(eager=False))
 
 
-def _summed_up(flat: Sequence[Delivery], records: RecordFindings) -> Log:
+def _summed_up(flat: Sequence[Delivery], records: RecordFindings, config: TableConfig) -> Log:
     groups: dict[dt.date, list[Row]] = {date: [] for delivery in flat for date in delivery.dates}
     counts = {date: Counter[dt.date]() for date in groups}
-    for row in _summary([delivery.rows for delivery in flat if delivery.rows is not None]):
+    frames = [delivery.rows for delivery in flat if delivery.rows is not None]
+    if config.holds_bad_rows:  # such an event may have no day
+        frames = [frame.where(f"NOT {faults.may_be_held(mark('fault'))}") for frame in frames]
+    for row in _summary(frames):
         if row["fault"]:
             raise faults.refusal(f"The change batch for {row['landed']}", row["fault"])
         landed = dt.date.fromisoformat(row["landed"])

@@ -15,6 +15,7 @@ from zipper_spark.history.events.marks import MARKS, has_code
 from zipper_spark.inputs.delivery import Delivery
 from zipper_spark.inputs.logs import selecting
 from zipper_spark.inputs.logs.own_columns import all_marks, mark, order_marks, require_no_marks
+from zipper_spark.inputs.misfits import MISFIT
 from zipper_spark.model.names import suggestion
 from zipper_spark.model.schema import Schema, require_distinct_names
 from zipper_spark.model.table_config import ChangesConfig, TableConfig
@@ -57,12 +58,13 @@ def flat_events(delivery: Delivery, config: TableConfig) -> Delivery:
     if rows is None:
         return delivery
     require_distinct_names(rows.columns)
-    require_no_marks([*rows.columns, *changes.select])
-    columns = Schema(rows.schema).without([delivery.date_column])
+    misfits = [MISFIT] * delivery.has_misfits
+    columns = Schema(rows.schema).without([delivery.date_column, *misfits])
+    require_no_marks([*columns.names, *changes.select])
     steering = Steering.find([*changes.select, *columns.names], changes)
     rows, steers = _with_steering(rows, steering, changes)
     marks = {"landed": delivery.date_sql, "day": delivery.date_sql, "kept": _unavailable(columns)}
-    found = [faults.when(f"{steers[name]} IS NULL", "null_steering", name) for name in steering.names]
+    found = misfits + [faults.when(f"{steers[name]} IS NULL", "null_steering", name) for name in steering.names]
     if steering.op:
         code = f"trim(CAST({steers[steering.op]} AS string))"
         rows = rows.where(f"NOT coalesce({has_code(code, changes.skips)}, false)")
@@ -85,6 +87,7 @@ def flat_events(delivery: Delivery, config: TableConfig) -> Delivery:
         rows=_without(selecting.with_selection(rows, config), [n for n in steering.names if n.lower() not in stored]),
         date_column=mark("landed"),
         order_by=steering.order_by,
+        has_misfits=False,
         folder_columns=[name for name in delivery.folder_columns if name.lower() not in selected],
         absent={  # a partial update leaves fields out on purpose
             day: frozenset(name for name in names if not config.keeps_when_null(name))

@@ -52,7 +52,7 @@ def parse(records: DataFrame, dates: Sequence[dt.date], config: TableConfig) -> 
     parsed = records.select("landed", *order, origin, F.inline(read)).localCheckpoint(eager=False)
     findings = check_records(parsed, columns.names, config)
 
-    spelling, values, found = Spelling().in_zone("UTC"), [], list[str]()
+    spelling, values, found = Spelling().in_zone("UTC"), [], ["fault"]
     for n, column in enumerate(columns):
         typed = F.expr(json_columns.typed(f"v{n}", column.dataType, spelling))
         values.append(typed.alias(column.name, metadata=column.metadata))
@@ -81,6 +81,7 @@ def _reader(columns: T.StructType, config: TableConfig) -> Callable[[], events.E
         retired=[name.lower() for name in config.retired],
         null_values=frozenset(changes.null_values),
         fills_missing_columns=config.missing_columns == "fill",
+        holds_misfits=config.holds_bad_rows,
     )
     rules = Rules(zone=config.event_zone if tool.writes_local_times else config.stored_zone)
     return partial(events.EventReader, tool, subject, Settings(rules, changes.decimals, units))

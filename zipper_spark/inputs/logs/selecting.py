@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 
 from pyspark.errors import AnalysisException
@@ -17,15 +16,6 @@ from zipper_spark.model.schema import Schema
 from zipper_spark.model.table_config import TableConfig
 from zipper_spark.spark import sql
 
-# A quoted name, a string, or a word that is not a function's name.
-_TOKEN = re.compile(r"""`((?:[^`]|``)+)`|'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|(\w+)\b(?!\s*\()""")
-
-
-def inputs_of(expression: str, columns: Sequence[str]) -> list[str]:
-    """Lists the columns that some SQL names."""
-    words = {(quoted.replace("``", "`") or word).lower() for quoted, word in _TOKEN.findall(expression)}
-    return [name for name in columns if name.lower() in words]
-
 
 def key_inputs(config: TableConfig, columns: Sequence[str]) -> list[str]:
     """Lists the columns that are keys, or from which `select` derives one."""
@@ -33,7 +23,7 @@ def key_inputs(config: TableConfig, columns: Sequence[str]) -> list[str]:
     selected = {name.lower(): expression for name, expression in config.changes.select.items()}
     inputs = []
     for key in config.keys:
-        found = inputs_of(selected.get(key.lower(), sql.name(key)), columns)
+        found = sql.columns_named_in(selected.get(key.lower(), sql.name(key)), columns)
         if not found and key.lower() not in selected:
             raise ConfigError(f"changes.columns lacks the key {key!r}. {suggestion(key, columns)}")
         inputs += found
@@ -68,7 +58,7 @@ def _selected(events: DataFrame, config: TableConfig) -> DataFrame:
     keys = {key.lower() for key in config.keys}
     newly_kept, found = [], [mark("fault")]
     for name, expression in selection.items():
-        inputs = [column.lower() for column in inputs_of(expression, columns)]
+        inputs = [column.lower() for column in sql.columns_named_in(expression, columns)]
         tests = [f"array_contains({kept}, {sql.text(column)})" for column in inputs if column not in keys]
         uses_new_key = mark("is_move") if keys & set(inputs) else "false"
         some, every = " OR ".join(tests or ["false"]), " AND ".join([*tests, f"NOT {uses_new_key}"])
