@@ -85,12 +85,21 @@ def clashing(added: DataFrame, stored: DataFrame, layout: Layout) -> DataFrame:
     return new.join(others, on=slot).where("NOT identity <=> other")
 
 
-def with_values(added: DataFrame, removed: DataFrame, stored: StoredVersions) -> DataFrame:
-    """Adds the carried values to `added`, which replace all that the run reads of their keys. Both are checkpointed."""
+def with_values(
+    added: DataFrame, removed: DataFrame, stored: StoredVersions, former: DataFrame | None = None
+) -> DataFrame:
+    """Adds the carried values to `added`, which replace all that the run reads of their keys. Both are checkpointed.
+
+    A version that an undo brings back gets the surrogate key that it has among the `former` ones.
+    """
     layout, scale = stored.layout, stored.scale
     if not layout.carried:
         return added
-    rows = with_surrogate_keys(added, scale.joinable(removed), layout)
+    keyed = removed.select(*layout.key, "since", *layout.carried)
+    if former is not None:
+        staying = keyed.join(scale.joinable(former), [*layout.key, "since"], "left_anti")
+        keyed = staying.unionByName(former.select(*keyed.columns))
+    rows = with_surrogate_keys(added, scale.joinable(keyed), layout)
     if layout.derived.version:
         rows = numbered(scale.fit(rows), _next_numbers(added, removed, stored), layout)
     rows = scale.checkpoint(rows)

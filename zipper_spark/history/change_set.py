@@ -10,6 +10,7 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
+from zipper_spark.history.incoming import Rejects
 from zipper_spark.history.layout import Layout
 from zipper_spark.history.stored_versions import KeyRange
 from zipper_spark.history.tally import Turnover
@@ -40,6 +41,8 @@ class ChangeSet:
     widened_columns: Sequence[T.StructField] = ()
     counts: Sequence[DayCounts] = ()
     changed_dates: Sequence[DateRange] = ()  # on which the table now reads differently
+    restates: bool = False  # it changes what was said about a loaded date, so cutting the history cannot take it back
+    rejects: Rejects | None = None
     erased_keys: int = 0
     erased_versions: int = 0
 

@@ -10,12 +10,14 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from zipper_spark.errors import DuplicateKeyError, SourceError, ZipperError
+from zipper_spark.history import faults
 from zipper_spark.history.events import marks
 from zipper_spark.history.incoming import Input
 from zipper_spark.history.layout import Layout
 from zipper_spark.history.ordering import Ordering
 from zipper_spark.history.scale import Scale
 from zipper_spark.model.table_config import FILE_POSITION, TableConfig
+from zipper_spark.model.time_column import TimeColumn
 from zipper_spark.results import describe_keys
 
 
@@ -66,25 +68,51 @@ def deduplicated(given: Input, config: TableConfig, scale: Scale) -> Input:
     ordering = Ordering.of(given.rows, given.order_by)
     upserts = rows.selectExpr(*layout.key, *layout.slots, *marks.marks(day="day"), f"{ordering.rank()} AS rank")
     best = scale.checkpoint(winners(upserts, layout))
+    if config.holds_bad_rows:
+        tied = scale.joinable(best.where("is_tied").select(*layout.key, "day"), count)
+        conflicting = rows.join(tied, [*layout.key, "day"], "left_semi").withColumn("fault", F.expr(faults.CONFLICT))
+        given, best = given.with_faulty(conflicting), best.where("NOT is_tied")
     unique = with_winners(given, best, unsortable_days(ordering, upserts, layout, among_events=False), config)
     return replace(unique, rows=scale.fit(others.unionByName(unique.rows)))
+
+
+def without_conflicting_events(given: Input, scale: Scale) -> Input:
+    """Sets aside a key's events of one batch and one day, if it is in doubt which of them is the last."""
+    given, layout = given.checkpointed(scale), given.layout
+    start = layout.validity.start if layout.validity.grain == "event" else None
+    moment = f"coalesce({start.moment_of('time')}, day)" if isinstance(start, TimeColumn) else "day"
+    rank = f"named_struct('time', time, 'order', {Ordering.of(given.rows, given.order_by).rank()})"
+    rows = given.rows.selectExpr(
+        "*", f"{rank} AS rank", f"if(is_truncate, NULL, concat(landed, {moment})) AS batch_day"
+    )
+    own = rows.where(F.col("landed").isin(list(map(str, given.own_dates)))).withColumn("day", F.col("batch_day"))
+    tied = winners(own, layout).where("is_tied").select(*layout.key, F.col("day").alias("batch_day"))
+    tied, on = scale.checkpoint(tied), [*layout.key, "batch_day"]
+    if not (count := tied.count()):
+        return given
+    conflicting, others = (
+        rows.join(scale.joinable(tied, count), on, how).select(*given.rows.columns)
+        for how in ("left_semi", "left_anti")
+    )
+    given = given.with_faulty(conflicting.withColumn("fault", F.expr(faults.CONFLICT)))
+    return replace(given, rows=scale.checkpoint(others))
 
 
 def unsortable_days(ordering: Ordering, rows: DataFrame, layout: Layout, among_events: bool) -> dict[str, ZipperError]:
     """Finds the days whose rows have no sure order. Times come first, and a partial update builds on earlier events."""
     group, only_last = [*layout.key, "time"], not among_events
-    faults = {day: _ambiguous(day, *found) for day, found in ordering.ambiguous(rows, group, only_last).items()}
+    ambiguous = {day: _ambiguous(day, *found) for day, found in ordering.ambiguous(rows, group, only_last).items()}
     return {
-        **faults,
+        **ambiguous,
         **{day: _unsortable(day, *found) for day, found in ordering.undecidable(rows, layout.key).items()},
     }
 
 
-def with_winners(given: Input, winners: DataFrame, faults: Mapping[str, ZipperError], config: TableConfig) -> Input:
-    """Takes what `winners` gives. The conflicts are the `faults`, and the first day with a tie."""
+def with_winners(given: Input, winners: DataFrame, refusals: Mapping[str, ZipperError], config: TableConfig) -> Input:
+    """Takes what `winners` gives. The conflicts are the `refusals`, and the first day with a tie."""
     date = given.layout.validity.date_of("day")
     per_day = winners.groupBy(date).agg(F.expr("sum(copies - 1)"), F.expr("count_if(is_tied)")).collect()
-    tied, conflicts = sorted((day, keys) for day, _, keys in per_day if keys), dict(faults)
+    tied, conflicts = sorted((day, keys) for day, _, keys in per_day if keys), dict(refusals)
     if tied:
         conflicts.setdefault(tied[0][0], _conflict(winners, tied, given, config))
     return replace(

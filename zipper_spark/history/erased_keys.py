@@ -23,9 +23,14 @@ class ErasedKeys:
 
     def split(self, rows: DataFrame, layout: Layout, is_events: bool) -> tuple[DataFrame, DataFrame]:
         """Splits the input into the rows that stay and those that are left out. A truncate is about no key."""
-        is_due = "least(day, landed) <= erased_until AND NOT is_truncate" if is_events else "day <= erased_until"
+        is_due = (
+            "least(day, landed) <= erased_until AND is_truncate IS NOT TRUE" if is_events else "day <= erased_until"
+        )
         is_erased = F.expr(f"{_hash(layout, self.salt)} = hash AND {is_due}")
         return rows.join(self.hashes, is_erased, "left_anti"), rows.join(self.hashes, is_erased, "left_semi")
+
+    def among(self, keys: DataFrame, layout: Layout) -> DataFrame:
+        return keys.join(self.hashes, F.expr(f"{_hash(layout, self.salt)} = hash"), "left_semi")
 
 
 def hashes_of(keys: DataFrame, layout: Layout, salt: str, until: dt.date) -> DataFrame:

@@ -8,10 +8,11 @@ from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
 from zipper_spark.errors import SourceError
-from zipper_spark.records.faults import SHOWN, Fault
+from zipper_spark.records.faults import MAY_BE_HELD, SHOWN, Fault
 from zipper_spark.spark import sql
 
 NO_FAULT = "CAST(NULL AS array<string>)"
+CONFLICT = "array('conflict', '', '', '', '')"  # only held rows have it: history/duplicates.py words the refusal
 ENCODING_FIX = "Set source.options.encoding, for example to GB18030, windows-1252 or UTF-16."
 _ZONE_IN_DOUBT = "Without an offset, a time may be in UTC or in `time_zone`: say which with"
 _OTHER_SPELLING = (
@@ -134,6 +135,21 @@ def when(test: str, kind: str, column: str = "", value: str = "''", expected: st
 def misfit(kind: str, column: str, data_type: T.DataType, text: str, value: str) -> str:
     """Gives SQL for a fault where `text` gave no `value` of the type."""
     return when(f"{text} IS NOT NULL AND {value} IS NULL", kind, column, text, data_type.simpleString())
+
+
+def may_be_held(fault: str) -> str:
+    return f"coalesce({sql.one_of(f'{fault}[0]', map(sql.text, MAY_BE_HELD))}, false)"
+
+
+def reason(fault: str) -> str:
+    """Gives SQL for a few words on a fault that was held. They show no value, so they may be logged."""
+    kind, column, expected = (f"{fault}[{Fault._fields.index(name)}]" for name in ("kind", "column", "expected"))
+    return (
+        f"CASE {kind} WHEN 'conflict' THEN 'conflicting rows' WHEN 'impossible_day' THEN 'an impossible date' "
+        f"WHEN 'null_steering' THEN concat({column}, ' is missing') "
+        f"WHEN 'event_time' THEN concat({column}, ' is no time') "
+        f"ELSE concat({column}, ' is no ', {expected}) END"
+    )
 
 
 def first_of(faults: Iterable[str]) -> str:

@@ -49,7 +49,7 @@ def require_no_long_gap(last: dt.date | None, dates: Iterable[dt.date], config: 
             )
 
 
-def refusal(suspects: Sequence[DayCounts], config: TableConfig, is_backfill: bool, samples: str = "") -> GuardError:
+def refusal(suspects: Sequence[DayCounts], config: TableConfig, is_backfill: bool, details: str = "") -> GuardError:
     causes = " ".join(
         f"The {'batch' if config.is_partial else 'snapshot'} of {day.date} {suspicion(day, config)}."
         for day in suspects
@@ -57,7 +57,7 @@ def refusal(suspects: Sequence[DayCounts], config: TableConfig, is_backfill: boo
     skips = " ".join(f"--skip {day.date:%Y%m%d}" for day in suspects)
     way_round = f", leave it out with `{skips}`" if is_backfill else ""
     return GuardError(
-        f"{causes}{samples} Nothing was changed. Fix the source{way_round} or, if it is right, pass --force."
+        f"{causes}{details} Nothing was changed. Fix the source{way_round} or, if it is right, pass --force."
     )
 
 

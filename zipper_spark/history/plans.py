@@ -12,9 +12,9 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
-from zipper_spark.history import append, splice, two_reads
+from zipper_spark.history import append, bad_rows, splice, two_reads
 from zipper_spark.history.change_set import ChangeSet
-from zipper_spark.history.duplicates import deduplicated
+from zipper_spark.history.duplicates import deduplicated, without_conflicting_events
 from zipper_spark.history.events import daily_states
 from zipper_spark.history.incoming import Input
 from zipper_spark.history.revision import Revision, revise
@@ -30,6 +30,7 @@ class Plan:
     apply: Callable[[Work], ChangeSet]
     obstacle: Callable[[Work], str] = lambda work: ""  # why it cannot do the work, or ""
     drawback: Callable[[Work], str] = lambda work: ""  # why a later plan would do it faster, or ""
+    discard: Callable[[], None] = lambda: None  # removes what `apply` has written
 
 
 class Outcome(NamedTuple):
@@ -76,24 +77,38 @@ def carry_out(work: Work, faster_plans: Sequence[Plan]) -> Outcome:
         work = replace(work, given=work.given.checkpointed(work.scale))
     while True:
         _require_no_conflict_on_first_date(work.given)
-        plan, reason = choose([*faster_plans, APPEND, SPLICE], work)
-        log.info("The plan is %s, because %s", plan.name, reason)
         try:
-            return Outcome(plan.apply(work), plan.name, work, notes)
+            judged = work if work.given.is_events else bad_rows.with_held_keys(work)
+            plan, reason = choose([*faster_plans, APPEND, SPLICE], judged)
+            log.info("The plan is %s, because %s", plan.name, reason)
+            change_set = plan.apply(judged)
+            if change_set.input_rows is not None and not work.given.is_checkpointed:
+                bad_rows.require_judged(change_set.input_rows, work.config, work.layout)
+            return Outcome(change_set, plan.name, judged, notes)
         except RepeatedKeysError:
             work = with_one_row_each(work)
         except OtherValuesError:
+            for plan in faster_plans:
+                plan.discard()
             work = replace(work, given=work.given.checkpointed(work.scale))
             notes.append("The source gave different values on two reads. A third read alone was loaded.")
 
 
 def with_one_row_each(work: Work) -> Work:
-    """Reduces the input to each key's state at the end of each day. Where that fails, the input notes a conflict."""
-    given, scale = work.given, work.scale
+    """Reduces the input to each key's state at the end of each day. Where that fails, the input notes a conflict.
+
+    Events are judged before that. A snapshot is judged afterwards, so that a row which `latest_by` drops holds no key.
+    """
+    given, scale, config = work.given, work.scale, work.config
     if not given.is_events:
-        return replace(work, given=deduplicated(given, work.config, scale))
-    snapshots = given.snapshots and deduplicated(given.snapshots, work.config.without_log, scale)
-    given = daily_states.states_of(replace(given, snapshots=snapshots), work.stored, work.calendar, work.config)
+        return replace(work, given=deduplicated(given, config, scale))
+    if config.holds_bad_rows and given.own_dates and not (config.changes and config.changes.format):
+        given = without_conflicting_events(given, scale)
+    given = bad_rows.judged(given, config, scale)
+    if snapshots := given.snapshots:
+        snapshots = bad_rows.judged(deduplicated(snapshots, config.without_log, scale), config, scale)
+        given = replace(given, snapshots=snapshots, rejects=snapshots.rejects)
+    given = daily_states.states_of(given, work.stored, work.calendar, config)
     if snapshots:
         conflicts = dict(sorted({**given.conflicts, **snapshots.conflicts}.items()))
         given = replace(given, days=snapshots.days, duplicates=snapshots.duplicates, conflicts=conflicts)

@@ -14,7 +14,7 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import Window as Over
 from pyspark.sql import functions as F
 
-from zipper_spark.history import stored_starts
+from zipper_spark.history import holds, stored_starts
 from zipper_spark.history.layout import Layout
 from zipper_spark.model.calendar import Window
 
@@ -57,17 +57,25 @@ def spliced(
     layout: Layout,
     whole_states: bool,
     keeps_times: Collection[dt.date] = (),
+    held: DataFrame | None = None,
 ) -> DataFrame:
     """Gives the keys' new versions. `is_update` says that a version directly follows another.
 
     With `whole_states` the input is all that holds in the windows. Otherwise it amends the state before them.
-    For the dates in `keeps_times`, see `stored_starts`.
+    For the dates in `keeps_times`, see `stored_starts`, and for `held`, see `holds`.
     """
-    in_order = Over.partitionBy(*layout.key).orderBy("at", "present")
-    at, next_at = F.col("at"), F.lead("at").over(in_order)
-    points, date = _points(gathered, windows, layout, whole_states, keeps_times), layout.validity.date_of("at")
+    points = _points(gathered, windows, layout, whole_states, keeps_times)
     if keeps_times:
         points = stored_starts.with_stored_times(points, F.col("is_stored") & is_inside("at", windows), layout)
+    # Neighbours outside the windows are not ours to merge: they may differ in a column that was tracked then.
+    return versions_of(points, is_inside("left(at, 10)", windows, or_at_end=True), held, layout)
+
+
+def versions_of(points: DataFrame, may_merge: Column, held: DataFrame | None, layout: Layout) -> DataFrame:
+    """Reads versions off the points. One that repeats the state before it starts none, where it `may_merge`."""
+    in_order = Over.partitionBy(*layout.key).orderBy("at", "present")
+    at, next_at, date = F.col("at"), F.lead("at").over(in_order), layout.validity.date_of("at")
+    points = holds.deferred(points, held, layout)
     if layout.validity.has_times:
         # A key that changes during the day after a window keeps its new state until then, and not just to midnight.
         changes_that_day = F.max("is_stored").over(Over.partitionBy(*layout.key, date))
@@ -76,9 +84,8 @@ def spliced(
     # Of several points on one date, the last stands: a version's start outranks its forerunner's end.
     standing = points.withColumn("is_outranked", at.eqNullSafe(next_at)).where(~F.col("is_outranked"))
 
-    # Neighbours outside the windows are not ours to merge: they may differ in a column that was tracked then.
     state, previous_state = F.col("state"), F.col("previous_state")
-    repeats_previous = state.eqNullSafe(previous_state) & is_inside("left(at, 10)", windows, or_at_end=True)
+    repeats_previous = state.eqNullSafe(previous_state) & (may_merge | F.col("ends_hold"))
     compared = standing.withColumn("previous_state", F.lag(state).over(in_order))
     compared = _with_newest_overwrites(compared.withColumn("is_boundary", ~repeats_previous), layout)
 
@@ -114,7 +121,10 @@ def _points(
         edges = points_at_edges(F.lit(windows[0].first.isoformat()), F.lit(windows[0].resume.isoformat()))
     else:
         edges = F.flatten(F.transform(F.expr(_as_array(windows)), lambda w: points_at_edges(w["first"], w["resume"])))
-    points = gathered.select(*layout.key, *layout.slots, F.inline(F.concat(own, edges)))
+    return with_states(gathered.select(*layout.key, *layout.slots, F.inline(F.concat(own, edges))), layout)
+
+
+def with_states(points: DataFrame, layout: Layout) -> DataFrame:
     is_dated = F.col("at") < layout.validity.open_end.isoformat()  # a point that does not apply has no date
     state = F.when(F.col("present"), layout.fingerprint(layout.tracked))
     return points.where(is_dated).withColumn("state", state)

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import datetime as dt
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from pyspark.sql import DataFrame
 
 from zipper_spark.history import tally
 from zipper_spark.history.change_set import ChangeSet
+from zipper_spark.history.holds import Holds
 from zipper_spark.history.incoming import Input
 from zipper_spark.history.layout import Layout
 from zipper_spark.history.scale import Scale
@@ -32,6 +33,7 @@ class Work:
     stored: StoredVersions
     calendar: Calendar
     config: TableConfig  # the log's, if the input has its events
+    holds: Holds = field(default_factory=Holds)  # of the loaded dates that stay
 
     @property
     def layout(self) -> Layout:

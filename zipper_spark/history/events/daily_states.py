@@ -57,7 +57,8 @@ def states_of(given: Input, stored: StoredVersions, calendar: Calendar, config: 
     if has_truncates or given.snapshots:
         days = sorted(row[0] for row in rows.where("is_truncate").select("day").distinct().collect())
         if days:
-            rows = implied.with_truncates_as_deletes(rows, earlier, days, layout)
+            held = given.rejects.held_keys if given.snapshots and given.rejects else None
+            rows = implied.with_truncates_as_deletes(rows, earlier, days, held, layout)
             rows = scale.fit(rows.where(timeline.is_inside("day", windows)))
     if not any(survey.has_partial_rows for survey in surveys):
         return with_winners(given, scale.checkpoint(duplicates.winners(rows, layout)), conflicts, config)

@@ -18,11 +18,14 @@ def on_the_day_before(versions: DataFrame, days: Sequence[dt.date]) -> DataFrame
     return with_days.where("since < day AND until >= day")
 
 
-def with_truncates_as_deletes(events: DataFrame, earlier: DataFrame, days: Sequence[str], layout: Layout) -> DataFrame:
+def with_truncates_as_deletes(
+    events: DataFrame, earlier: DataFrame, days: Sequence[str], held: DataFrame | None, layout: Layout
+) -> DataFrame:
     """Turns truncates into deletes.
 
     `days` are those with a truncate, and `earlier` has the keys that exist before the events, each with a `day`. A key
     can be hit only by the last truncate of a day on which it has an event, and by the first one after that day.
+    A snapshot's truncate spares the keys that it has `held`.
     """
     ordinary = events.where("NOT is_truncate")
     others = [name for name in events.columns if name not in (*layout.key, *layout.slots, "day")]
@@ -31,8 +34,10 @@ def with_truncates_as_deletes(events: DataFrame, earlier: DataFrame, days: Seque
     last = per_day.agg(F.max_by(F.struct(*others), rank).alias("last")).select("day", "last.*")
     keys = [*layout.key, *layout.key_slots]
     alive = ordinary.where("present").select(*keys, "day").unionByName(earlier.select(*keys, "day"))
+    alive = alive if held is None else alive.unionByName(held.select(*keys, "day"))
     upcoming = f"explode(slice(filter(array({', '.join(_texts(days))}), truncated -> truncated >= day), 1, 2)) AS day"
     hit = alive.selectExpr(*keys, upcoming).distinct()
+    hit = hit if held is None else hit.join(held, [*layout.key, "day"], "left_anti")
     placed = ordinary.where("place.action = 'truncate'").select(*layout.key, "origin")  # see `with_nearby_truncates`
     deletes = hit.join(last.hint("broadcast"), on="day").join(placed, [*layout.key, "origin"], "left_anti")
     return ordinary.unionByName(deletes, allowMissingColumns=True)
