@@ -64,6 +64,7 @@ class RunResult:
     expired_versions: int = 0
     widened_columns: dict[str, str] = field(default_factory=dict)  # each with its new type
     plan: str = ""  # of a load or a rollback: one_pass, append or splice
+    held: int = 0  # input rows that a rule or `bad_rows` has kept out
 
 
 @dataclass(frozen=True)
@@ -96,6 +97,7 @@ class Status:
     unfinished_run: int | None = None  # the seq of a run that committed and was stopped before its end
     recent_runs: list[dict[str, Any]] = field(default_factory=list)
     expired_before: dt.date | None = None
+    undoable_runs: list[int] = field(default_factory=list)  # among `recent_runs`
 
     def has_loaded(self, date: dt.date) -> bool:
         if self.first_date is None or self.last_date is None or not self.first_date <= date <= self.last_date:

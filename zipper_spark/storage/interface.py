@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import datetime as dt
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -106,6 +107,7 @@ class Transaction(ABC):
         self.notes: list[str] = []  # for the operation's result
         self.undeleted: dict[str, DataFrame] = {}  # after `erase`: the table's former directories that had to stay
         self.is_committed = False  # once it is, no failure is a lost race
+        self._began = time.monotonic()
 
     @abstractmethod
     def read(self, labels: Sequence[str]) -> DataFrame:
@@ -118,6 +120,10 @@ class Transaction(ABC):
     @abstractmethod
     def adopt(self, entry: Entry, rows: Mapping[str, int]) -> None:
         """Records the table as it stands, given the rows in each partition."""
+
+    def read_for_later(self, labels: Sequence[str]) -> DataFrame:
+        """Reads as `read` does, for a frame that must stay the same when later runs commit."""
+        return self.read(labels)
 
     def plans(self) -> Sequence[Plan]:
         """Offers plans of the format's own, which are faster than the common ones. They may write files."""
@@ -150,17 +156,26 @@ class Transaction(ABC):
         """Gives `state` with all loaded dates and all partitions."""
         return replace(self.state, days={}, partitions={}, batches={}).after(self.entries)
 
-    def erased_keys(self, first: dt.date = dt.date.min) -> ErasedKeys | None:
+    def erased_keys(self, first: dt.date = dt.date.min, after_run: int = 0) -> ErasedKeys | None:
         """Gives the keys that are screened on `first` or later. None if there are none."""
         furthest = self.state.head.erasure
         if furthest is None or furthest.until < first:
             return None
-        names = [entry.erasure.name for entry in self.entries if entry.erasure and entry.erasure.until >= first]
-        return ErasedKeys(self.ledger.side_rows(names, erased_keys.COLUMNS), furthest.salt)
+        names = [e.erasure.name for e in self.entries[after_run:] if e.erasure and e.erasure.until >= first]
+        return ErasedKeys(self.ledger.side_rows(names, erased_keys.COLUMNS), furthest.salt) if names else None
 
     def with_head(self, entry: Entry, **changes: Any) -> Entry:
-        """Gives the entry as it is recorded.
+        """Gives the entry as it is recorded."""
+        return self.stamped(self.state_before(entry).with_head(entry, self.config, **changes))
 
-        After dates are dropped, the last ones may be older than the head knows.
-        """
-        return (self.whole_state if entry.dropped_from else self.state).with_head(entry, self.config, **changes)
+    def stamped(self, entry: Entry) -> Entry:
+        """Gives the entry with the time of this moment, and the run's duration so far."""
+        seconds = round(time.monotonic() - self._began, 1)
+        return replace(entry, committed_at=time.time(), account=replace(entry.account, seconds=seconds))
+
+    def state_before(self, entry: Entry) -> State:
+        """Gives as much of the state as the entry may change. The head knows only the last dates."""
+        last = max(self.state.days, default=dt.date.min)
+        may_replace_rejects = self.state.head.rejects_run and min([*entry.loaded, *entry.batches, dt.date.max]) <= last
+        changes_side_rows = any(rows.run != entry.seq for rows in entry.side_rows)
+        return self.whole_state if entry.dropped_from or may_replace_rejects or changes_side_rows else self.state

@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from functools import partial
+from itertools import takewhile
 from pathlib import Path
 
 from pyspark.sql import DataFrame
@@ -22,7 +23,7 @@ from zipper_spark.storage.delta.features import COLUMN_MAPPING, DELETION_VECTORS
 from zipper_spark.storage.delta.history import History
 from zipper_spark.storage.delta.locality import Locality
 from zipper_spark.storage.interface import Transaction
-from zipper_spark.storage.lake import copy_to_ledger
+from zipper_spark.storage.lake import copy_to_ledger, version_of
 from zipper_spark.storage.ledger.entry import Entry, Partition
 from zipper_spark.storage.ledger.state import State
 from zipper_spark.storage.write import Write
@@ -41,6 +42,13 @@ class DeltaTransaction(Transaction):
     def read(self, labels: Sequence[str]) -> DataFrame:
         """Reads the partitions. No version is pinned: if a rival commits meanwhile, our own commit is refused."""
         return self.table.rows().where(self.config.partitioning.is_in(labels))
+
+    def read_for_later(self, labels: Sequence[str]) -> DataFrame:
+        """Pins the newest version that has these rows. VACUUM may have taken the files of the run's own."""
+        later = takewhile(lambda commit: not (commit.entry or commit.is_foreign), self.history.after(self.state.last))
+        version = max((commit.version for commit in later), default=version_of(self.state.last))
+        rows = self.spark.sql(f"SELECT * FROM {self.table.quoted_name} VERSION AS OF {version}")
+        return rows.where(self.config.partitioning.is_in(labels))
 
     def commit(self, entry: Entry, write: Write | None) -> None:
         entry = self.with_head(entry, app_id=self.app_id)
@@ -62,7 +70,7 @@ class DeltaTransaction(Transaction):
                     raise
             entry = self.history.confirmed(entry, self.state.last, self.spark.sql)
         self.is_committed = True
-        finish(self.table, entry)
+        finish(self.table, self.stamped(entry))
 
     def adopt(self, entry: Entry, rows: Mapping[str, int]) -> None:
         """Writes nothing to the table. A new txnAppId leaves behind the numbers that an earlier ledger used."""

@@ -46,7 +46,7 @@ class OnePass:
 
     @property
     def plan(self) -> Plan:
-        return Plan("one_pass", self._apply, self._obstacle, _drawback)
+        return Plan("one_pass", self._apply, self._obstacle, _drawback, self.discard)
 
     def discard(self) -> None:
         if self.written:

@@ -224,15 +224,10 @@ class Partitions:
         self.spark.sql(f"ALTER TABLE {self.table} {self._spec(label)} SET LOCATION {sql.text(location)}")
 
     def _location_by_sql(self, label: str) -> str:
-        rows = self.spark.sql(f"DESCRIBE TABLE EXTENDED {self.table} {self._spec(label)}").collect()
-        details = rows[[row[0] for row in rows].index("# Detailed Partition Information") :]
-        return catalog.shown_location(self.spark, next(row[1] for row in details if row[0] == "Location"))
+        return catalog.partition_location(self.spark, self.table, self._spec(label))
 
     def _spec(self, label: str) -> str:
-        values = ("NULL" if value == NULL else sql.text(value) for value in self._values(label))
-        return (
-            f"PARTITION ({', '.join(f'{sql.name(column)} = {value}' for column, value in zip(self.columns, values))})"
-        )
+        return sql.partition(self.columns, (None if value == NULL else value for value in self._values(label)))
 
 
 class WholeTable(Partitions):

@@ -34,14 +34,20 @@ def finish_or_undo(
         return stopped, ""  # `adopt` takes the table as it stands
     undo = before.with_head(replace(undo, run_id=publish.new_run_id(ledger)), config, labels=digest(hive.known_labels))
     settings, horizon = (entries or [stopped])[-1].head.settings, entries[-1].head.expired_before if entries else None
-    undo = replace(
-        undo, head=replace(undo.head, settings=settings, expired_before=horizon, erasure=stopped.head.erasure)
+    head = replace(
+        undo.head,
+        settings=settings,
+        expired_before=horizon,
+        erasure=stopped.head.erasure,
+        oldest_side_rows=stopped.head.oldest_side_rows,
+        rejects_run=undo.seq if stopped.head.rejects_run else 0,
     )
+    undo = replace(undo, head=head)
     for run in (stopped.name, undo.name):
         hive.leave_note(run)
     publish.record(hive, ledger, config, undo)
     ledger.mark_done(undo.seq)
-    what = f"{stopped.operation} {describe(as_ranges(stopped.loaded))}".strip()
+    what = f"{stopped.operation} {describe(as_ranges(stopped.dates))}".strip()
     note = f"Run {stopped.seq} ({what}) was undone, because {obstacle}. Repeat it if you need it."
     log.warning(note)
     return undo, note

@@ -21,7 +21,7 @@ from zipper_spark.model.dates import DateRange, as_ranges, days_between, to_date
 from zipper_spark.model.managed_column import NULL
 from zipper_spark.model.table_config import TableConfig
 from zipper_spark.results import DayCounts
-from zipper_spark.storage.ledger.entry import Entry, Erasure, Head, Partition, Settings
+from zipper_spark.storage.ledger.entry import Account, Entry, Erasure, Head, Kind, Partition, Settings, SideRows
 
 FORMAT_VERSION = 2
 
@@ -42,12 +42,23 @@ COLUMNS = {
     "entry": "string",
 }
 
+# What `runs()` shows of `entry`, as SQL.
+SHOWN_FIELDS = (
+    "from_json(get_json_object(entry, '$.account.notes'), 'array<string>') AS notes",
+    "get_json_object(entry, '$.account.source') AS source",
+    "get_json_object(entry, '$.account.plan') AS plan",
+    "double(get_json_object(entry, '$.account.seconds')) AS seconds",
+    "bigint(coalesce(get_json_object(entry, '$.account.held'), '0')) AS held",
+    "transform(from_json(get_json_object(entry, '$.changed_dates'), 'array<array<string>>'), "
+    "span -> named_struct('first', date(span[0]), 'last', date(span[1]))) AS changed_dates",
+)
+
 Stored = Mapping[str, Any]
 
 
 def encode_row(entry: Entry) -> list[object]:
     """Gives a value for each of COLUMNS."""
-    first, last = (min(entry.loaded), max(entry.loaded)) if entry.loaded else (entry.dropped_from, None)
+    first, last = (min(entry.dates), max(entry.dates)) if entry.dates else (entry.dropped_from, None)
     summary = [entry.run_id, entry.operation, _encode_date(first), _encode_date(last), *entry.totals, entry.forced]
     return [FORMAT_VERSION, *summary, entry.committed_at, encode(entry)]
 
@@ -74,7 +85,12 @@ def encode(entry: Entry) -> str:
             dropped_partitions=list(entry.dropped_partitions),
             adopted=_encode_ranges(as_ranges(entry.adopted)),
             taken_over=_encode_ranges(as_ranges(entry.taken_over)),
+            side_rows=list(map(_encode_side_rows, entry.side_rows)),
+            undid=entry.undid,
+            undone_dates=_encode_ranges(as_ranges(entry.undone_dates)),
+            account=_encode_account(entry.account),
         ),
+        **({} if entry.changed_dates is None else {"changed_dates": _encode_ranges(entry.changed_dates)}),
         "head": _encode_head(entry.head),
         "delta_version": entry.table_version,
         "run_id": entry.run_id,
@@ -114,6 +130,11 @@ def decode(written: str) -> Entry:
         dropped_partitions=tuple(stored.get("dropped_partitions", [])),
         adopted=frozenset(_decode_dates(stored.get("adopted", []))),
         taken_over=frozenset(_decode_dates(stored.get("taken_over", []))),
+        side_rows=tuple(map(_decode_side_rows, stored.get("side_rows", []))),
+        changed_dates=_decode_ranges(stored["changed_dates"]) if "changed_dates" in stored else None,
+        undid=stored.get("undid", 0),
+        undone_dates=frozenset(_decode_dates(stored.get("undone_dates", []))),
+        account=_decode_account(stored.get("account", {})),
         head=_decode_head(stored["head"]),
         table_version=stored["delta_version"],
         run_id=stored["run_id"],
@@ -183,6 +204,8 @@ def _encode_head(head: Head) -> Stored:
         "app_id": head.app_id,
         **_unless_empty(erasure=_encode_erasure(head.erasure)),
         **_unless_empty(batches=_encode_batches(head.batches), expired_before=_encode_date(head.expired_before)),
+        **_unless_empty(oldest_side_rows=head.oldest_side_rows and _encode_side_rows(head.oldest_side_rows)),
+        **_unless_empty(rejects_run=head.rejects_run),
     }
 
 
@@ -206,6 +229,34 @@ def _decode_head(stored: Stored) -> Head:
         erasure=_decode_erasure(stored.get("erasure")),
         expired_before=_decode_date(stored.get("expired_before")),
         batches=_decode_batches(stored.get("batches", [])),
+        oldest_side_rows=_decode_side_rows(stored["oldest_side_rows"]) if "oldest_side_rows" in stored else None,
+        rejects_run=stored.get("rejects_run", 0),
+    )
+
+
+def _encode_side_rows(rows: SideRows) -> Stored:
+    place = {"kind": rows.kind.value, "run": rows.run, "directory": rows.directory, "made_at": rows.made_at}
+    return {**place, **_unless_empty(dates=_encode_ranges(as_ranges(rows.dates)))}
+
+
+def _decode_side_rows(stored: Stored) -> SideRows:
+    dates = frozenset(_decode_dates(stored.get("dates", [])))
+    return SideRows(Kind(stored["kind"]), stored["run"], stored["directory"], stored["made_at"], dates)
+
+
+def _encode_account(account: Account) -> Stored:
+    return _unless_empty(
+        notes=list(account.notes), source=account.source, plan=account.plan, seconds=account.seconds, held=account.held
+    )
+
+
+def _decode_account(stored: Stored) -> Account:
+    return Account(
+        notes=tuple(stored.get("notes", [])),
+        source=stored.get("source", ""),
+        plan=stored.get("plan", ""),
+        seconds=stored.get("seconds"),
+        held=stored.get("held", 0),
     )
 
 
@@ -270,6 +321,7 @@ def _encode_days(days: Mapping[dt.date, Day]) -> list[Stored]:
             "partial": day.partial,
             **_unless_empty(zone=day.zone, position=day.position),
             **_unless_empty(source=day.receipt.source, parts=sorted(day.receipt.parts), absent=day.receipt.is_absent),
+            **_unless_empty(files=day.receipt.files, bad_rows=day.bad_rows),
         }
         for day, dates in alike.items()
     ]
@@ -278,9 +330,19 @@ def _encode_days(days: Mapping[dt.date, Day]) -> list[Stored]:
 def _decode_days(stored: Sequence[Stored]) -> dict[dt.date, Day]:
     days: dict[dt.date, Day] = {}
     for group in stored:
-        receipt = Receipt(group.get("source", ""), frozenset(group.get("parts", [])), group.get("absent", False))
+        receipt = Receipt(
+            source=group.get("source", ""),
+            parts=frozenset(group.get("parts", [])),
+            is_absent=group.get("absent", False),
+            files=group.get("files", ""),
+        )
         day = Day(
-            frozenset(group["columns"]), group["partial"], group.get("zone", ""), group.get("position", ""), receipt
+            columns=frozenset(group["columns"]),
+            partial=group["partial"],
+            zone=group.get("zone", ""),
+            position=group.get("position", ""),
+            receipt=receipt,
+            bad_rows=group.get("bad_rows", 0),
         )
         days.update(dict.fromkeys(_decode_dates(group["dates"]), day))
     return days
@@ -288,6 +350,10 @@ def _decode_days(stored: Sequence[Stored]) -> dict[dt.date, Day]:
 
 def _encode_ranges(ranges: Iterable[DateRange]) -> list[list[str | None]]:
     return [[_encode_date(span.first), _encode_date(span.last)] for span in ranges]
+
+
+def _decode_ranges(stored: Iterable[Sequence[str]]) -> tuple[DateRange, ...]:
+    return tuple(DateRange(to_date(first), _decode_date(last)) for first, last, *_ in stored)
 
 
 def _encode_batches(batches: Mapping[dt.date, Batch]) -> list[Stored]:
@@ -308,7 +374,7 @@ def _encode_batches(batches: Mapping[dt.date, Batch]) -> list[Stored]:
                 **({"tables": batch.tables} if batch.tables != previous.tables else {}),
                 **({"fields": batch.fields} if batch.fields != previous.fields else {}),
                 **_unless_empty(spans_keys=batch.spans_keys, handed_in=batch.is_handed_in),
-                **_unless_empty(reads_until=batch.reads_until, sharded=batch.is_sharded),
+                **_unless_empty(reads_until=batch.reads_until, sharded=batch.is_sharded, bad_rows=batch.bad_rows),
                 **_unless_empty(extents=[[_encode_date(day), *rest] for day, *rest in batch.extents]),
             }
         )
@@ -322,7 +388,7 @@ def _decode_batches(stored: Sequence[Stored]) -> dict[dt.date, Batch]:
         tables, fields = batch.get("tables", tables), batch.get("fields", fields)
         batches[to_date(batch["landed"])] = Batch(
             events=batch["events"],
-            days=tuple(DateRange(to_date(first), to_date(last)) for first, last, *_ in batch["days"]),
+            days=_decode_ranges(batch["days"]),
             digest=batch["digest"],
             late_digest=batch["late_digest"],
             spans_keys=batch.get("spans_keys", False),
@@ -332,5 +398,6 @@ def _decode_batches(stored: Sequence[Stored]) -> dict[dt.date, Batch]:
             extents=tuple(Extent(to_date(day), *rest[:5]) for day, *rest in batch.get("extents", [])),
             reads_until=batch.get("reads_until", 0),
             is_sharded=batch.get("sharded", False),
+            bad_rows=batch.get("bad_rows", 0),
         )
     return batches

@@ -43,7 +43,7 @@ def loaded_dates_sql(ledger: str, column: str, dialect: Dialect) -> str:
   ) loads LEFT JOIN (
     SELECT seq, CAST({_JSON_FIELD[dialect]}(entry, '$.dropped_from') AS date) AS dropped_from,
       CAST({_JSON_FIELD[dialect]}(entry, '$.expired_before') AS date) AS expired_before
-    {runs} AND operation IN ('rollback', 'adopt', 'expire', 'convert')
+    {runs} AND operation IN ('rollback', 'adopt', 'expire', 'convert', 'undo')
   ) drops ON drops.seq > loads.seq AND drops.dropped_from <= loads.loaded_on OR loads.loaded_on < drops.expired_before
   WHERE drops.seq IS NULL
 """

@@ -5,13 +5,15 @@ from __future__ import annotations
 import datetime as dt
 import time
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from enum import Enum
 
 from pyspark.sql import types as T
 
 from zipper_spark.model.batch import Batch
 from zipper_spark.model.calendar import Day
+from zipper_spark.model.dates import DateRange
 from zipper_spark.results import DayCounts
 
 
@@ -40,6 +42,39 @@ class Settings:
     grain: str = ""  # ledger format 1 lacks it
 
 
+class Kind(Enum):
+    """Of side rows. storage/side_rows.py has their columns."""
+
+    REPLACED = "replaced"  # the versions that a run removed and added, where a cut could not take that back
+    HELD = "held"  # the keys and events that it held. Later runs build on them, so they do not expire.
+    REJECTS = "rejects"
+
+
+@dataclass(frozen=True)
+class SideRows:
+    """One run's rows of one kind. A later entry may give them another directory, or none."""
+
+    kind: Kind
+    run: int
+    directory: str  # in the ledger's location. It is empty once they are gone.
+    made_at: float
+    dates: frozenset[dt.date] = frozenset()  # that held keys and rejects are for
+
+    def has_expired(self, keep_days: float) -> bool:
+        return self.kind is not Kind.HELD and time.time() - self.made_at >= keep_days * 86_400
+
+
+@dataclass(frozen=True)
+class Account:
+    """What the ledger keeps for people. No run depends on it."""
+
+    notes: Sequence[str] = ()
+    source: str = ""
+    plan: str = ""
+    seconds: float | None = None
+    held: int = 0
+
+
 @dataclass(frozen=True)
 class Head:
     """Enough of the table's state for the next day and for a rerun of the last. It does not grow."""
@@ -52,6 +87,8 @@ class Head:
     batches: Mapping[dt.date, Batch] = field(default_factory=dict)  # of `days`, and those with events for the last on
     expired_before: dt.date | None = None
     erasure: Erasure | None = None  # the one that reaches furthest
+    oldest_side_rows: SideRows | None = None  # of those that can expire
+    rejects_run: int = 0  # the last run that changed the rejects
 
 
 @dataclass(frozen=True)
@@ -86,6 +123,14 @@ class Entry:
     clustered_by: Sequence[str] = ()  # Delta: the clustering that the commit drops, and that is then set again
     adopted: frozenset[dt.date] = frozenset()  # for `convert`: those of `loaded` that someone else loaded
     taken_over: frozenset[dt.date] = frozenset()  # and those that we have loaded again since
+    side_rows: Sequence[SideRows] = ()  # its own, and those of earlier runs that it has rewritten or let expire
+    # None if the table before it cannot be told: someone else has changed it, or a release that kept no record.
+    changed_dates: Sequence[DateRange] | None = None
+    undid: int = (
+        0  # of an `undo`: that run. It drops all dates from the first of `undone_dates`, and restates the rest.
+    )
+    undone_dates: frozenset[dt.date] = frozenset()
+    account: Account = Account()
     head: Head = field(default_factory=Head)
     table_version: int | None = None
     run_id: str = field(default_factory=lambda: uuid.uuid4().hex)
@@ -95,6 +140,11 @@ class Entry:
     @property
     def name(self) -> str:
         return f"{self.seq}-{self.run_id}"
+
+    @property
+    def dates(self) -> Collection[dt.date]:
+        """Lists the dates that the run is about."""
+        return self.undone_dates if self.undid else self.loaded.keys()
 
     @property
     def totals(self) -> tuple[int, int, int, int, int]:

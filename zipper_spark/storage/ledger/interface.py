@@ -37,11 +37,26 @@ class Ledger(ABC):
         """Records the entry, under a `name` that no other call uses. It gives False if another run has its `seq`."""
 
     @abstractmethod
-    def write_side_rows(self, name: str, rows: DataFrame) -> None:
-        """Stores rows beside the ledger. They count only once an entry names them."""
+    def write_side_rows(self, name: str, rows: DataFrame, by: str = "") -> None:
+        """Stores rows beside the ledger. They count only once an entry names them.
+
+        With the column `by`, those of each value get a name of their own: `<name>/<by>=<value>`.
+        """
 
     @abstractmethod
-    def side_rows(self, names: Sequence[str], columns: str) -> DataFrame: ...
+    def side_rows(self, names: Sequence[str], columns: str) -> DataFrame:
+        """Reads side rows. A column that they lack is NULL."""
+
+    @abstractmethod
+    def side_row_names(self, folder: str) -> set[str]:
+        """Lists the names that begin with `<folder>/`, whether or not an entry has them."""
+
+    @abstractmethod
+    def delete_side_rows(self, name: str) -> None: ...
+
+    def directory(self, name: str) -> str:
+        """Gives the place of side rows, for a table that shows them. It is empty if they are not in files."""
+        return ""
 
     def last_seq(self) -> int:
         return (self.position() or Position(0, True)).seq

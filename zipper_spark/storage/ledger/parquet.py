@@ -75,8 +75,10 @@ class ParquetLedger(Ledger):
     def frame(self) -> DataFrame:
         if self.position() is None:
             columns = {"seq": "int", **codec.COLUMNS}
-            return self.spark.range(0).selectExpr(*(f"CAST(NULL AS {t}) AS {name}" for name, t in columns.items()))
-        return self.spark.table(self.table).where("phase = 'commit'").select("seq", *codec.COLUMNS).orderBy("seq")
+            runs = self.spark.range(0).selectExpr(*(f"CAST(NULL AS {t}) AS {name}" for name, t in columns.items()))
+        else:
+            runs = self.spark.table(self.table).where("phase = 'commit'")
+        return runs.selectExpr("seq", *codec.COLUMNS, *codec.SHOWN_FIELDS).orderBy("seq")
 
     def directory(self, name: str) -> str:
         return f"{self.location}/{name}"
@@ -94,8 +96,14 @@ class ParquetLedger(Ledger):
                 return False
         return True
 
-    def write_side_rows(self, name: str, rows: DataFrame) -> None:
-        rows.write.options(**PRIVATE_DIRECTORY).parquet(self.directory(name))
+    def write_side_rows(self, name: str, rows: DataFrame, by: str = "") -> None:
+        rows.write.options(**PRIVATE_DIRECTORY).parquet(self.directory(name), partitionBy=by or None)
+
+    def side_row_names(self, folder: str) -> set[str]:
+        return {f"{folder}/{name}" for name in files_for(self.spark).names_in(self.directory(folder))}
+
+    def delete_side_rows(self, name: str) -> None:
+        files_for(self.spark).delete(self.directory(name))
 
     def side_rows(self, names: Sequence[str], columns: str) -> DataFrame:
         directories = [self.directory(name) for name in names]

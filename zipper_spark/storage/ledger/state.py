@@ -13,7 +13,7 @@ from zipper_spark.model.calendar import Day
 from zipper_spark.model.schema import Schema
 from zipper_spark.model.table_config import TableConfig
 from zipper_spark.storage.ledger import codec
-from zipper_spark.storage.ledger.entry import Entry, Head, Partition, Settings
+from zipper_spark.storage.ledger.entry import Entry, Head, Kind, Partition, Settings, SideRows
 
 
 @dataclass(frozen=True)
@@ -28,12 +28,14 @@ class State:
     adopted: frozenset[dt.date] = frozenset()  # the days that someone else loaded; a head does not know them
     taken_over: frozenset[dt.date] = frozenset()  # as `adopted`, even if we have loaded them again since
     batches: Mapping[dt.date, Batch] = field(default_factory=dict)  # with event times: the accepted landing dates
+    side_rows: Mapping[tuple[Kind, int], SideRows] = field(default_factory=dict)  # by run; a head knows the oldest
 
     @classmethod
     def at(cls, last: Entry | None, is_finished: bool = True) -> State:
         """Builds the state from the entry's head."""
         head = last.head if last else Head()
-        return cls(Schema(), last, head.days, head.partitions, is_finished, batches=head.batches)
+        side_rows = {(rows.kind, rows.run): rows for rows in filter(None, [head.oldest_side_rows])}
+        return cls(Schema(), last, head.days, head.partitions, is_finished, batches=head.batches, side_rows=side_rows)
 
     @property
     def seq(self) -> int:
@@ -55,9 +57,20 @@ class State:
     def filled_labels(self) -> list[str]:
         return sorted(label for label, partition in self.partitions.items() if partition.rows)
 
+    def kept(self, *kinds: Kind) -> list[SideRows]:
+        """Lists the side rows of these kinds that are not gone."""
+        return [rows for rows in self.side_rows.values() if rows.kind in kinds and rows.directory]
+
+    @property
+    def rejects(self) -> dict[dt.date, SideRows]:
+        """Gives, for each date that has rejects, the side rows that hold them."""
+        runs = {date: batch.bad_rows for date, batch in self.batches.items() if batch.bad_rows}
+        runs |= {date: max(day.bad_rows, runs.get(date, 0)) for date, day in self.days.items() if day.bad_rows}
+        return {date: rows for rows in self.kept(Kind.REJECTS) for date in rows.dates if runs.get(date) == rows.run}
+
     def after(self, entries: Iterable[Entry]) -> State:
         days, partitions, adopted = dict(self.days), dict(self.partitions), set(self.adopted)
-        batches, taken_over = dict(self.batches), set(self.taken_over)
+        batches, taken_over, side_rows = dict(self.batches), set(self.taken_over), dict(self.side_rows)
         for entry in entries:
             if entry.dropped_from:
                 days = {date: day for date, day in days.items() if date < entry.dropped_from}
@@ -77,6 +90,7 @@ class State:
             for label in entry.dropped_partitions:
                 del partitions[label]
             batches.update(entry.batches)
+            side_rows.update({(rows.kind, rows.run): rows for rows in entry.side_rows})
         adopted &= days.keys()
         return replace(
             self,
@@ -85,6 +99,7 @@ class State:
             adopted=frozenset(adopted),
             taken_over=frozenset(taken_over),
             batches=batches,
+            side_rows=side_rows,
         )
 
     def with_head(self, entry: Entry, config: TableConfig, **changes: Any) -> Entry:
@@ -103,6 +118,8 @@ class State:
             batches={date: b for date, b in after.batches.items() if date in dates or b.reaches(dates[-1])},
             expired_before=entry.expired_before or self.head.expired_before,
             erasure=max(filter(None, [entry.erasure, self.head.erasure]), key=lambda e: e.until, default=None),
+            oldest_side_rows=min(after.kept(Kind.REPLACED, Kind.REJECTS), key=lambda rows: rows.made_at, default=None),
+            rejects_run=self.head.rejects_run if after.rejects == self.rejects else entry.seq,
             **changes,
         )
         return replace(entry, head=head)
