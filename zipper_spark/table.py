@@ -7,6 +7,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 
 from pyspark.sql import DataFrame, SparkSession
 
@@ -24,17 +25,19 @@ from zipper_spark.inputs import sources
 from zipper_spark.inputs.delivery import Delivery, dated, dates_in, find_column, without_column
 from zipper_spark.model.calendar import require_kept
 from zipper_spark.model.dates import COMPACT, DateLike, require_backfill_range, to_date
-from zipper_spark.model.instants import date_or_instant
+from zipper_spark.model.instants import date_or_instant, run_or_instant
 from zipper_spark.model.table_config import ChangesConfig, TableConfig
-from zipper_spark.operations import arrivals, verify
+from zipper_spark.operations import arrivals, past, verify
 from zipper_spark.operations.alter import alter
 from zipper_spark.operations.expire import expire
-from zipper_spark.operations.failures import Result, recognising_refusals, with_restarts
+from zipper_spark.operations.explain import explain
+from zipper_spark.operations.failures import Result, recognising_refusals, with_patience, with_restarts
 from zipper_spark.operations.forget import forget
 from zipper_spark.operations.load import load
 from zipper_spark.operations.rollback import rollback
 from zipper_spark.operations.run import Arrival, Run
 from zipper_spark.operations.status import status
+from zipper_spark.operations.undo import undo
 from zipper_spark.operations.views import create_views
 from zipper_spark.report.pages import render
 from zipper_spark.results import Finding, RunResult, Status
@@ -111,9 +114,8 @@ class ZipperTable:
         day, skipped = self._date(date), set(map(to_date, skip))
         changes = (self.config.for_snapshots if snapshot else self.config).changes
         operation = "load_changes" if changes else "load"
-        return self._load(
-            operation, changes, force, dry_run, lambda run: arrivals.of_date(run, day, catch_up, skipped), snapshot
-        )
+        arrive = partial(arrivals.of_date, day=day, catch_up=catch_up, skipped=skipped)
+        return self._patiently(partial(self._load, operation, changes, force, dry_run, arrive, snapshot), snapshot)
 
     def run_backfill(
         self,
@@ -127,13 +129,17 @@ class ZipperTable:
         """Backfills a range from the configured source. Snapshots that it lacks are left unloaded."""
         start, end, skipped = self._date(first), self._date(last), set(map(to_date, skip))
         require_backfill_range(start, end)
-        changes = self.config.changes
-        return self._load("backfill", changes, force, dry_run, lambda run: arrivals.of_range(run, start, end, skipped))
+        arrive = partial(arrivals.of_range, first=start, last=end, skipped=skipped)
+        return self._patiently(partial(self._load, "backfill", self.config.changes, force, dry_run, arrive))
 
     def rollback(self, date: DateLike, *, dry_run: bool = False) -> RunResult:
         """Drops the loaded dates from `date` on."""
         day = self._date(date)
         return self._restartable(lambda table: rollback(table, day, dry_run))
+
+    def undo(self, run: int, *, dry_run: bool = False) -> RunResult:
+        """Gives the dates that a run loaded or dropped the state that they had before it. Later dates stay."""
+        return self._restartable(lambda table: undo(table, run, dry_run))
 
     def adopt(
         self,
@@ -190,20 +196,50 @@ class ZipperTable:
 
         return self._restartable(copy)
 
-    def history(self) -> DataFrame:
-        """Gives every version, as stored: the data columns, then start and end, then the derived ones."""
-        with self._operation() as table:
-            return reads.history(fresh_rows(table), table.config)
+    def history(self, *, known_at: DateLike | None = None) -> DataFrame:
+        """Gives every version, as stored: the data columns, then start and end, then the derived ones.
 
-    def current(self) -> DataFrame:
+        `known_at`, here and in the other reads, asks for the table as it was after a run (its `seq`), or at an instant.
+        """
+        with self._operation() as table:
+            return reads.history(_rows(table, known_at), table.config)
+
+    def current(self, *, known_at: DateLike | None = None) -> DataFrame:
         """Gives the open rows' data columns."""
         with self._operation() as table:
-            return reads.current(fresh_rows(table), table.config)
+            return reads.current(_rows(table, known_at, dt.date.max), table.config)
 
-    def as_of(self, date: DateLike) -> DataFrame:
+    def as_of(self, date: DateLike, *, known_at: DateLike | None = None) -> DataFrame:
         """Gives that day's snapshot. A table with times of day also tells the rows at an instant."""
         with self._operation() as table:
-            return reads.as_of(fresh_rows(table), _kept(date, table), table.config)
+            rows = _rows(table, known_at, to_date(date_or_instant(date, table.config.time_zone)))
+            return reads.as_of(rows, _kept(date, table), table.config)
+
+    def changes_since(self, run: DateLike, known_keys: DataFrame | None = None) -> DataFrame:
+        """Gives the keys that read differently than after a run, with the `first` and `last` date on which they do.
+
+        An erased key can only be found among `known_keys`, the downstream job's own.
+        """
+        with self._operation() as table:
+            return past.changes_since(table, run_or_instant(run, table.config.time_zone), known_keys)
+
+    def rejects(self) -> DataFrame:
+        """Gives each held or warned row: `date`, `rule`, the key columns and `row`."""
+        with self._operation() as table:
+            return past.rejects(table)
+
+    def explain(self, date: DateLike, df: DataFrame | None = None) -> DataFrame:
+        """Compares a date's input, from the source or in `df`, with the previous state. It writes nothing.
+
+        It gives one row for each changed column: `column`, `changed`, `became_null` and `example`.
+        """
+        day = self._date(date)
+
+        def compare(table: StoredTable) -> DataFrame:
+            delivery = sources.read_day(self.spark, self.config, day) if df is None else self._delivery(df, day)
+            return explain(table, delivery, day)
+
+        return self._restartable(compare)
 
     def changes(self, date: DateLike) -> DataFrame:
         """Gives that day's increment: the data columns, then `change` (insert, update or delete)."""
@@ -218,10 +254,12 @@ class ZipperTable:
             stored = fresh_rows(table)
             return reads.between_dates(stored, _kept(first, table), _kept(second, table), _layout(table))
 
-    def join_as_of(self, facts: DataFrame, on: JoinColumns = None, date_column: str = "dt") -> DataFrame:
+    def join_as_of(
+        self, facts: DataFrame, on: JoinColumns = None, date_column: str = "dt", *, known_at: DateLike | None = None
+    ) -> DataFrame:
         """Gives each fact once, with the values that its key had on its date, or with NULLs."""
         with self._operation() as table:
-            return join_as_of(facts, fresh_rows(table), on, date_column, table.config, expired_before(table))
+            return join_as_of(facts, _rows(table, known_at), on, date_column, table.config, expired_before(table))
 
     def compare(self, other: str, since: DateLike | None = None) -> DataFrame:
         """Gives the versions that only this table or only the other has, as `history` gives them, then `only_in`."""
@@ -318,6 +356,10 @@ class ZipperTable:
 
         return self._restartable(operation)
 
+    def _patiently(self, operation: Callable[[], RunResult], of_snapshots: bool = False) -> RunResult:
+        source = self.config.snapshots if of_snapshots else self.config.source
+        return with_patience(operation, source.wait_seconds if source else 0)
+
     def _restartable(self, operation: Callable[[StoredTable], Result]) -> Result:
         def attempt() -> Result:
             with self._operation() as table:
@@ -338,6 +380,12 @@ class ZipperTable:
                 if is_advising:
                     error.args = (with_last_date(str(error), table),)
                 raise
+
+
+def _rows(table: StoredTable, known_at: DateLike | None, first: dt.date = dt.date.min) -> DataFrame:
+    if known_at is None:
+        return fresh_rows(table)
+    return past.known_rows(table, run_or_instant(known_at, table.config.time_zone), first)
 
 
 def _layout(table: StoredTable) -> Layout:

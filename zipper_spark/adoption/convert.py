@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import datetime as dt
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import reduce
 
 from pyspark.sql import DataFrame
 
@@ -26,13 +27,15 @@ from zipper_spark.model.instants import today
 from zipper_spark.model.names import suggestion
 from zipper_spark.model.schema import Schema
 from zipper_spark.operations.commit import commit, result_of
+from zipper_spark.operations.held import held_events, held_keys
 from zipper_spark.operations.verify import check_versions
 from zipper_spark.results import RunResult, describe_keys
 from zipper_spark.storage import reading
 from zipper_spark.storage.interface import StoredTable, Use
-from zipper_spark.storage.ledger.entry import Entry, Erasure
+from zipper_spark.storage.ledger.entry import Entry, Erasure, Kind, SideRows
 from zipper_spark.storage.opening import begin
 from zipper_spark.storage.reading import data_columns, fresh_rows
+from zipper_spark.storage.side_rows import SideRowStore
 
 
 def convert(
@@ -70,6 +73,11 @@ def convert(
                 new.create(layout.columns)
             if entry.erasure and erased and not dry_run:
                 new.ledger.write_side_rows(entry.erasure.name, erased.hashes)
+            has_bad_rows = any(day.bad_rows for day in entry.loaded.values())
+            if not dry_run and (has_bad_rows or any(batch.bad_rows for batch in entry.batches.values())):
+                entry = replace(
+                    entry, side_rows=list(_copied_bad_rows(old, old_layout, SideRowStore(new.ledger, layout)))
+                )
             stored = reading.versions_in(transaction, state, layout, labels=[])
             entry = replace(entry, forced=force)
             result = commit(transaction, entry, _copying(stored, versions), stored, dry_run)
@@ -101,8 +109,8 @@ def _first_entry(
         return Entry(
             1,
             "convert",
-            loaded=state.days,
-            batches=state.batches,
+            loaded={date: day._replace(bad_rows=min(day.bad_rows, 1)) for date, day in state.days.items()},
+            batches={date: replace(batch, bad_rows=min(batch.bad_rows, 1)) for date, batch in state.batches.items()},
             adopted=state.adopted,
             taken_over=state.taken_over - state.adopted,
             expired_before=horizon,
@@ -117,6 +125,22 @@ def _first_entry(
     return Entry(
         1, "convert", loaded=dict.fromkeys(sorted(dates), Day(layout.columns.lower_names, False)), adopted=dates
     ), None
+
+
+def _copied_bad_rows(old: StoredTable, layout: Layout, store: SideRowStore) -> Iterator[SideRows]:
+    """Copies the held keys and the rejects that are in force, as those of the copy's first run."""
+    with begin(old, heal=False) as transaction:
+        state, into = transaction.whole_state, store.layout
+        held = [
+            held_keys(transaction, state.days, layout, into),
+            held_events(transaction, state, {*state.days, *state.batches}, layout, into),
+        ]
+        rejects = SideRowStore(old.ledger, layout).rejects(state, old.config.keep_days, into)
+    for kind, frames in ((Kind.HELD, held), (Kind.REJECTS, [rejects])):
+        if found := [frame for frame in frames if frame is not None]:
+            rows = reduce(DataFrame.unionByName, found)
+            if dates := [dt.date.fromisoformat(day) for (day,) in rows.select("day").distinct().collect()]:
+                yield store.write(kind, 1, rows, dates)
 
 
 def _columns(old: Layout, new: StoredTable, types: Mapping[str, str]) -> Schema:

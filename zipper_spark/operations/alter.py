@@ -18,6 +18,7 @@ from zipper_spark.storage import reading
 from zipper_spark.storage.interface import StoredTable, Use
 from zipper_spark.storage.ledger.entry import Entry
 from zipper_spark.storage.opening import begin
+from zipper_spark.storage.side_rows import SideRowStore
 
 
 def alter(table: StoredTable, types: Mapping[str, str], dry_run: bool) -> RunResult:
@@ -40,4 +41,6 @@ def alter(table: StoredTable, types: Mapping[str, str], dry_run: bool) -> RunRes
         layout = layout_of(state.columns.updated(columns), table.config)
         stored = reading.versions_in(transaction, state, layout, state.filled_labels)
         change_set = ChangeSet(layout, scope=F.lit(False), widened_columns=columns)  # no version changes
-        return commit(transaction, Entry(state.seq + 1, "alter"), change_set, stored, dry_run)
+        store = SideRowStore(table.ledger, layout_of(state.columns, table.config))
+        entry = Entry(state.seq + 1, "alter", side_rows=[] if dry_run else list(store.retyped(state, layout)))
+        return commit(transaction, entry, change_set, stored, dry_run)

@@ -32,6 +32,8 @@ def of_date(run: Run, day: dt.date, catch_up: bool, skipped: Collection[dt.date]
         _take_missed_nights(receiver, day, skipped)
     if receiver.source.has_quiet_days and day >= (run.last_date or dt.date.max):
         _look_again(receiver, day, skipped)
+    if receiver.source.recheck_days and day >= (run.last_date or dt.date.max):
+        _recheck(receiver, day, skipped)
     return Arrival(receiver.deliveries, receiver.receipts())
 
 
@@ -119,15 +121,35 @@ def _take_missed_nights(receiver: Receiver, day: dt.date, skipped: Collection[dt
 def _look_again(receiver: Receiver, day: dt.date, skipped: Collection[dt.date]) -> None:
     """Looks for absent batches again. A day that was taken for a quiet one may only have been late."""
     run = receiver.run
-    first = day - dt.timedelta(days=min((run.config.changes or ChangesConfig()).late_days, day.toordinal() - 1))
+    first = _days_before(day, (run.config.changes or ChangesConfig()).late_days)
     awaited = [date for date in _absent_dates(run, first) if date < day and date not in skipped]
-    arrived = sorted(set(awaited) - set(receiver.look_for(awaited)))
-    if not arrived:
-        return
-    run.notes.append(f"The batch of {describe(as_ranges(arrived))} has arrived, and is taken in.")
-    if not run.config.has_event_times:  # the later batches build on it
-        later = {date for date, known in run.loaded_days(first).items() if date > arrived[0] and known.partial}
+    if arrived := _take_again(receiver, awaited):
+        run.notes.append(f"The batch of {describe(as_ranges(arrived))} has arrived, and is taken in.")
+
+
+def _recheck(receiver: Receiver, day: dt.date, skipped: Collection[dt.date]) -> None:
+    """Takes in the recent dates whose files have changed."""
+    run, horizon = receiver.run, receiver.run.transaction.state.head.expired_before or dt.date.min
+    first = max(_days_before(day, receiver.source.recheck_days), horizon + ONE_DAY)
+    settled = {*skipped, *receiver.dates}
+    recent = {
+        date: known for date, known in run.loaded_days(first).items() if first <= date < day and date not in settled
+    }
+    if changed := _take_again(receiver, receiver.with_other_files(recent)):
+        run.notes.append(f"The files of {describe(as_ranges(changed))} have changed, and are loaded again.")
+
+
+def _take_again(receiver: Receiver, dates: Sequence[dt.date]) -> list[dt.date]:
+    """Takes in those of these loaded dates that the source has, with the batches that build on them."""
+    run, found = receiver.run, sorted(set(dates) - set(receiver.look_for(dates)))
+    if found and run.config.is_partial and not run.config.has_event_times:
+        later = {date for date, known in run.loaded_days(found[0]).items() if date > found[0] and known.partial}
         _require_batches(receiver, receiver.look_for(sorted(later - receiver.dates)))
+    return found
+
+
+def _days_before(day: dt.date, days: int) -> dt.date:
+    return dt.date.fromordinal(max(1, day.toordinal() - days))
 
 
 def _require_batches(receiver: Receiver, lacking: Sequence[dt.date]) -> None:

@@ -14,8 +14,10 @@ from zipper_spark.results import RunResult
 from zipper_spark.storage import write as writes
 from zipper_spark.storage.interface import Transaction
 from zipper_spark.storage.ledger.entry import Entry, Partition
+from zipper_spark.storage.side_commit import with_side_rows
 
 log = logging.getLogger(__name__)
+_NOTES_KEPT = 50
 
 
 def commit(
@@ -36,14 +38,18 @@ def commit(
         widened_columns=change_set.widened_columns,
         erased_keys=change_set.erased_keys,
         erased_versions=change_set.erased_versions,
+        changed_dates=tuple(change_set.changed_dates),
+        account=replace(entry.account, notes=tuple(dict.fromkeys(transaction.notes))[:_NOTES_KEPT]),
     )
     notes: list[str] = []
     if write and not dry_run:
         log.info("Writing %d partition(s) of %s", len(entry.partitions), transaction.config.table)
-    if erases and not dry_run:
-        notes = transaction.erase(entry, write)
-    elif not dry_run:
-        transaction.commit(entry, write)
+    if not dry_run:
+        with with_side_rows(transaction, entry, change_set, stored.scale) as entry:
+            if erases:
+                notes = transaction.erase(entry, write)
+            else:
+                transaction.commit(entry, write)
     return replace(result_of(transaction, entry, dry_run, notes), changed_dates=list(change_set.changed_dates))
 
 
@@ -52,7 +58,7 @@ def result_of(transaction: Transaction, entry: Entry, dry_run: bool, notes: Sequ
     return RunResult(
         transaction.config.table,
         entry.operation,
-        dates=as_ranges(entry.loaded),
+        dates=as_ranges(entry.dates),
         inserted=inserted,
         updated=updated,
         deleted=deleted,
@@ -65,6 +71,7 @@ def result_of(transaction: Transaction, entry: Entry, dry_run: bool, notes: Sequ
         erased_keys=entry.erased_keys,
         erased_versions=entry.erased_versions,
         notes=list(dict.fromkeys([*notes, *transaction.notes])),
+        held=entry.account.held,
         forced=entry.forced,
         dry_run=dry_run,
         seq=None if dry_run else entry.seq,

@@ -1,16 +1,17 @@
-"""What becomes of Spark's failures: a refusal if the input or the table is at fault, or a restart."""
+"""What becomes of Spark's failures: a refusal if the input or the table is at fault, or another try."""
 
 from __future__ import annotations
 
 import logging
 import re
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TypeVar
 
 from pyspark.errors import AnalysisException
 
-from zipper_spark.errors import ConcurrentRunError, ConfigError, OutageError, SourceError, ZipperError
+from zipper_spark.errors import ConcurrentRunError, ConfigError, NotArrivedError, OutageError, SourceError, ZipperError
 from zipper_spark.spark import jvm
 from zipper_spark.spark.files import from_uri
 from zipper_spark.spark.outages import full_text, is_lost_checkpoint
@@ -29,6 +30,7 @@ _NO_PYTHON = re.compile(
 
 log = logging.getLogger(__name__)
 ATTEMPTS = 4  # as many as Spark gives a task
+_LONGEST_PAUSE = 60  # seconds
 Result = TypeVar("Result")
 
 
@@ -75,6 +77,19 @@ def _bad_value(error: Exception) -> SourceError | None:
         if state.startswith(("22", "P0001")) and not is_about_the_plan:  # a data exception, or raise_error
             return SourceError(f"Spark cannot compute a value of the input: {cause}. Nothing was changed.")
     return None
+
+
+def with_patience(operation: Callable[[], Result], seconds: float) -> Result:
+    """Tries the operation again and again while its input has not arrived, for that long."""
+    deadline, pause = time.monotonic() + seconds, min(_LONGEST_PAUSE, max(1, seconds / 20))
+    while True:
+        try:
+            return operation()
+        except NotArrivedError as error:
+            if (left := deadline - time.monotonic()) <= 0:
+                raise
+            log.info("Waiting for up to %d s more: %s", left, str(error).partition(" Nothing was changed.")[0])
+            time.sleep(min(pause, left))
 
 
 def with_restarts(operation: Callable[[], Result], table: str) -> Result:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import datetime as dt
 import secrets
 from dataclasses import replace
+from functools import partial
 
 from pyspark.sql import DataFrame
 
@@ -12,16 +13,18 @@ from zipper_spark.errors import TableStateError
 from zipper_spark.history import erased_keys, tally
 from zipper_spark.history.change_set import ChangeSet
 from zipper_spark.history.chosen_keys import ChosenKeys, key_frame
-from zipper_spark.history.layout import layout_of
+from zipper_spark.history.layout import Layout, layout_of
 from zipper_spark.history.scale import Scale
 from zipper_spark.history.stored_versions import StoredVersions
 from zipper_spark.model.instants import today
+from zipper_spark.model.table_config import BAD_ROWS
 from zipper_spark.operations.commit import commit
 from zipper_spark.results import RunResult
 from zipper_spark.storage import reading
 from zipper_spark.storage.interface import StoredTable, Use
-from zipper_spark.storage.ledger.entry import Entry, Erasure
+from zipper_spark.storage.ledger.entry import Entry, Erasure, Kind
 from zipper_spark.storage.opening import begin
+from zipper_spark.storage.side_rows import SideRowStore
 
 
 def forget(table: StoredTable, chosen: ChosenKeys, for_good: bool, dry_run: bool) -> RunResult:
@@ -38,11 +41,12 @@ def forget(table: StoredTable, chosen: ChosenKeys, for_good: bool, dry_run: bool
         change_set = _erasing(stored, joinable)
         until = dt.date.max if for_good else max([today(table.config.time_zone), *state.days])
         erasure = Erasure.new(state.head.erasure.salt if state.head.erasure else secrets.token_hex(16), until)
+        entry = Entry(state.seq + 1, "forget", erasure=erasure)
         if not dry_run:
             table.ledger.write_side_rows(erasure.name, erased_keys.hashes_of(keys, layout, erasure.salt, until))
-        result = commit(
-            transaction, Entry(state.seq + 1, "forget", erasure=erasure), change_set, stored, dry_run, erases=True
-        )
+            rewritten = SideRowStore(table.ledger, layout).rewritten(state, partial(_without, joinable, layout))
+            entry = replace(entry, side_rows=list(rewritten))
+        result = commit(transaction, entry, change_set, stored, dry_run, erases=True)
     for place, rows in transaction.undeleted.items():
         if not layout.pack(rows).join(keys, layout.key, "left_semi").isEmpty():
             raise TableStateError(
@@ -52,6 +56,14 @@ def forget(table: StoredTable, chosen: ChosenKeys, for_good: bool, dry_run: bool
     found = f"{change_set.erased_keys:,} of {wanted:,} key(s) found, with {change_set.erased_versions:,} version(s)."
     screened = f"They are left out of the input of every date{'' if for_good else f' up to {until}'}."
     return replace(result, notes=[found, screened, *result.notes])
+
+
+def _without(keys: DataFrame, layout: Layout, kind: Kind, side_rows: DataFrame) -> DataFrame:
+    """Leaves out the keys' side rows, and the rejects whose key could not be read, which may be theirs."""
+    if kind is Kind.REJECTS:
+        lacks_key = " OR ".join(f"{slot} IS NULL" for slot in layout.key_slots)
+        side_rows = side_rows.where(f"NOT (startswith(rule, '{BAD_ROWS}') AND ({lacks_key}))")
+    return side_rows.join(keys, on=layout.key, how="left_anti")
 
 
 def _erasing(stored: StoredVersions, keys: DataFrame) -> ChangeSet:

@@ -11,7 +11,9 @@ from pyspark.sql import DataFrame
 from zipper_spark.errors import GuardError, SchemaError
 from zipper_spark.history import emptied_columns, guards, tally
 from zipper_spark.history.change_set import ChangeSet
+from zipper_spark.history.column_changes import column_changes, naming
 from zipper_spark.history.emptied_columns import SHARE
+from zipper_spark.history.layout import Layout
 from zipper_spark.history.limits import require_within
 from zipper_spark.history.plans import Outcome
 from zipper_spark.history.stored_versions import StoredVersions
@@ -20,6 +22,7 @@ from zipper_spark.model.calendar import Calendar, mistyped_date_advice, require_
 from zipper_spark.model.dates import ONE_DAY
 from zipper_spark.model.instants import today
 from zipper_spark.model.table_config import TableConfig
+from zipper_spark.operations import rule_checks
 from zipper_spark.operations.run import Run
 from zipper_spark.operations.scheduling import Agenda
 from zipper_spark.operations.unlogged_changes import require_known_values
@@ -59,6 +62,7 @@ def require_kept_history(run: Run, agenda: Agenda) -> None:
 def require_acceptable(run: Run, agenda: Agenda, outcome: Outcome) -> None:
     """Runs every check that needs a plan's outcome."""
     work, input_rows = outcome.work, outcome.change_set.input_rows
+    rule_checks.require_acceptable(work.given, run.config, run.force)
     if agenda.unlogged:
         agenda.unlogged.require_complete(work.given, work.stored, work.calendar)
     elif not run.force:
@@ -82,16 +86,28 @@ def _require_plausible(outcome: Outcome, config: TableConfig, force: bool, is_ba
         _require_no_emptied_column(outcome, stored, config)
     if not suspects:
         return
-    samples = ""
-    if (
-        len(counts) == 1
-        and suspects[0].keys_after
-        and not given.is_events
-        and guards.deletes_too_many(suspects[0], config)
-    ):
-        deleted = stored.previous_state().join(given.rows, on=given.layout.key, how="left_anti")
-        samples = f" For example: {describe_keys(given.layout.sample_keys(deleted))}."
-    raise guards.refusal(suspects, config, is_backfill, samples)
+    raise guards.refusal(suspects, config, is_backfill, _details(suspects[0], outcome, config))
+
+
+def _details(day: DayCounts, outcome: Outcome, config: TableConfig) -> str:
+    given, stored, counts = outcome.work.given, outcome.work.stored, outcome.change_set.counts
+    layout, added, details = given.layout, outcome.change_set.added, ""
+    if len(counts) == 1 and day.keys_after and not given.is_events and guards.deletes_too_many(day, config):
+        deleted = stored.previous_state().join(given.rows, on=layout.key, how="left_anti")
+        details = f" For example: {describe_keys(layout.sample_keys(deleted))}."
+    if added is not None:
+        before, after = (added.where(layout.holds_at_end_of(str(date))) for date in (day.date - ONE_DAY, day.date))
+        details += _columns_at_fault(day, before, after, config, layout)
+    return details
+
+
+def _columns_at_fault(day: DayCounts, before: DataFrame, after: DataFrame, config: TableConfig, layout: Layout) -> str:
+    """Names the columns behind a guard's refusal. A key that is spelled anew shows as deletes and inserts."""
+    if not (day.keys_after or config.is_partial):
+        return ""
+    if guards.deletes_too_many(day, config):
+        return f" That is by {', '.join(map(repr, config.keys))}, in which {day.inserted:,} key(s) are new."
+    return naming(column_changes(before, after, layout))
 
 
 def _require_few_late_changes(change_set: ChangeSet, stored: StoredVersions, config: TableConfig) -> None:
@@ -113,7 +129,8 @@ def _require_few_late_changes(change_set: ChangeSet, stored: StoredVersions, con
     inserted, updated, deleted = tally.difference(old, new, layout).collect()[0]
     late = DayCounts(landed, inserted, updated, deleted, whole.count() - updated - deleted)
     if guards.suspicion(late, config):
-        raise guards.refusal([late], config, is_backfill=False, samples=" It does so by its late events.")
+        details = f" It does so by its late events.{_columns_at_fault(late, old, new, config, layout)}"
+        raise guards.refusal([late], config, is_backfill=False, details=details)
 
 
 def _require_no_emptied_column(outcome: Outcome, stored: StoredVersions, config: TableConfig) -> None:

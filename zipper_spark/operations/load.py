@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import datetime as dt
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import filterfalse
@@ -11,17 +12,19 @@ from zipper_spark.history import plans
 from zipper_spark.history.incoming import Input
 from zipper_spark.history.plans import Outcome
 from zipper_spark.history.work import Work
+from zipper_spark.inputs import sources
 from zipper_spark.model.calendar import Receipt, mistyped_date_advice
 from zipper_spark.model.dates import as_ranges, describe
 from zipper_spark.model.schema import Schema
-from zipper_spark.operations import input_checks, replay_checks
+from zipper_spark.operations import input_checks, replay_checks, rule_checks
 from zipper_spark.operations.commit import commit
+from zipper_spark.operations.held import holds_from
 from zipper_spark.operations.run import Arrival, Run
 from zipper_spark.operations.scheduling import Agenda, schedule, screened
 from zipper_spark.results import RunResult
 from zipper_spark.spark import constraints, jvm
 from zipper_spark.storage import reading
-from zipper_spark.storage.ledger.entry import Entry
+from zipper_spark.storage.ledger.entry import Account, Entry
 
 
 def load(run: Run, arrival: Arrival) -> RunResult:
@@ -41,7 +44,8 @@ def load(run: Run, arrival: Arrival) -> RunResult:
         input_checks.require_acceptable(run, agenda, outcome)
         run.notes.extend(_notes(run, agenda, outcome))
 
-        change_set = outcome.change_set
+        restates = not work.stored.is_append or bool(work.layout.overwritten)
+        change_set = replace(outcome.change_set, restates=restates, rejects=outcome.work.given.rejects)
         if agenda.state.columns:
             change_set = replace(change_set, added_columns=list(new_columns))
         elif not run.dry_run:
@@ -58,18 +62,31 @@ def _work(run: Run, arrival: Arrival, agenda: Agenda, given: Input) -> Work:
         state = replace(state, taken_over=run.transaction.whole_state.taken_over)
     input_bytes = sum(map(jvm.input_bytes, arrival.frames)) + (agenda.replay.input_bytes if agenda.replay else 0)
     stored = reading.versions_from(run.transaction, state, given.layout, first, input_bytes)
-    return Work(given, stored, agenda.calendar, agenda.replay.config if agenda.replay else run.config)
+    days = {**agenda.calendar.loaded, **given.days}
+    batches = {date: batch for date, batch in state.batches.items() if date < (arrival.dropped_from or dt.date.max)}
+    batches |= agenda.replay.request.batches if agenda.replay else {}
+    holds = holds_from(run.transaction, first, days, batches, given.layout)
+    return Work(given, stored, agenda.calendar, agenda.replay.config if agenda.replay else run.config, holds)
 
 
 def _entry(run: Run, arrival: Arrival, agenda: Agenda, outcome: Outcome) -> Entry:
-    days = outcome.work.given.days
+    given, seq = outcome.work.given, agenda.state.seq + 1
+    batches = agenda.replay.request.batches if agenda.replay else {}
+    bad_rows = dict.fromkeys(given.rejects.dates if given.rejects else (), seq)
+    source = "" if arrival.dropped_from else "DataFrame" if arrival.is_handed_in else sources.described(run.config)
     return Entry(
-        agenda.state.seq + 1,
+        seq,
         run.operation,
-        loaded={date: day._replace(receipt=arrival.receipts.get(date, Receipt())) for date, day in days.items()},
+        loaded={
+            date: day._replace(receipt=arrival.receipts.get(date, Receipt()), bad_rows=bad_rows.get(date, 0))
+            for date, day in given.days.items()
+        },
         dropped_from=arrival.dropped_from,
-        batches=agenda.replay.request.batches if agenda.replay else {},
+        batches={date: replace(batch, bad_rows=bad_rows.get(date, 0)) for date, batch in batches.items()},
         forced=run.force,
+        account=Account(
+            source=source, plan=outcome.plan, held=sum(given.rejects.held.values()) if given.rejects else 0
+        ),
     )
 
 
@@ -94,6 +111,7 @@ def _notes(run: Run, agenda: Agenda, outcome: Outcome) -> Iterator[str]:
     if agenda.replay:
         yield from replay_checks.notes_on_snapshots(agenda.replay.own.counts, agenda.replay.calendar.schedule.reach)
     yield from outcome.notes
+    yield from rule_checks.notes(outcome.work.given.rejects, run.config)
     for delivery in agenda.deliveries:
         yield from delivery.notes
         for name in filterfalse(run.config.is_retired, sorted(set().union(*delivery.absent.values()))):

@@ -7,8 +7,8 @@ from collections.abc import Mapping, Sequence
 
 from pyspark.sql import functions as F
 
-from zipper_spark.errors import NotArrivedError
-from zipper_spark.inputs import parts, sources
+from zipper_spark.errors import ConfigError, NotArrivedError
+from zipper_spark.inputs import file_digests, parts, sources
 from zipper_spark.inputs.delivery import Delivery
 from zipper_spark.inputs.tables import names_the_date
 from zipper_spark.model.calendar import Day, Receipt
@@ -25,6 +25,7 @@ class Receiver:
         self.source = sources.source_of(run.config)
         self.deliveries: list[Delivery] = []
         self._parts: parts.Parts = {}
+        self._files: dict[dt.date, str] = {}
         self._absent: set[dt.date] = set()
 
     @property
@@ -43,6 +44,18 @@ class Receiver:
         if not (dates and self.source.is_dated):
             return list(dates)
         return self._take(dates, sources.look_for_days(self.spark, self.config, dates, self._look_at_parts(dates)))
+
+    def with_other_files(self, loaded: Mapping[dt.date, Day]) -> list[dt.date]:
+        """Lists those of the dates that came from this source, and whose files are not known to be the same."""
+        digest = parts.digest_of(self.source)
+        known = {
+            date: day.receipt.files
+            for date, day in sorted(loaded.items())
+            if not day.receipt.is_absent
+            and (day.receipt.source == digest or file_digests.is_of(day.receipt.files, self.source))
+        }
+        now = file_digests.of_dates(self.spark, self.source, list(known)) if known else {}
+        return [date for date in known if now[date] != known[date]]
 
     def take_as_empty(self, dates: Sequence[dt.date]) -> None:
         self._absent.update(dates)
@@ -66,7 +79,15 @@ class Receiver:
                 raise self._partly_arrived(day, lacking)
             else:
                 receipts[day] = Receipt(digest, found) if self.source.requires is None else Receipt()
-        return receipts
+        return {day: self._with_files(day, receipt) for day, receipt in receipts.items()}
+
+    def _with_files(self, day: dt.date, receipt: Receipt) -> Receipt:
+        if self._files.get(day) == "" and not (receipt.is_absent or self._parts[day]):
+            raise ConfigError(
+                f"source.recheck_days cannot tell which files are those of {day}: no path that the query reads has "
+                "the date in it. Nothing was changed. Read a table that is partitioned by date, or remove the setting."
+            )
+        return receipt._replace(files=self._files.get(day, ""))
 
     def _look_at_parts(self, dates: Sequence[dt.date]) -> Sequence[dt.date]:
         """Lists the parts before the rows are read, so that none counts that came too late.
@@ -74,6 +95,8 @@ class Receiver:
         It gives the batches found.
         """
         self._parts.update(parts.of_dates(self.spark, self.source, dates))
+        if self.source.recheck_days:
+            self._files.update(file_digests.of_dates(self.spark, self.source, dates[-self.source.recheck_days :]))
         if not self.run.config.is_partial:
             return []
         return dates if names_the_date(self.source) else [day for day in dates if self._parts[day]]

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from zipper_spark.errors import SourceError
+from zipper_spark.history.bad_rows import without_events
 from zipper_spark.history.events import untimed
 from zipper_spark.history.incoming import Input
 from zipper_spark.inputs.delivery import Delivery
@@ -17,6 +18,7 @@ from zipper_spark.model.schedule import Request
 from zipper_spark.model.schema import Schema
 from zipper_spark.model.table_config import ChangesConfig, TableConfig
 from zipper_spark.operations import replay, replay_checks
+from zipper_spark.operations.held import held_events
 from zipper_spark.operations.replay import Gathered, Scheduled
 from zipper_spark.operations.run import Arrival, Run
 from zipper_spark.operations.unlogged_changes import UnloggedChanges
@@ -90,6 +92,14 @@ def _of_timed_batches(run: Run, log: Log, arrival: Arrival, changes: ChangesConf
 
 def screened(run: Run, agenda: Agenda, columns: Schema) -> Input:
     """Screens the agenda's input against the table's `columns`, together with the accepted batches that bear on it."""
+    given, delivered = _screened(run, agenda, columns)
+    earlier = {date for delivery in delivered for date in delivery.dates} - set(given.own_dates)
+    held = held_events(run.transaction, agenda.state, earlier, given.layout)
+    return given if held is None else without_events(given, held)
+
+
+def _screened(run: Run, agenda: Agenda, columns: Schema) -> tuple[Input, Sequence[Delivery]]:
+    """Gives the input, and the deliveries of its events."""
     config, calendar, gathered = run.config, agenda.calendar, agenda.replay
 
     def screening(deliveries: Sequence[Delivery], columns: Schema, dates: Calendar, config: TableConfig) -> Input:
@@ -106,13 +116,11 @@ def screened(run: Run, agenda: Agenda, columns: Schema) -> Input:
         given = screening(agenda.deliveries, columns, calendar, config)
     if gathered:
         own_events = sum(batch.events for batch in gathered.own.batches.values())
-        return replace(given, landmarks=gathered.landmarks, consulted=gathered.consulted, events=own_events)
+        given = replace(given, landmarks=gathered.landmarks, consulted=gathered.consulted, events=own_events)
+        return replace(given, new_batches=gathered.own.batches.keys()), gathered.deliveries
     if not (config.changes and config.changes.positions == "global" and given.order_by):
-        return given
+        return given, agenda.deliveries
     overtaken = untimed.overtaken_dates(given, calendar, config.changes)
     earlier, floor = replay.overtaken_batches(run.transaction, config, overtaken, calendar.loaded)
-    return (
-        replace(screening([*earlier, *agenda.deliveries], columns, calendar, config), floor=floor)
-        if overtaken
-        else given
-    )
+    deliveries = [*earlier, *agenda.deliveries]
+    return replace(screening(deliveries, columns, calendar, config), floor=floor) if overtaken else given, deliveries

@@ -8,6 +8,7 @@ from zipper_spark.model.dates import ONE_DAY, DateRange, as_ranges
 from zipper_spark.results import Status
 from zipper_spark.storage import registry
 from zipper_spark.storage.interface import Transaction
+from zipper_spark.storage.ledger.undoing import can_be_undone
 from zipper_spark.storage.reading import fresh_rows
 
 _RECENT_RUNS = 10
@@ -21,6 +22,7 @@ def status(transaction: Transaction) -> Status:
         open_rows = fresh_rows(transaction.table).where(partitioning.is_open()).count()
     gaps = [DateRange((a.last or a.first) + ONE_DAY, b.first - ONE_DAY) for a, b in zip(loaded, loaded[1:])]
     recent = transaction.ledger.frame().where(f"seq > {state.seq - _RECENT_RUNS}").drop("entry", "format_version")
+    recent_runs = [row.asDict(recursive=True) for row in recent.collect()]
     return Status(
         config.table,
         config.format,
@@ -33,8 +35,9 @@ def status(transaction: Transaction) -> Status:
         open_rows=open_rows,
         partitions=len(state.filled_labels),
         unfinished_run=None if state.is_finished else state.seq,
-        recent_runs=[row.asDict() for row in recent.collect()],
+        recent_runs=recent_runs,
         expired_before=state.head.expired_before,
+        undoable_runs=[r["seq"] for r in recent_runs if can_be_undone(transaction.entries, state, r["seq"], config)],
     )
 
 

@@ -7,7 +7,8 @@ import datetime as dt
 from pyspark.sql import DataFrame
 
 from zipper_spark.errors import ConfigError, SchemaError, TableStateError
-from zipper_spark.history import checks, reads
+from zipper_spark.history import bad_rows, checks, reads
+from zipper_spark.history.incoming import Input
 from zipper_spark.history.layout import SAMPLE_SIZE, Layout
 from zipper_spark.history.plans import with_one_row_each
 from zipper_spark.history.scale import Scale
@@ -77,6 +78,22 @@ def check_source(table: StoredTable, delivery: Delivery, day: dt.date) -> list[F
 
     For a log, it compares only the keys with an event: on that day, and on each other day that its batch touches.
     """
+    config, (given, days) = table.config, states_of_input(table, delivery, day)
+    layout = given.layout
+    for conflict in given.conflicts.values():
+        raise conflict
+    source = given.rows.where(layout.validity.is_on("day", days))
+    if config.changes and layout.validity.grain == "event":
+        state = reads.versions_at(table.rows(), source, layout)
+    else:
+        state = reads.versions_on(table.rows(), days, layout)
+    if not given.is_events and given.rejects and given.rejects.held_keys is not None:
+        state = state.join(given.rejects.held_keys, [*layout.key, "day"], "left_anti")
+    return _findings(checks.source_differences(state, source, layout, given.is_events), layout)
+
+
+def states_of_input(table: StoredTable, delivery: Delivery, day: dt.date) -> tuple[Input, list[dt.date]]:
+    """Gives a date's input as one row for each key and day, without what is held, and the days that it touches."""
     config = table.config
     require_kept(day, expired_before(table), config.table, needs_day_before=config.changes is not None)
     with begin(table, heal=False, strict=False, needs_ledger=False) as transaction:
@@ -87,14 +104,7 @@ def check_source(table: StoredTable, delivery: Delivery, day: dt.date) -> list[F
         versions = layout.pack_versions(table.rows())  # as readers see them, with or without a ledger
         stored = StoredVersions(transaction.read, table.rows, layout, Scale(), {}, versions, first, is_append=False)
         given = with_one_row_each(Work(given, stored, agenda.calendar, config)).given
-    for conflict in given.conflicts.values():
-        raise conflict
-    source = given.rows.where(layout.validity.is_on("day", days))
-    if config.changes and layout.validity.grain == "event":
-        state = reads.versions_at(table.rows(), source, layout)
-    else:
-        state = reads.versions_on(table.rows(), days, layout)
-    return _findings(checks.source_differences(state, source, layout, given.is_events), layout)
+    return given if given.is_events else bad_rows.judged(given, config, stored.scale), days
 
 
 def _agenda(run: Run, delivery: Delivery, day: dt.date) -> tuple[Agenda, list[dt.date]]:
@@ -111,7 +121,7 @@ def _agenda(run: Run, delivery: Delivery, day: dt.date) -> tuple[Agenda, list[dt
         return agenda, sorted({day, *filter(agenda.replay.calendar.schedule.applies, log.counts[day])})
     loaded = transaction.whole_state.days if changes and changes.positions == "global" else {}
     calendar = Calendar({date: each for date, each in loaded.items() if date <= day}, [day])
-    return Agenda(transaction.state, calendar, log.deliveries), [day]
+    return Agenda(transaction.whole_state if loaded else transaction.state, calendar, log.deliveries), [day]
 
 
 def differing_versions(table: StoredTable, layout: Layout, other: str, since: dt.date | None) -> DataFrame:
