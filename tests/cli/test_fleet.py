@@ -1,5 +1,6 @@
 """One command for many tables."""
 
+import datetime as dt
 import json
 import re
 import shlex
@@ -13,6 +14,8 @@ from tests.support.frames import assert_rows
 from tests.support.processes import ROOT, call
 from zipper_spark.cli import cli
 from zipper_spark.config.reading import load_config
+from zipper_spark.report.pages import render_overview
+from zipper_spark.results import Status
 
 DEFAULTS = "vars: {dw: dev}\nkeys: [id]\n"
 
@@ -128,3 +131,19 @@ def test_suggested_command_can_be_pasted(zipper, conf, spark):
     assert_rows(
         spark.table("pasted.a").select("id", "sdate"), [["3", "20240101"], ["2", "20240102"]], "id string, sdate string"
     )
+
+
+def test_page_puts_an_unusual_night_before_the_usual_ones():
+    def status(name, last_updated):
+        runs = [
+            {"seq": n, "operation": "load", "forced": False, "updated": 100 if n < 6 else last_updated, "seconds": 9}
+            | dict.fromkeys(["first_date", "last_date"], dt.date(2024, 1, n))
+            | dict.fromkeys(["inserted", "deleted", "held"], 0)
+            for n in range(1, 7)
+        ]
+        return Status(name, "hive", True, 6, dt.date(2024, 1, 1), dt.date(2024, 1, 6), recent_runs=runs)
+
+    page = render_overview([status("dw.a_usual", 130), status("dw.b_idle", 0), status("dw.c_busy", 900)], [], None)
+
+    assert page.index("dw.b_idle") < page.index("dw.c_busy") < page.index("dw.a_usual")
+    assert "Unusual: 900 updated, usually 100" in page

@@ -5,6 +5,7 @@ from __future__ import annotations
 import tempfile
 import uuid
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -14,7 +15,7 @@ from zipper_spark.cli import output
 from zipper_spark.cli.group import FORMAT, command
 from zipper_spark.cli.job import Job
 from zipper_spark.cli.rows import print_rows
-from zipper_spark.model.table_config import TableConfig
+from zipper_spark.model.table_config import Rule, TableConfig
 from zipper_spark.spark import session, sql
 from zipper_spark.table import ZipperTable
 
@@ -39,7 +40,7 @@ BUSY_CUSTOMER = 119  # has four versions
 @click.option("--format", "table_format", type=FORMAT, default=TableConfig.format)
 @click.option("--report", type=click.Path(dir_okay=False, path_type=Path), help="Also write a report here.")
 def demo(job: Job, table_format: str, report: Path | None) -> None:
-    """Load a few days of an invented table, correct them, and backfill a larger one."""
+    """Load a few days of an invented table, correct them, undo a run, and backfill a larger one."""
     with ExitStack() as cleanup:
         if job.warehouse is None and not session.is_submitted():
             job.warehouse = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="zipper-demo-")))
@@ -52,7 +53,10 @@ def demo(job: Job, table_format: str, report: Path | None) -> None:
                 cleanup.callback(spark.sql, f"DROP TABLE IF EXISTS {created}")
             return table
 
-        _tell(new_table("zipper_demo"))
+        small = new_table("zipper_demo")
+        _tell(small)
+        cleanup.callback(spark.sql, f"DROP TABLE IF EXISTS {small.config.rejects_table}")
+        _hold_and_undo(ZipperTable(spark, replace(small.config, rules=(Rule("has_city", "city != ''", "hold"),))))
         customers = new_table("zipper_demo_customers")
         click.secho(f"\n== Six weeks of a larger table in one backfill; {MISSING_DAY} is missing ==\n", bold=True)
         output.print_result(customers.backfill(customer_snapshots(spark)))
@@ -72,6 +76,20 @@ def _tell(table: ZipperTable) -> None:
         _show("After", table.history())
     click.secho("\n== Any day's snapshot comes back ==", bold=True)
     _show("As of 2024-01-02", table.as_of("2024-01-02"))
+
+
+def _hold_and_undo(table: ZipperTable) -> None:
+    click.secho("\n== 2024-01-04: Ada's city is blank, so a rule holds her row ==\n", bold=True)
+    snapshot = _frame(table.spark, [(1, "Ada", ""), (2, "Bo", "Ningbo"), (4, "Di", "Wuhu")])
+    output.print_result(table.load(snapshot, "2024-01-04"))
+    _show("Rejects", table.rejects())
+    _show("After", table.history())
+    click.secho("\n== 2024-01-02: A wrong file is loaded, and that run is undone ==\n", bold=True)
+    wrong = table.load(_frame(table.spark, [(1, "Ada", "Lhasa")]), "2024-01-02")
+    output.print_result(wrong)
+    assert wrong.seq
+    output.print_result(table.undo(wrong.seq))
+    _show("After", table.history())
 
 
 def _frame(spark: SparkSession, rows: Rows) -> DataFrame:

@@ -1,4 +1,4 @@
-"""The commands that load dates or drop them."""
+"""The commands that load dates, drop them, or take a run back."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import click
@@ -97,6 +98,16 @@ def rollback(job: Job, config: str, date: dt.date, dry_run: bool) -> None:
     job.present(job.table(config).rollback(date, dry_run=dry_run), config)
 
 
+@command("undo")
+@config_argument
+@click.option("--run", "seq", type=click.IntRange(1), required=True, help="The run's seq, as `status` shows it.")
+@dry_run_option
+@json_options
+def undo(job: Job, config: str, seq: int, dry_run: bool) -> None:
+    """Take one run back. Later dates stay."""
+    job.present(job.table(config).undo(seq, dry_run=dry_run), config)
+
+
 def _load_each(
     fleet: Fleet,
     last: dt.date,
@@ -111,9 +122,11 @@ def _load_each(
             config.validity.business_date(last)
     fleet.refuse_rivals()
 
+    began = time.monotonic()
+
     def work(table: ZipperTable) -> RunResult:
         with progress(table.spark):
-            return load(table)
+            return load(_having_waited(table, time.monotonic() - began) if fleet.is_many else table)
 
     def present(member: Member, result: RunResult) -> Outcome:
         result = output.with_config_in_notes(result, fleet.job.arguments_for(member.path))
@@ -123,6 +136,15 @@ def _load_each(
         return Outcome(output.result_values(result), output.describe_counts(result) + notes)
 
     return conclude(fleet, gather(fleet, results(fleet, work, jobs), present), **shared)
+
+
+def _having_waited(table: ZipperTable, seconds: float) -> ZipperTable:
+    """Counts source.wait from the command's start, or the waits of many late tables would add up."""
+    source, snapshots = (
+        each and replace(each, wait_seconds=max(0, each.wait_seconds - seconds))
+        for each in (table.config.source, table.config.snapshots)
+    )
+    return ZipperTable(table.spark, replace(table.config, source=source, snapshots=snapshots))
 
 
 @contextmanager

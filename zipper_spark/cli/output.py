@@ -148,10 +148,15 @@ def print_status(status: Status) -> None:
     if status.unfinished_run:
         click.echo(f"  Run {status.unfinished_run} is unfinished: it has committed, and the next run completes it")
     if status.recent_runs:
-        names = ["seq", "operation", "first_date", "last_date", *COUNTS[:4], "forced", "committed_at"]
-        print_table(
-            names, [[str(run[n] if run[n] is not None else "")[:19] for n in names] for run in status.recent_runs]
-        )
+        names = ["seq", "operation", "first_date", "last_date", *COUNTS[:4], "held", "forced", "committed_at"]
+        lines = [
+            [
+                *(str(run[n] if run[n] is not None else "")[:19] for n in names),
+                "yes" * (run["seq"] in status.undoable_runs),
+            ]
+            for run in status.recent_runs
+        ]
+        print_table([*names, "can be undone"], lines)
 
 
 def _ranges(ranges: list[DateRange]) -> str:

@@ -17,8 +17,9 @@ from zipper_spark.cli.group import DATE, DATE_OR_INSTANT, Pairs, command, config
 from zipper_spark.cli.job import Job
 from zipper_spark.cli.rows import json_rows, output_options, print_rows
 from zipper_spark.config.yaml_file import as_yaml
-from zipper_spark.errors import TableStateError
+from zipper_spark.errors import ConfigError, TableStateError
 from zipper_spark.history.display import matching
+from zipper_spark.model.names import require_table_name
 from zipper_spark.operations.status import why_behind
 from zipper_spark.results import Finding, Status
 from zipper_spark.spark import session, sql
@@ -33,6 +34,8 @@ _BEHIND = 6  # the exit code of `status --expect`
 @click.option("--as-of", type=DATE_OR_INSTANT, help="That day's snapshot, or the rows at an instant.")
 @click.option("--changes", type=DATE, help="That day's inserts, updates and deletes.")
 @click.option("--history", is_flag=True, help="Every version.")
+@click.option("--rejects", is_flag=True, help="The rows that were held, or warned of.")
+@click.option("--known-at", metavar="RUN|INSTANT", help="As the table was after that run, or at that instant.")
 @key_option("Only rows with this value. May be repeated.")
 @output_options
 def show(
@@ -41,20 +44,56 @@ def show(
     as_of: dt.date | None,
     changes: dt.date | None,
     history: bool,
+    rejects: bool,
+    known_at: str | None,
     keys: Pairs,
     **printing: Any,
 ) -> None:
     """Print the current rows, or others."""
-    if sum(map(bool, (as_of, changes, history))) > 1:
-        raise click.UsageError("Give only one of --as-of, --changes and --history.")
+    if sum(map(bool, (as_of, changes, history, rejects))) > 1:
+        raise click.UsageError("Give only one of --as-of, --changes, --history and --rejects.")
+    if known_at is not None and (changes or rejects):
+        raise click.UsageError("--known-at goes with the current rows, --as-of and --history.")
     table = job.table(config)
     order = [*table.config.keys, *([table.config.validity.start.name] if history else [])]
-    if as_of or changes:
-        rows = table.as_of(as_of) if as_of else table.changes(str(changes))
+    if rejects:
+        rows = table.rejects()
+        order = rows.columns
+    elif as_of or changes:
+        rows = table.as_of(as_of, known_at=known_at) if as_of else table.changes(str(changes))
     else:
-        rows = table.history() if history else table.current()
+        rows = table.history(known_at=known_at) if history else table.current(known_at=known_at)
     with run_settings(table.spark):
         print_rows(matching(rows, keys).orderBy(*map(sql.name, order)), **printing)
+
+
+@command("explain")
+@config_argument
+@click.option("--date", type=DATE, required=True, help="The date whose input is compared with the state before it.")
+@output_options
+def explain(job: Job, config: str, date: dt.date, **printing: Any) -> None:
+    """Print the columns that a date's input changes, accepted or not."""
+    table = job.table(config)
+    with run_settings(table.spark):
+        print_rows(table.explain(date), **printing)
+
+
+@command("changes")
+@config_argument
+@click.option(
+    "--since-run", type=click.IntRange(0), required=True, help="The last run that the downstream job has seen."
+)
+@click.option("--known-keys", metavar="TABLE", help="The downstream table, among whose keys erased ones are found.")
+@output_options
+def changes(job: Job, config: str, since_run: int, known_keys: str | None, **printing: Any) -> None:
+    """Print the keys that read differently than after a run, with the dates."""
+    table = job.table(config)
+    with run_settings(table.spark):
+        name = known_keys and sql.table_name(require_table_name(known_keys, "--known-keys"))
+        if name and not table.spark.catalog.tableExists(name):
+            raise ConfigError(f"--known-keys names {known_keys}, and there is no such table.")
+        rows = table.changes_since(since_run, table.spark.table(name) if name else None)
+        print_rows(rows.orderBy(*map(sql.name, table.config.keys)), **printing)
 
 
 @command("verify")

@@ -6,6 +6,7 @@ import datetime as dt
 import pkgutil
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from statistics import median
 from typing import Any, NamedTuple
 
 import jinja2
@@ -21,6 +22,8 @@ from zipper_spark.storage.interface import Transaction
 from zipper_spark.storage.reading import fresh_rows
 
 _LOADS = ("load", "load_changes", "backfill")
+_FEWEST_NIGHTS, _FAR = 3, 5  # a figure is a surprise if it is five times the usual one, or a fifth
+_SMALLEST_SURPRISES = {"inserted": 20, "updated": 20, "deleted": 20, "held": 20, "seconds": 300}
 
 
 def render(transaction: Transaction, layout: Layout, keys: ChosenKeys | None) -> str:
@@ -68,6 +71,25 @@ class _Line:
     lack: str
     run: Mapping[str, Any] | None
 
+    @property
+    def surprises(self) -> list[str]:
+        """Words the figures in which the run is far from the middle of the table's recent nights."""
+        nights = [run for run in self.status.recent_runs if run["operation"] in _LOADS and _is_one_date(run)]
+        earlier = [run for run in nights if self.run and run["seq"] < self.run["seq"] and run["seq"] > 1]
+        if not self.run or self.run not in nights or len(earlier) < _FEWEST_NIGHTS:
+            return []
+        usual = {name: median(run[name] or 0 for run in earlier) for name in _SMALLEST_SURPRISES}
+        return [
+            f"{figure:,.0f} {name}, usually {usual[name]:,.0f}"
+            for name, smallest in _SMALLEST_SURPRISES.items()
+            for figure in [self.run[name] or 0]
+            if max(figure, usual[name]) >= max(smallest, _FAR * min(figure, usual[name]))
+        ]
+
+
+def _is_one_date(run: Mapping[str, Any]) -> bool:
+    return bool(run["first_date"] == run["last_date"])
+
 
 def render_overview(statuses: Sequence[Status], failures: Sequence[Failure], expected: dt.date | None) -> str:
     expected = expected or _latest_date(statuses)
@@ -76,7 +98,7 @@ def render_overview(statuses: Sequence[Status], failures: Sequence[Failure], exp
         "overview.html",
         expected=expected,
         written=dt.datetime.now().astimezone(),
-        lines=sorted(lines, key=lambda line: (not line.lack, line.status.table.lower())),
+        lines=sorted(lines, key=lambda line: (not line.lack, not line.surprises, line.status.table.lower())),
         failures=failures,
     )
 
