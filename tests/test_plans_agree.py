@@ -15,7 +15,7 @@ import zipper_spark
 from tests.support import model
 from tests.support.forcing import by_every_plan
 from tests.support.memory_format import Memory, memory_format
-from tests.support.random_steps import DATES, History, apply_to_table
+from tests.support.random_steps import DATES, RULES, History, apply_to_table
 from tests.support.scenario import CONVENTIONS, assert_equals_model
 from tests.support.shapes import SHAPES, assert_versions
 from tests.support.storage import live_files, stored_table
@@ -140,8 +140,9 @@ def test_every_plan_equals_the_model_after_every_step(
     draw, is_real = random.Random(seed), storage != "memory"
     options = {} if storage == "repoint" and seed < len(IN_CI) else OPTIONS[seed % len(OPTIONS)]
     monkeypatch.setitem(registry.FORMATS, "memory", memory_format(Memory()))
-    table = new_hive_table(**ALL_SHAPES[shape], **options, **REAL_STORAGE.get(storage, {"format": "memory"}))
-    history = History(draw, options, cases, storage == "vectors" or draw.random() < 0.5, has_ledger=is_real)
+    rules = RULES if seed % 3 != 1 else {}
+    table = new_hive_table(**ALL_SHAPES[shape], **options, **rules, **REAL_STORAGE.get(storage, {"format": "memory"}))
+    history = History(draw, options, cases, storage == "vectors" or draw.random() < 0.5, is_real, bool(rules))
     if seed % 2:
         request.getfixturevalue("as_if_large")
         monkeypatch.setattr(scale, "_VALUES_PER_TASK", 16 * cases)
@@ -155,6 +156,10 @@ def test_every_plan_equals_the_model_after_every_step(
             assert_partitions_have_their_files(table)
 
     assert table.verify(warnings=True) == []
+    for seq in range(1, len(history.model.runs) + 1):
+        then = history.model.known_at(seq)
+        rows = table.history(known_at=seq)
+        assert_versions(rows, then.history(), then.columns.values(), ALL_SHAPES[shape], "", history.unpromised)
     if is_real:
         assert table.status().loaded_days == len(history.model.days)
     if storage == "repoint" and seed < len(IN_CI):

@@ -1,6 +1,7 @@
 """Runs that are stopped at each step of their commit, or killed."""
 
 from contextlib import contextmanager
+from functools import partial
 from itertools import cycle
 
 import pytest
@@ -8,7 +9,7 @@ import pytest
 from tests.support.chaos import OPERATIONS, Chaos, Killed, stop
 from tests.support.frames import assert_rows, frame
 from tests.support.kills import kill_and_recover
-from tests.support.marks import slow_on_delta
+from tests.support.marks import slow, slow_on_delta
 from tests.support.shapes import PARTITIONINGS, SHAPES
 from zipper_spark.spark import jvm
 from zipper_spark.spark.settings import temporarily
@@ -16,6 +17,7 @@ from zipper_spark.storage.delta.transaction import DeltaTransaction
 from zipper_spark.storage.hive import overwrite, staging
 from zipper_spark.storage.hive.partitions import Partitions, WholeTable
 from zipper_spark.storage.ledger.parquet import ParquetLedger
+from zipper_spark.storage.rejects_table import RejectsTable
 
 # (class, method, before or after it, whether the run has committed and is unfinished)
 STEPS = {
@@ -170,3 +172,44 @@ def test_next_run_adds_the_columns_of_a_stopped_one_and_a_dry_run_does_not(new_h
 @slow_on_delta
 def test_kill_9(kills, new_table, thrift_metastore, tmp_path):
     kill_and_recover(new_table(), kills, thrift_metastore, tmp_path)
+
+
+@pytest.mark.parametrize(
+    "protocol", [pytest.param("hive", marks=pytest.mark.ci), *slow("sql_only", "overwrite", "delta")]
+)
+def test_side_rows_and_an_undo_that_stop_at_each_step(protocol, new_hive_table, spark, monkeypatch):
+    if protocol == "sql_only":
+        monkeypatch.setattr(jvm, "is_available", lambda spark: False)
+    table = new_hive_table(**CONFIGS.get(protocol, {}), rules={"r": {"check": "status != 'z'", "else": "hold"}})
+    right, wrong = frame(spark, [[1, "a"], [2, "a"]]), frame(spark, [[1, "wrong"], [2, "z"]])
+    table.load(right, "2024-01-01")
+    steps = [
+        (ParquetLedger, "write_side_rows", "after"),
+        *(
+            (Partitions, "point", when) if owner is Partitions else (owner, method, when)
+            for owner, method, when, _ in STEPS[protocol]
+        ),
+        (RejectsTable, "show", "before"),
+        (RejectsTable, "_point", "after"),
+    ]
+
+    def stopped(operation, step):
+        """A later day heals the table, which then has all of the run or none. Tells whether the wrong day stands."""
+        with monkeypatch.context() as patch, pytest.raises(Killed):
+            stop(patch, *step)
+            operation()
+        table.load(right, "2024-01-02")
+        is_wrong = table.runs().where("first_date = DATE'2024-01-01'").tail(1)[0].held == 1
+        assert_rows(table.as_of("2024-01-01"), [[1, "wrong"]] if is_wrong else [[1, "a"], [2, "a"]])
+        for rejects in (table.rejects(), spark.table(table.config.rejects_table)):
+            assert_rows(rejects.select("id"), [[2]] * is_wrong, "id int")
+        assert_rows(table.history(known_at=1), [[key, "a", "20240101", "99991231"] for key in (1, 2)])
+        return is_wrong
+
+    for step in steps:
+        if not stopped(partial(table.load, wrong, "2024-01-01"), step):
+            table.load(wrong, "2024-01-01")
+        seq = table.runs().where("held = 1").tail(1)[0].seq
+        if stopped(partial(table.undo, seq), step):
+            table.undo(seq)
+    assert table.verify() == []

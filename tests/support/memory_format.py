@@ -1,5 +1,6 @@
 """A third table format, which keeps its rows in Spark's memory so that many random sequences run quickly."""
 
+import re
 from dataclasses import dataclass, field, replace
 from functools import reduce
 
@@ -7,6 +8,8 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from tests.support.frames import assert_same
+from zipper_spark.inputs.delivery import declared_schema
+from zipper_spark.model.schema import Schema
 from zipper_spark.spark import sql
 from zipper_spark.storage import refusals
 from zipper_spark.storage.interface import StoredTable, TableFormat, Transaction
@@ -38,11 +41,24 @@ class MemoryLedger(Ledger):
     def create(self):
         pass
 
-    def write_side_rows(self, name, rows):
+    def write_side_rows(self, name, rows, by=""):
         self.memory.side_rows[name] = rows.localCheckpoint()
 
     def side_rows(self, names, columns):
-        return reduce(DataFrame.union, (self.memory.side_rows[name] for name in names))
+        return reduce(DataFrame.union, (self._read(name, columns) for name in names))
+
+    def _read(self, name, columns):
+        whole, by, value = re.fullmatch(r"(.+?)(?:/(\w+)=(.+))?", name).groups()
+        rows = self.memory.side_rows[whole]
+        rows = rows.where(F.col(by) == value) if by else rows
+        wanted = Schema(declared_schema(rows.sparkSession, columns, ""))
+        return widened(rows, wanted.without(rows.columns)).select(*map(sql.name, wanted.names))
+
+    def side_row_names(self, folder):
+        return {name for name in self.memory.side_rows if name.startswith(f"{folder}/")}
+
+    def delete_side_rows(self, name):
+        del self.memory.side_rows[name]
 
     def frame(self):
         raise NotImplementedError("no test asks this format for its runs")

@@ -7,8 +7,8 @@ The model remembers every `ignore` and `overwrite` value and a table cannot.
 from __future__ import annotations
 
 import re
-from collections.abc import Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 Schema = Sequence[tuple[str, str]]  # (column name, lower-case Spark type without spaces)
@@ -34,6 +34,9 @@ class OutOfOrderError(ZipperError): ...
 
 
 class SchemaError(ZipperError): ...
+
+
+class ConfigError(ZipperError): ...
 
 
 def canon(value: Any) -> Hashable:
@@ -71,6 +74,31 @@ class Day:
     state: State = field(default_factory=dict)
     delivered: frozenset[str] = frozenset()  # the columns its input had
     partial: bool = False  # built on the day before: a change batch, or missing_keys "keep"
+    held: frozenset[Hashable] = frozenset()  # the keys that its snapshot holds
+    run: int = field(default=0, compare=False)  # that loaded it
+
+
+@dataclass(frozen=True)
+class Run:
+    """The table as a run left it."""
+
+    operation: str
+    columns: Columns
+    days: dict[str, Day]
+
+
+def holding(state: State, held: frozenset[Hashable], previous: State) -> State:
+    return {k: row for k, row in state.items() if k not in held} | {k: previous[k] for k in held & previous.keys()}
+
+
+def origin(days: Mapping[str, Day], date: str) -> int:
+    return days[date].run if date in days else 0
+
+
+def base(days: Mapping[str, Day], date: str, through_holds: bool) -> list[tuple[str, int]]:
+    """What a batch was built on: the date before or, if that holds keys, all dates before."""
+    earlier = [(other, days[other].run) for other in sorted(days) if other < date]
+    return earlier if through_holds and earlier and days[earlier[-1][0]].held else earlier[-1:]
 
 
 @dataclass
@@ -87,9 +115,32 @@ class Table:
     columns: Columns = field(default_factory=dict)
     days: dict[str, Day] = field(default_factory=dict)  # by ISO date
     erased: frozenset[Hashable] = frozenset()
+    holds: Callable[[Row], bool] = lambda row: False  # a rule with `else: hold`
+    runs: list[Run] = field(default_factory=list)
+
+    def commit(self, operation: str) -> None:
+        """Ends a run, so that `known_at` and `undo` can name it."""
+        self.runs.append(Run(operation, self.columns, dict(self.days)))
+
+    def known_at(self, seq: int) -> Table:
+        return replace(self, columns=self.runs[seq - 1].columns, days=dict(self.runs[seq - 1].days))
+
+    def undo(self, seq: int) -> None:
+        if self.runs[seq - 1].operation in ("adopt", "forget"):
+            raise ConfigError(seq)
+        before, after = self.runs[seq - 2].days if seq > 1 else {}, self.runs[seq - 1].days
+        own = {date for date in {*before, *after} if origin(before, date) != origin(after, date)}
+        if any(origin(self.days, date) != origin(after, date) for date in own):
+            raise OutOfOrderError(seq)
+        days = {d: day for d, day in self.days.items() if d not in own} | {d: before[d] for d in own & before.keys()}
+        for date in (date for date, day in days.items() if day.partial):
+            is_own = date in own
+            if base(days, date, is_own) != base(before if is_own else self.days, date, is_own):
+                raise OutOfOrderError(seq)
+        self.days = self.with_held_keys(days)
 
     def load(self, date: str, schema: Schema, rows: Rows, force: bool = False) -> None:
-        self._load(date, schema, rows, force, self.days.get(date))
+        self.backfill({date: rows}, schema, force)
 
     def _load(self, date: str, schema: Schema, rows: Rows, force: bool, replaced: Day | None) -> None:
         partial = self.missing_keys == "keep"
@@ -98,13 +149,15 @@ class Table:
         groups: dict[Hashable, list[tuple[Any, Row]]] = {}
         for values in rows:
             row = self._row(schema, values)
+            if partial and self.holds(row):
+                continue
             latest = [row.get(c.lower()) for c in self.latest_by]
             rank = [(v is not None, v) for v in latest]  # NULL ranks lowest
             groups.setdefault(pick(row, self.keys), []).append((rank, row))
         state = {key: winner(group) for key, group in groups.items() if key not in self.erased}
         previous = self._before(date).state
-        if partial:
-            state = {**previous, **state}
+        held = frozenset(key for key, row in state.items() if self.holds(row))
+        state = {**previous, **state} if partial else holding(state, held, previous)
         deleted = len(previous.keys() - state.keys())
         guarded = len(previous) >= self.max_deleted_min_keys
         suspect = not state or (guarded and deleted > self.max_deleted * len(previous))
@@ -112,14 +165,16 @@ class Table:
             raise GuardError(date)
         if not force:
             self._check_emptied(date, schema, state)
-        self.columns, self.days[date] = columns, Day(state, self._names(schema), partial)
+        self.columns, self.days[date] = columns, Day(state, self._names(schema), partial, held, len(self.runs) + 1)
 
     def backfill(self, days: Mapping[str, Rows], schema: Schema, force: bool = False) -> None:
         saved = self.columns, self.days
         self.days = {d: day for d, day in self.days.items() if d not in days}
         try:
             for date in sorted(days):
+                self.days = self.with_held_keys(self.days, before=date)
                 self._load(date, schema, days[date], force, saved[1].get(date))
+            self.days = self.with_held_keys(self.days)
         except ZipperError:
             self.columns, self.days = saved
             raise
@@ -131,19 +186,21 @@ class Table:
         groups: dict[Hashable, list[tuple[int, Row | None]]] = {}
         for *values, op, sequence in events:
             row = self._row(schema, values)
+            if op != "D" and self.holds(row):
+                continue
             groups.setdefault(pick(row, self.keys), []).append((sequence, None if op == "D" else row))
         last = {key: winner(group) for key, group in groups.items() if key not in self.erased}
         outcome = {**self._before(date).state, **last}
         state = {key: row for key, row in outcome.items() if row is not None}
         if not force:
             self._check_emptied(date, schema, state)
-        self.columns, self.days[date] = columns, Day(state, self._names(schema), partial=True)
+        self.columns, self.days[date] = columns, Day(state, self._names(schema), partial=True, run=len(self.runs) + 1)
 
     def forget(self, key: Hashable) -> None:
         self.erased |= {key}
-        for date, day in self.days.items():
-            state = {other: row for other, row in day.state.items() if other != key}
-            self.days[date] = Day(state, day.delivered, day.partial)
+        for days in (self.days, *(run.days for run in self.runs)):
+            for date, day in days.items():
+                days[date] = replace(day, state={other: row for other, row in day.state.items() if other != key})
 
     def rollback(self, date: str) -> None:
         """Columns that the dropped dates added stay."""
@@ -155,9 +212,7 @@ class Table:
     def history(self) -> list[list[Any]]:
         """One list per version: the data columns, from date, exclusive to date or None."""
         overwritten = {c.lower() for c in self.overwrite}
-        skipped = overwritten | {c.lower() for c in self.ignore}
-        candidates = self.columns if self.track is None else self.track
-        tracked = [c for c in candidates if c.lower() not in skipped]
+        tracked = self._tracked()
         closed: list[tuple[Row, str, str | None]] = []
         current: dict[Hashable, tuple[Row, str]] = {}
         for date in sorted(self.days):
@@ -171,6 +226,22 @@ class Table:
                 row.update({c: new.get(c) for c in overwritten})
         versions = closed + [(row, start, None) for row, start in current.values()]
         return [[*(row.get(c) for c in self.columns), start, end] for row, start, end in versions]
+
+    def _tracked(self) -> list[str]:
+        skipped = {c.lower() for c in (*self.ignore, *self.overwrite)}
+        return [c for c in (self.columns if self.track is None else self.track) if c.lower() not in skipped]
+
+    def with_held_keys(self, days: dict[str, Day], before: str = "9999") -> dict[str, Day]:
+        """Gives each held key its previous state again. No batch can be built again on another one."""
+        days, previous, tracked = dict(days), {}, self._tracked()
+        for date in sorted(date for date in days if date < before):
+            old = days[date].state
+            new = holding(old, days[date].held, previous)
+            differs = new.keys() != old.keys() or any(pick(new[k], tracked) != pick(old[k], tracked) for k in new)
+            if differs and any(day.partial for other, day in days.items() if other > date):
+                raise OutOfOrderError(date)
+            days[date], previous = replace(days[date], state=new), new
+        return days
 
     def _before(self, date: str) -> Day:
         earlier = [d for d in self.days if d < date]

@@ -1,6 +1,7 @@
 """Drawing random steps, and running on the model and on a table those that conformance cases do not have."""
 
 from dataclasses import replace
+from operator import ne
 
 from tests.support import model, scenario
 from tests.support.frames import frame
@@ -11,14 +12,17 @@ from zipper_spark.model.table_config import ChangesConfig, SourceConfig
 DATES = ["2024-02-26", "2024-02-28", "2024-02-29", "2024-03-01", "2024-03-02", "2024-03-05", "2024-03-06"]
 NARROW = [("id", "int"), ("status", "string"), ("note", "string")]
 KEYS_PER_CASE, BALLAST_PER_CASE = 4, 12
+RULES = {"rules": {"no z": {"check": "status != 'z'", "else": "hold"}}, "max_held": 1}
 
 
 class History:
     """The model, and what a sequence must remember beside it. Its cases share the steps, and have their own keys."""
 
-    def __init__(self, draw, options, cases, has_ballast, has_ledger):
+    def __init__(self, draw, options, cases, has_ballast, has_ledger, has_rules):
         self.draw, self.has_ledger = draw, has_ledger
-        self.model, self.adopted = model.Table(["id"], **options), set()
+        self.statuses = ["a", "a", "b", None, *["z"] * has_rules]
+        self.model, self.adopted = model.Table(["id"], holds=lambda row: row["status"] == "z", **options), set()
+        self.adoption = set()  # the dates that the ledger began with, if it was lost
         self.unpromised = []  # once a date has been replaced, the promise no longer covers the untracked columns
         keys = [None, *range(1, cases * KEYS_PER_CASE)]
         self.cases = [keys[first : first + KEYS_PER_CASE] for first in range(0, len(keys), KEYS_PER_CASE)]
@@ -39,6 +43,7 @@ class History:
         weights = {"load": 7, "backfill": 4, "load_changes": 3, "replay": 2}
         if days:
             weights.update(run_log=2, replay_log=3, rollback=1.5, forget=1.5, lose_ledger=2.5 * self.has_ledger)
+        weights.update(undo=5 * bool(self.model.runs))
         op, last = draw.choices(list(weights), list(weights.values()))[0], max(days, default="")
         ahead = [day for day in DATES if day > last][:3]
         if ahead and draw.random() < (0.8 if op == "load_changes" else 0.5):
@@ -60,6 +65,8 @@ class History:
             step.update(days={day: self._events(schema, 1) for day in ahead or [last]}, force=False)
         elif op == "forget":
             step["key"] = draw.choice(draw.choice(self.cases))
+        elif op == "undo":
+            step["run"] = draw.choice([len(self.model.runs), draw.randint(1, len(self.model.runs))])
         elif op == "lose_ledger":
             step["dates"] = sorted(days)
         return step, schema
@@ -67,6 +74,10 @@ class History:
     def apply(self, step, schema):
         before = sorted(self.model.days.items())
         self._apply(step, schema)
+        origins = ({date: day.run for date, day in days} for days in (before, self.model.days.items()))
+        if step["op"] in ("forget", "lose_ledger") or ne(*origins):
+            self.model.commit("adopt" if step["op"] == "lose_ledger" else step["op"])
+        self.adopted = {date for date in self.adoption if model.origin(self.model.days, date) == 1}
         if sorted(self.model.days.items())[: len(before)] != before:
             self.unpromised = [*self.model.ignore, *self.model.overwrite]
 
@@ -76,10 +87,13 @@ class History:
             reference.forget(model.canon([step["key"]]))
             return
         if step["op"] == "lose_ledger":
-            reference.days = {date: model.Day(day.state, frozenset(reference.columns)) for date, day in before.items()}
-            self.adopted, reference.erased = set(before), frozenset()
+            columns = frozenset(reference.columns)
+            reference.days = {date: model.Day(day.state, columns, run=1) for date, day in before.items()}
+            self.adoption, reference.erased, reference.runs = set(before), frozenset(), []
             return
-        if step["op"] == "replay":
+        if step["op"] == "undo":
+            reference.undo(step["run"])
+        elif step["op"] == "replay":
             self._replay(step["days"], schema, step["force"], may_end_at_a_snapshot=False)
         elif step["op"] in ("run_log", "replay_log"):
             snapshots = {date for date, day in before.items() if not day.partial} - self.adopted
@@ -87,7 +101,6 @@ class History:
             self._replay(batches, schema, step["force"], may_end_at_a_snapshot=True)
         else:
             scenario.apply_to_model(reference, step, schema)
-        self.adopted = {date for date in self.adopted if reference.days.get(date) is before[date]}
 
     def _replay(self, batches, schema, force, may_end_at_a_snapshot):
         trial = replace(self.model, days=dict(self.model.days))
@@ -98,11 +111,11 @@ class History:
                 raise model.OutOfOrderError(date)
             trial.load_changes(date, schema, batches[date], force)
             trial.days.update(later)
-        self.model.columns, self.model.days = trial.columns, trial.days
+        self.model.columns, self.model.days = trial.columns, trial.with_held_keys(trial.days)
 
     def _row(self, key, schema):
         choose = self.draw.choice
-        return [key, choose(["a", "a", "b", None]), choose(["x", "x", "y"]), choose([None, None, 7])][: len(schema)]
+        return [key, choose(self.statuses), choose(["x", "x", "y"]), choose([None, None, 7])][: len(schema)]
 
     def _snapshot(self, schema, is_sound=False):
         draw = self.draw
@@ -128,6 +141,8 @@ def apply_to_table(table, step, schema):
     spark = table.spark
     if step["op"] == "forget":
         return table.forget([{"id": step["key"]}])
+    if step["op"] == "undo":
+        return table.undo(step["run"])
     if step["op"] == "lose_ledger":
         spark.sql(f"DROP TABLE {table.config.ledger}")
         return table.adopt(step["dates"][-1], step["dates"])
