@@ -166,6 +166,36 @@ def log(bench):
     )
 
 
+def rules(bench):
+    """A day on Hive, 2M keys, with five rules"""
+    days = bench.snapshots(2_000_000)
+    checks = ["balance >= 0", "email LIKE '%@%'", "tier < 8", "birthday < DATE'2020-01-01'"]
+
+    def five(last):
+        return {f"rule{n}": {"check": check, "else": "hold"} for n, check in enumerate([*checks, last])}
+
+    holding = ours(days, "Five rules, which hold 0.01% of the rows", rules=five("followers >= 100"))
+    holding.rows = None
+    return bench.race(ours(days, "No rules"), ours(days, "Five rules", rules=five("followers >= 0")), holding)
+
+
+def correction(bench):
+    """A correction on Hive: 1% of 2M keys, on the second of four days"""
+    days = bench.snapshots(2_000_000, 4)
+
+    def correcting(name, **config):
+        table = new_table(bench.spark, **config)
+        table.backfill(days.read_many(range(4)))
+
+        def correct(lap):
+            tier = F.expr(f"if(id % 100 = 0, {-lap}, tier)")
+            table.load(days.read(1).withColumn("tier", tier), date(1))
+
+        return Contender(name, correct, table.history)
+
+    return bench.race(correcting("With no record (keep_days: 0)", keep_days=0), correcting("Recorded"))
+
+
 def _repeat_last_run(table, runs):
     """The last run changed nothing. Copies of its entry stand for as many identical reruns, and are made faster."""
     spark, ledger, last = table.spark, table.config.ledger, table.runs().count()
@@ -179,5 +209,21 @@ def _repeat_last_run(table, runs):
 
 
 # `union` comes first, to be the first call of its session.
-_IN_ORDER = (union, hive, delta, recent, backfill, age, scale, large, tiny, fleet, vectors, worst, log)
+_IN_ORDER = (
+    union,
+    hive,
+    delta,
+    recent,
+    backfill,
+    age,
+    scale,
+    large,
+    tiny,
+    fleet,
+    vectors,
+    worst,
+    log,
+    rules,
+    correction,
+)
 RACES = {each.__name__: each for each in _IN_ORDER}
