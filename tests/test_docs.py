@@ -76,12 +76,15 @@ def test_python_examples(spark, monkeypatch):
 def follow(page, zipper, spark, folder):
     """Saves each file that the page shows, and runs its SQL and its commands. They must give what it shows."""
     found = re.findall(r"(?:`([\w/.]+)`:\n\n)?```(\w+)\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
+    names = {"spark": spark}
     for file, language, block in found:
         if file:
             put(folder, {file: block})
         elif language == "sql":
             for statement in filter(str.strip, re.sub("-- .*", "", block).split(";")):
                 result = spark.sql(statement)
+        elif language == "python":
+            exec(block, names)
         elif language == "text":
             rows = [["NULL" if value is None else str(value) for value in row] for row in result.collect()]
             assert [result.columns, *rows] == [line.split() for line in block.splitlines()]
