@@ -210,20 +210,7 @@ def _repeat_last_run(table, runs):
 
 # `union` comes first, to be the first call of its session.
 _IN_ORDER = (
-    union,
-    hive,
-    delta,
-    recent,
-    backfill,
-    age,
-    scale,
-    large,
-    tiny,
-    fleet,
-    vectors,
-    worst,
-    log,
-    rules,
-    correction,
+    *(union, hive, delta, recent, backfill, age, scale, large),
+    *(tiny, fleet, vectors, worst, log, rules, correction),
 )
 RACES = {each.__name__: each for each in _IN_ORDER}

@@ -42,6 +42,36 @@ def test_a_week_on_call(zipper, tmp_path, spark):
     assert "GROUP BY `id`" in zipper("adopt week.yaml --last-date 20240101", expect=5).err
 
 
+@pytest.mark.ci
+def test_held_row_and_undo_on_the_command_line(zipper, tmp_path):
+    write_config(tmp_path, "hard")
+    with (tmp_path / "hard.yaml").open("a") as config:
+        config.write("rules:\n  known: {check: \"status != 'secret'\", else: hold}\n")
+    for day, rows in {1: "1,a\n2,a\n", 2: "1,secret\n2,b\n"}.items():
+        (tmp_path / f"2024010{day}.csv").write_text(f"id,status\n{rows}")
+    zipper("run hard.yaml --date 20240101")
+
+    night = zipper("run hard.yaml --date 20240102 --json")
+
+    assert json.loads(night.out)["held"] == 1 and "secret" not in night.out + night.err
+    (reject,) = json.loads(zipper("show hard.yaml --rejects --key id=1 --output json").out)
+    assert (reject["date"], reject["rule"], json.loads(reject["row"])["status"]) == ("2024-01-02", "known", "secret")
+    assert zipper("explain hard.yaml --date 20240102 --output csv").out.endswith("status,1,0,id=2: a -> b\n")
+    assert zipper("changes hard.yaml --since-run 1 --output csv").out == "id,first,last\n2,2024-01-02,\n"
+    assert "no such table" in zipper("changes hard.yaml --since-run 1 --known-keys cli.absent", expect=2).err
+    assert "has no run 9" in zipper("undo hard.yaml --run 9", expect=2).err
+    assert "1 key(s) read differently" in zipper("undo hard.yaml --run 2 --dry-run").out
+    status = json.loads(zipper("status hard.yaml --json").out)
+    assert (status["undoable_runs"], status["recent_runs"][-1]["held"]) == ([1, 2], 1)
+    assert "can be undone" in zipper("status hard.yaml").out
+
+    zipper("undo hard.yaml --run 2")
+
+    assert zipper("show hard.yaml --output csv").out == "id,status\n1,a\n2,a\n"
+    assert zipper("show hard.yaml --known-at 2 --output csv").out == "id,status\n1,a\n2,b\n"
+    assert json.loads(zipper("show hard.yaml --rejects --output json").out) == []
+
+
 def test_one_failure_does_not_stop_the_rest(zipper, tmp_path):
     write_config(tmp_path, "late", "absent.csv")
     write_config(tmp_path, "fine")

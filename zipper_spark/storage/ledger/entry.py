@@ -126,9 +126,8 @@ class Entry:
     side_rows: Sequence[SideRows] = ()  # its own, and those of earlier runs that it has rewritten or let expire
     # None if the table before it cannot be told: someone else has changed it, or a release that kept no record.
     changed_dates: Sequence[DateRange] | None = None
-    undid: int = (
-        0  # of an `undo`: that run. It drops all dates from the first of `undone_dates`, and restates the rest.
-    )
+    # Of an `undo`: that run. It drops all dates from the first of `undone_dates`, and restates the rest.
+    undid: int = 0
     undone_dates: frozenset[dt.date] = frozenset()
     account: Account = Account()
     head: Head = field(default_factory=Head)
