@@ -82,6 +82,16 @@ def test_files_with_fingerprints(configs, driver, hive_engine, trino_client):
     assert trino_client.run(query) == [[7, 1, "20240102", "99991231"]]
 
 
+def test_rejects(driver, hive_engine, trino_client, tmp_path):
+    rules = {"small": {"check": "id < 2", "else": "hold"}}
+    config = {"table": "readers.ruled", "keys": ["id"], "source": {"query": "SELECT id FROM range(3)"}, "rules": rules}
+    (tmp_path / "ruled.yaml").write_text(json.dumps(config))
+    driver.run("run", tmp_path / "ruled.yaml", "--date", "20240101")
+    query = "SELECT * FROM readers.ruled__rejects"
+    assert hive_engine.run(query)[-1] == [["small", "2", '{"id":"2"}', "2024-01-01"]]
+    assert trino_client.run(query) == [["small", 2, '{"id":"2"}', "2024-01-01"]]
+
+
 @pytest.mark.parametrize("name", STORAGE)
 def test_trino(name, configs, driver, trino_client):
     def rows(query):

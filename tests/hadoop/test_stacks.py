@@ -25,7 +25,8 @@ def test_kills_and_rivals_on_hdfs(hive_3):
 
 @pytest.mark.parametrize("stack", ["hive_3", "strict_hive_3", "hive_4", "hive_3_on_s3"])
 def test_main_operations(stack, request):
-    tests = [f"{INSIDE}::{name}" for name in ("test_main_operations", "test_a_run_number_can_be_claimed_once")]
+    names = ("test_main_operations", "test_side_rows", "test_a_run_number_can_be_claimed_once")
+    tests = [f"{INSIDE}::{name}" for name in names]
     pytest_on(request.getfixturevalue(stack), *tests)
 
 

@@ -14,6 +14,7 @@ from tests.support.storage import stored_table
 from zipper_spark import ConfigError, GuardError, OutOfOrderError, SourceError, ZipperTable
 
 HOLD = {"rules": {"no z": {"check": "status != 'z'", "else": "hold"}}}
+STATE = "id int, status string"
 PRICES = "id int, price decimal(6,2)"
 TIMED = {"changes": {"time_column": "at"}, "time_zone": "UTC"}
 EVENTS = "id int, status string, op string, at string"
@@ -42,7 +43,7 @@ def test_held_key_keeps_its_version_until_its_date_is_mended(new_table, spark):
     result = table.load(frame(spark, [[1, "z"], [2, None], [3, "z"]]), day(2))
 
     assert (result.held, result.inserted, result.updated, result.deleted, result.unchanged) == (2, 0, 1, 0, 1)
-    assert_rows(table.current(), [[1, "a"], [2, None]])
+    assert_rows(table.current(), [[1, "a"], [2, None]], STATE)
     assert_rejects(table, [[day(2), "no z", 1], [day(2), "no z", 3]])
     assert json.loads(table.rejects().where("id = 1").first().row) == {"id": "1", "status": "z"}
     assert table.load(frame(spark, [[1, "b"], [2, None]]), day(2)).held == 0
@@ -155,7 +156,7 @@ def test_held_events_stay_skipped_in_a_replay_whatever_the_rules_say_then(new_hi
 
     with_config(table, rules=()).run(day(3))
 
-    assert_rows(table.current(), [[1, "late"], [2, "a"], [3, "a"]])
+    assert_rows(table.current(), [[1, "late"], [2, "a"], [3, "a"]], STATE)
     reasons = {1: "no z", 2: "bad_rows: op is missing", 3: "bad_rows: at is missing", None: "bad_rows: id is no int"}
     assert_rejects(table, [[day(2), reason, key] for key, reason in reasons.items()])
     table.forget([{"id": 1}])
@@ -188,13 +189,13 @@ def test_snapshot_among_batches_holds_keys_too(new_hive_table, tmp_path):
 
     table.run(day(2), snapshot=True)
 
-    assert_rows(table.current(), [[1, "a"], [2, "c"]])
+    assert_rows(table.current(), [[1, "a"], [2, "c"]], STATE)
     with pytest.raises(OutOfOrderError, match=r"before 2024-01-02, for example id=1"):
         table.run(day(4))
     put(tmp_path, {"full/20240102.csv": "id,status\n1,late\n2,b"})
     table.run(day(2), snapshot=True)
     table.run(day(4))
-    assert_rows(table.current(), [[1, "late"], [2, "c"]])
+    assert_rows(table.current(), [[1, "late"], [2, "c"]], STATE)
 
 
 @pytest.mark.ci
@@ -222,5 +223,5 @@ def test_rejects_expire_and_the_hold_does_not(new_hive_table, spark):
     with_config(table, keep_days=0).load(frame(spark, [[1, "b"], [2, "still"]]), day(1))
 
     assert_rejects(table, [])
-    assert_rows(table.current(), [[1, "b"], [2, "still"]])
+    assert_rows(table.current(), [[1, "b"], [2, "still"]], STATE)
     assert [name.split("-")[0] for name in stored_table(table).ledger.side_row_names("side")] == ["side/held"]

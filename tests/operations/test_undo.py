@@ -15,6 +15,8 @@ from tests.support.storage import stored_table
 from zipper_spark import ConfigError, ExpiredError, OutOfOrderError
 from zipper_spark.storage.ledger.parquet import ParquetLedger
 
+STATE = "id int, status string"
+
 
 def day(number):
     return dt.date(2024, 1, number)
@@ -47,7 +49,7 @@ def test_wrong_correction_is_undone_and_later_days_stay(shape, new_table):
     assert result.changed_dates[0].first == day(2)
     assert_same(table.history(), right.history())
     assert_same(then, before)  # though the table has changed since the question
-    assert_rows(table.as_of(day(2), known_at=wrong), [[1, "wrong"], [3, "stray"]])
+    assert_rows(table.as_of(day(2), known_at=wrong), [[1, "wrong"], [3, "stray"]], STATE)
     assert table.verify(warnings=True) == []
 
 
@@ -60,7 +62,7 @@ def test_runs_are_undone_from_the_top_and_status_says_which(new_hive_table):
         table.undo(2)
     table.undo(3)
     table.undo(2)
-    assert_rows(table.current(), [[1, "a"]])
+    assert_rows(table.current(), [[1, "a"]], STATE)
 
 
 @pytest.mark.ci
@@ -89,7 +91,7 @@ def test_values_that_were_overwritten_and_columns_that_were_added(new_hive_table
 
     assert_rows(table.history(known_at=between), [[1, "a", "20240101", "99991231"]])
     table.undo(2)
-    assert_rows(table.current().drop("tier"), [[1, "a"]])
+    assert_rows(table.current().drop("tier"), [[1, "a"]], STATE)
 
 
 @pytest.mark.ci

@@ -15,6 +15,7 @@ OTHERS = ["chispa", "click", "hypothesis", "Jinja2", "pytest", "pytest-timeout",
 BEYOND_CONFORMANCE = [
     "tests/cli/test_commands.py::test_a_week_on_call",
     "tests/storage/test_hive.py::test_superseded_files_and_orphans_go_after_the_grace_period",
+    "tests/cli/test_commands.py::test_held_row_and_undo_on_the_command_line",
 ]
 RECORDS = [
     "tests/inputs/test_records.py",

@@ -31,6 +31,19 @@ def test_two_days_and_a_correction(new_hive_table, spark):
     assert_rows(table.history(), [[1, "a", "20240101", "20240101"], [1, "b", "20240102", "99991231"]])
 
 
+def test_side_rows(new_hive_table, spark):
+    table = new_hive_table(rules={"r": {"check": "status != 'z'", "else": "hold"}})
+    table.load(frame(spark, [[1, "a"], [2, "z"]]), "2024-01-01")
+    table.undo(table.load(frame(spark, [[1, "typo"], [2, "a"]]), "2024-01-01").seq)
+    assert_rows(table.history(), [[1, "a", "20240101", "99991231"]])
+    assert_rows(spark.table(table.config.rejects_table).select("id"), [[2]], "id int")
+
+    table.forget([{"id": 2}])
+
+    on_disk = spark.read.schema("id int").option("recursiveFileLookup", "true")
+    assert_rows(on_disk.parquet(stored_table(table).ledger.directory("side")).distinct(), [[1]], "id int")
+
+
 @pytest.mark.parametrize("storage", STORAGE)
 def test_main_operations(storage, new_hive_table, landing, spark):
     source = {"path": f"{landing}/{{date}}.csv"}
