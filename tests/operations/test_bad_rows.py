@@ -1,17 +1,17 @@
 """Rules, held rows and the rejects."""
 
 import datetime as dt
-import itertools
 import json
 from dataclasses import replace
 
 import pytest
 
 from tests.support.drops import put
-from tests.support.frames import assert_rows, frame
-from tests.support.marks import slow_on_delta
+from tests.support.frames import assert_rows, assert_same, frame
+from tests.support.marks import slow, slow_on_delta
 from tests.support.storage import stored_table
 from zipper_spark import ConfigError, GuardError, OutOfOrderError, SourceError, ZipperTable
+from zipper_spark.spark import sql
 
 HOLD = {"rules": {"no z": {"check": "status != 'z'", "else": "hold"}}}
 STATE = "id int, status string"
@@ -50,9 +50,9 @@ def test_held_key_keeps_its_version_until_its_date_is_mended(new_table, spark):
     assert_rejects(table, [])
 
 
+@pytest.mark.ci
 @pytest.mark.parametrize(
-    "order",
-    [pytest.param(o, marks=[pytest.mark.slow] * (n % 11 > 0)) for n, o in enumerate(itertools.permutations(range(4)))],
+    "order", [(3, 2, 1, 0), *slow((0, 1, 2, 3), (1, 3, 0, 2), (0, 3, 2, 1), (2, 0, 3, 1))], ids=str
 )
 def test_hold_follows_the_date_before_in_any_order(order, new_hive_table, spark):
     table, statuses = new_hive_table(**HOLD), ["a", "z", "z", "b"]
@@ -225,3 +225,23 @@ def test_rejects_expire_and_the_hold_does_not(new_hive_table, spark):
     assert_rejects(table, [])
     assert_rows(table.current(), [[1, "b"], [2, "still"]], STATE)
     assert [name.split("-")[0] for name in stored_table(table).ledger.side_row_names("side")] == ["side/held"]
+
+
+@pytest.mark.ci
+@slow_on_delta
+def test_keys_with_the_names_of_our_own_columns(new_table, tmp_path):
+    keys, header = ["Date", "rule", "day", "客户 号"], "Date;rule;day;客户 号;ROW;金额"
+    for n, amount in enumerate(["1", "-1", "12.5元"], 1):
+        put(tmp_path, {f"2024010{n}.csv": f"{header}\n2020-01-01;r;1;甲;a;{amount}\n2020-01-01;r;2;乙;a;{n}"})
+    schema = "Date date, rule string, day int, `客户 号` string, row string, amount int"
+    source = {"path": f"{tmp_path}/{{date}}.csv", "schema": schema, "rename": {"金额": "amount"}}
+    table = new_table(keys=keys, source=source, bad_rows="hold", rules={"正": {"check": "amount > 0", "else": "hold"}})
+
+    assert table.run_backfill(day(1), day(3)).held == 2
+
+    assert_rows(table.current().select("day", "amount"), [[1, 1], [2, 3]], "day int, amount int")
+    shown = table.spark.table(table.config.rejects_table)
+    assert_same(shown.select(*map(sql.name, table.rejects().columns)), table.rejects())
+    assert sorted(row[1] for row in table.rejects().collect()) == ["bad_rows: amount is no int", "正"]
+    table.forget([dict(zip(keys, ["2020-01-01", "r", 1, "甲"]))])
+    assert table.spark.table(table.config.rejects_table).isEmpty()

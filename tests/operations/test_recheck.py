@@ -60,3 +60,21 @@ def test_query_whose_files_cannot_be_told_is_refused(new_hive_table):
     table = new_hive_table(source={"query": "SELECT 1 AS id, '{date}' AS status", "recheck_days": 7})
     with pytest.raises(ConfigError, match="cannot tell which files"):
         table.run("2024-01-01")
+
+
+@pytest.mark.parametrize("changes", [{"order_by": "at"}, {"time_column": "at"}], ids=["untimed", "timed"])
+def test_repaired_batch_frees_its_held_event(changes, new_hive_table, tmp_path):
+    def deliver(number, event):
+        put(tmp_path, {f"2024010{number}.csv": f"id,status,op,at\n{event},2024-01-0{number} 01:00:00"})
+
+    source = {"path": f"{tmp_path}/{{date}}.csv", "recheck_days": 7}
+    table = new_hive_table(source=source, changes=changes, time_zone="UTC", bad_rows="hold")
+    for number, event in enumerate(["1,a,I", "1,b,", "2,a,I", "3,a,I"], 1):
+        deliver(number, event)
+    assert table.run_backfill("2024-01-01", "2024-01-03").held == 1
+    deliver(2, "1,b,U")
+
+    table.run("2024-01-04")
+
+    assert_rows(table.current(), [["1", "b"], ["2", "a"], ["3", "a"]], CURRENT)
+    assert table.rejects().isEmpty()

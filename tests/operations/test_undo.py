@@ -53,6 +53,7 @@ def test_wrong_correction_is_undone_and_later_days_stay(shape, new_table):
     assert table.verify(warnings=True) == []
 
 
+@pytest.mark.ci
 def test_runs_are_undone_from_the_top_and_status_says_which(new_hive_table):
     table = new_hive_table()
     for status in "abc":
@@ -190,6 +191,7 @@ def test_downstream_table_equals_a_rebuild(new_table, spark, tmp_path):
     assert table.changes_since(seen).isEmpty()
 
 
+@pytest.mark.ci
 def test_changes_since_names_the_dates(new_hive_table):
     table = new_hive_table()
     load(table, 1, "a", "a", "a")

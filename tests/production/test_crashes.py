@@ -200,7 +200,9 @@ def test_side_rows_and_an_undo_that_stop_at_each_step(protocol, new_hive_table, 
             operation()
         table.load(right, "2024-01-02")
         is_wrong = table.runs().where("first_date = DATE'2024-01-01'").tail(1)[0].held == 1
-        assert_rows(table.as_of("2024-01-01"), [[1, "wrong"]] if is_wrong else [[1, "a"], [2, "a"]], "id int, status string")
+        assert_rows(
+            table.as_of("2024-01-01"), [[1, "wrong"]] if is_wrong else [[1, "a"], [2, "a"]], "id int, status string"
+        )
         for rejects in (table.rejects(), spark.table(table.config.rejects_table)):
             assert_rows(rejects.select("id"), [[2]] * is_wrong, "id int")
         assert_rows(table.history(known_at=1), [[key, "a", "20240101", "99991231"] for key in (1, 2)])

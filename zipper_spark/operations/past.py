@@ -46,7 +46,9 @@ def rejects(table: StoredTable) -> DataFrame:
         store = SideRowStore(table.ledger, layout)
         rows = store.rejects(transaction.whole_state, table.config.keep_days)
     if rows is None:
-        rows = layout.no_versions(table.spark).withColumns(dict.fromkeys(["day", "rule", "row"], F.lit(None).cast("string")))
+        rows = layout.no_versions(table.spark).withColumns(
+            dict.fromkeys(["day", "rule", "row"], F.lit(None).cast("string"))
+        )
     date, rule, row = map(store.public_name, ("date", "rule", "row"))
     keys = (f"{slot} AS {sql.name(layout.slots[slot].name)}" for slot in layout.key_slots)
     return rows.selectExpr(f"CAST(day AS date) AS `{date}`", f"rule AS {rule}", *keys, f"row AS `{row}`")
