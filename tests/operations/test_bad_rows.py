@@ -245,3 +245,13 @@ def test_keys_with_the_names_of_our_own_columns(new_table, tmp_path):
     assert sorted(row[1] for row in table.rejects().collect()) == ["bad_rows: amount is no int", "正"]
     table.forget([dict(zip(keys, ["2020-01-01", "r", 1, "甲"]))])
     assert table.spark.table(table.config.rejects_table).isEmpty()
+
+
+@pytest.mark.ci
+@pytest.mark.parametrize("is_large", [False, True])
+def test_table_of_keys_alone(is_large, new_hive_table, spark, request):
+    if is_large:
+        request.getfixturevalue("as_if_large")
+    table = new_hive_table(rules={"small": {"check": "id < 2", "else": "hold"}})
+    assert [table.load(spark.range(first, 3), day(n)).held for n, first in ((1, 0), (2, 1), (1, 1))] == [1, 1, 1]
+    assert_rows(table.history(), [[1, "20240101", "99991231"]], "id bigint, sdate string, edate string")

@@ -33,7 +33,7 @@ def with_held_keys(work: Work) -> Work:
         (day,), layout = given.days, given.layout
         keys = scale.joinable(given.rejects.held_keys.select(*layout.key), given.rejects.held[day])
         previous = work.stored.previous_state().join(keys, layout.key, "left_semi")
-        kept = scale.checkpoint(previous.selectExpr(*layout.key, *layout.slots, f"'{day}' AS day", "true AS present"))
+        kept = _detached(previous.selectExpr(*layout.key, *layout.slots, f"'{day}' AS day", "true AS present"), scale)
         given = replace(given, rows=scale.fit(given.rows.unionByName(kept)))
     return replace(work, given=given)
 
@@ -82,6 +82,11 @@ def without_events(given: Input, held: DataFrame) -> Input:
     is_same = given.layout.same_key("events", "held") & F.expr("events.landed = held.day AND events.event = held.event")
     events = given.rows.selectExpr("*", f"{_event(given)} AS event").alias("events")
     return replace(given, rows=events.join(held.alias("held"), is_same, "left_anti").drop("event"))
+
+
+def _detached(rows: DataFrame, scale: Scale) -> DataFrame:
+    """Checkpoints rows that will be joined to their origin. With the same column ids, Spark's planner can fail."""
+    return scale.checkpoint(rows.toDF(*rows.columns))
 
 
 def _event(given: Input) -> str:
@@ -140,7 +145,7 @@ def _rejects(
     described = bad.selectExpr(
         *key, "day", f"{_event(given)} AS event", f"{_as_json(layout)} AS row", f"inline(array({listed}))"
     )
-    rows = scale.checkpoint(described.where("applies").drop("applies").distinct())
+    rows = _detached(described.where("applies").drop("applies").distinct(), scale)
 
     per_row = rows.groupBy(*layout.key, "day", "event", "row").agg(
         F.sort_array(F.collect_list("rule")).alias("rules"), F.max("is_held").alias("is_held")
