@@ -11,11 +11,12 @@ import zipper_spark
 from tests.support.frames import assert_rows, frame
 from tests.support.marks import slow
 from tests.support.processes import ROOT, call
-from tests.support.storage import data_files, live_files, root_of
+from tests.support.storage import data_files, live_files, root_of, stored_table
 from zipper_spark import ConfigError, TableStateError, ZipperTable
 from zipper_spark.spark import catalog, jvm
 from zipper_spark.spark.settings import temporarily
 
+DELETING = (".delete", ".delete_side_rows", "rmtree", ".unlink", "os.remove")
 THREE_DAYS = [[1, "a", "20240101"], [2, "secret", "20240101"], [1, "b", "20240102"], [1, "c", "20240103"]]
 
 
@@ -41,14 +42,30 @@ def statuses_on_disk(table):
     return {row.status for row in table.spark.read.parquet(*map(str, data_files(table))).select("status").collect()}
 
 
-def test_one_function_deletes_files():
+def test_files_are_deleted_only_where_the_proof_is_made():
     callers = set()
     for path in (ROOT / "zipper_spark").rglob("*.py"):
         for node in ast.walk(ast.parse(path.read_text("utf-8"))):
             called = ast.unparse(node.func) if isinstance(node, ast.Call) else ""
-            if called.endswith((".delete", "rmtree", ".unlink", "os.remove")) and called != "deleter.delete":
+            if called.endswith(DELETING) and called != "deleter.delete":
                 callers.add(path.name)
-    assert callers == {"delete.py", "files.py", "jvm.py"}  # the last two only pass the call on
+    passing_the_call_on = {"files.py", "jvm.py", "parquet.py"}
+    assert callers - passing_the_call_on == {"delete.py", "side_commit.py"}
+
+
+@pytest.mark.ci
+def test_sweep_of_side_rows_leaves_what_no_run_wrote(new_hive_table, spark):
+    table = new_hive_table()
+    table.load(frame(spark, [[1, "a"]]), "2024-01-01")
+    folder = Path(stored_table(table).ledger.directory("side").removeprefix("file:"))
+    orphan, foreign = folder / f"replaced-1-{'0' * 32}" / "part-0", folder / "my_copy" / "part-0"
+    for file in (orphan, foreign):
+        file.parent.mkdir(parents=True)
+        file.touch()
+
+    table.load(frame(spark, [[1, "b"]]), "2024-01-01")
+
+    assert (orphan.exists(), foreign.exists()) == (False, True)
 
 
 @pytest.mark.ci

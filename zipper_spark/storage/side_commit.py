@@ -1,7 +1,7 @@
 """The side rows' part in a commit: written before it, named by its entry, and shown and swept after it.
 
-The proof for a delete: the directory is in the ledger's own folder, it was there before our commit, and no entry names
-it now. A run that was still writing it wanted our `seq`, and so can never commit.
+The proof for a delete: the directory is in the ledger's own folder, with a name such as we give. It was there before
+our commit, and no entry names it now. A run that was still writing it wanted our `seq`, and so can never commit.
 """
 
 from __future__ import annotations
@@ -35,7 +35,7 @@ def with_side_rows(transaction: Transaction, entry: Entry, change_set: ChangeSet
         rejects_table.prepare()
     written = [*entry.side_rows, *_own(store, entry.seq, change_set, scale, config.keep_days)]
     entry = replace(entry, side_rows=(*written, *_expired(transaction)))
-    present = ledger.side_row_names(FOLDER) if entry.side_rows or entry.erasure else set()
+    present = store.names() if entry.side_rows or entry.erasure else set()
     try:
         yield entry
     except ConcurrentRunError:  # the winner may have been a `forget`, which has not seen these

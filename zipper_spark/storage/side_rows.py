@@ -11,6 +11,7 @@ In the working form they have `run`, and:
 from __future__ import annotations
 
 import datetime as dt
+import re
 import time
 import uuid
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
@@ -33,6 +34,7 @@ _OWN_COLUMNS = {
     Kind.REJECTS: {"run": "int", "day": "string"},
 }
 _OURS = "__zipper_"
+_NAME = re.compile(rf"{FOLDER}/({'|'.join(kind.value for kind in Kind)})-[0-9]+-[0-9a-f]{{32}}")
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,10 @@ class SideRowStore:
 
     def name_of_day(self, rejects: SideRows, date: dt.date) -> str:
         return f"{rejects.directory}/{self.public_name('day')}={date}"
+
+    def names(self) -> set[str]:
+        """Lists all that runs have written, whether or not they committed."""
+        return set(filter(_NAME.fullmatch, self.ledger.side_row_names(FOLDER)))
 
     def write(self, kind: Kind, run: int, rows: DataFrame, dates: Collection[dt.date] = ()) -> SideRows:
         written = SideRows(kind, run, f"{FOLDER}/{kind.value}-{run}-{uuid.uuid4().hex}", time.time(), frozenset(dates))
