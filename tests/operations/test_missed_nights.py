@@ -50,7 +50,7 @@ def test_optional_guards_refuse_until_forced(new_hive_table, spark):
     table = new_hive_table(max_updated=0.5, max_deleted_min_keys=1, max_gap_days=31)
     table.load(frame(spark, [[1, "a"]]), "2024-01-01")
     events = spark.sql("SELECT 1 AS id, 'c' AS status, 'U' AS op, 1 AS seq")
-    with pytest.raises(GuardError, match=r"max_updated is 0.5\)\. Nothing"):
+    with pytest.raises(GuardError, match=r"max_updated is 0.5\)\. It changes 'status'"):
         table.load(frame(spark, [[1, None]]), "2024-01-02")
     with pytest.raises(GuardError, match="max_gap_days"):
         table.load_changes(events, "2042-01-02")
