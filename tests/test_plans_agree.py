@@ -5,6 +5,7 @@ A run costs the same for 10 rows as for 1,000, so one table holds the histories 
 
 import datetime as dt
 import random
+from dataclasses import replace
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -21,6 +22,7 @@ from tests.support.shapes import SHAPES, assert_versions
 from tests.support.storage import live_files, stored_table
 from zipper_spark import OutOfOrderError, SchemaError
 from zipper_spark.history import scale
+from zipper_spark.model.dates import days_between, to_date
 from zipper_spark.storage import registry
 from zipper_spark.storage.opening import begin
 
@@ -74,6 +76,16 @@ def sequences():
         yield pytest.param(seed, shape, storage, 1 if seed % 3 else CASES, marks=pytest.mark.slow)
 
 
+def sequences_with_times():
+    """Each has a shape, a storage, whether its rows have times, and whether its snapshots have."""
+    yield pytest.param(200, "dbt", "memory", True, False, marks=pytest.mark.ci)
+    yield pytest.param(202, "timestamps", "repoint", True, True, marks=pytest.mark.ci)
+    shapes, storages = ["text_times_by_boolean", "timestamps", "dbt"], ["memory", *REAL_STORAGE, "memory"]
+    for seed in range(203, 215):
+        times = seed % 4 != 3, seed % 4 > 0
+        yield pytest.param(seed, shapes[seed % 3], storages[seed % len(storages)], *times, marks=pytest.mark.slow)
+
+
 def state_on(days, date, untracked):
     earlier = [day for day in days if day <= date]
     state = days[max(earlier)].state if earlier else {}
@@ -83,16 +95,36 @@ def state_on(days, date, untracked):
     }
 
 
-def assert_result_matches(result, before, after, untracked, has_carried_values):
+def versions_on(reference, date, untracked):
+    """All that a reader can see of that day, at any time of it."""
+    names, end = list(reference.columns), f"{date} 24"
+    return {
+        (
+            frozenset(
+                (name, value) for name, value in zip(names, values) if value is not None and name not in untracked
+            ),
+            max(since, date),
+            min(until or end, end),
+        )
+        for *values, since, until in reference.history()
+        if since < end and (until or end) > date
+    }
+
+
+def assert_result_matches(result, before, reference, untracked, has_carried_values):
+    after = reference.days
     for counts in result.days:
+        date = str(counts.date)
         old, new = (state_on(after, str(counts.date - dt.timedelta(days=back)), untracked) for back in (1, 0))
+        if date in after and after[date].earlier:
+            old = state_on({date: after[date].earlier[-1]}, date, untracked)
         both = old.keys() & new.keys()
         updated = sum(old[key] != new[key] for key in both)
         expected = len(new) - len(both), updated, len(old) - len(both), len(both) - updated
         assert (counts.inserted, counts.updated, counts.deleted, counts.unchanged) == expected
-    for date in DATES:
+    for date in map(str, days_between(to_date(DATES[0]), to_date(DATES[-1]))):
         is_listed = any(str(first) <= date <= str(last or "9999") for first, last in result.changed_dates)
-        has_changed = state_on(before, date, untracked) != state_on(after, date, untracked)
+        has_changed = versions_on(before, date, untracked) != versions_on(reference, date, untracked)
         assert is_listed == has_changed or (is_listed and (untracked or has_carried_values)), date
 
 
@@ -111,7 +143,7 @@ def assert_partitions_have_their_files(table):
 
 def assert_step_agrees(table, history, step, schema, shape, monkeypatch):
     """Returns the names of the plans that were tried."""
-    reference, before, tried = history.model, dict(history.model.days), set()
+    reference, before, tried = history.model, replace(history.model, days=dict(history.model.days)), set()
     try:
         history.apply(step, schema)
     except model.ZipperError as refusal:
@@ -123,9 +155,9 @@ def assert_step_agrees(table, history, step, schema, shape, monkeypatch):
         return tried
     untracked, derived = [*reference.ignore, *reference.overwrite], table.config.derived
     operation = partial(apply_to_table, table, step, schema)
-    for plan, result, rehearsed in by_every_plan(operation, monkeypatch, may_rehearse=bool(before)):
+    for plan, result, rehearsed in by_every_plan(operation, monkeypatch, may_rehearse=bool(before.days)):
         print("by", plan)
-        assert_result_matches(result, before, reference.days, untracked, derived.version or derived.surrogate_key)
+        assert_result_matches(result, before, reference, untracked, derived.version or derived.surrogate_key)
         if rehearsed:
             assert_versions(rehearsed, reference.history(), reference.columns.values(), shape, "", history.unpromised)
         tried.add(plan)
@@ -133,34 +165,64 @@ def assert_step_agrees(table, history, step, schema, shape, monkeypatch):
     return tried
 
 
-@pytest.mark.parametrize(("seed", "shape", "storage", "cases"), list(sequences()))
-def test_every_plan_equals_the_model_after_every_step(
-    seed, shape, storage, cases, new_hive_table, monkeypatch, request
-):
-    draw, is_real = random.Random(seed), storage != "memory"
-    options = {} if storage == "repoint" and seed < len(IN_CI) else OPTIONS[seed % len(OPTIONS)]
-    monkeypatch.setitem(registry.FORMATS, "memory", memory_format(Memory()))
-    rules = RULES if seed % 3 != 1 else {}
-    table = new_hive_table(**ALL_SHAPES[shape], **options, **rules, **REAL_STORAGE.get(storage, {"format": "memory"}))
-    history = History(draw, options, cases, storage == "vectors" or draw.random() < 0.5, is_real, bool(rules))
-    if seed % 2:
-        request.getfixturevalue("as_if_large")
-        monkeypatch.setattr(scale, "_VALUES_PER_TASK", 16 * cases)
-        monkeypatch.setattr(scale, "_MAX_BROADCAST_ROWS", 2 * cases)
+@pytest.fixture
+def follow_sequence(new_hive_table, monkeypatch, request):
+    """Runs a random sequence. It returns the names of the plans that were tried."""
 
-    tried = set()
-    for step, schema in chain(history.first_steps(), (history.draw_step() for _ in range(RANDOM_STEPS))):
-        print(str(step)[:2000])  # shown if the test fails
-        tried |= assert_step_agrees(table, history, step, schema, ALL_SHAPES[shape], monkeypatch)
+    def follow(seed, shape, storage, cases, options, steps=RANDOM_STEPS):
+        draw, is_real = random.Random(seed), storage != "memory"
+        monkeypatch.setitem(registry.FORMATS, "memory", memory_format(Memory()))
+        rules = RULES if seed % 3 != 1 else {}
+        table = new_hive_table(**shape, **options, **rules, **REAL_STORAGE.get(storage, {"format": "memory"}))
+        has_ballast, has_times_of_day = (
+            storage == "vectors" or draw.random() < 0.5,
+            table.config.validity.grain == "event",
+        )
+        history = History(draw, options, cases, has_ballast, is_real, bool(rules), has_times_of_day)
+        if seed % 2:
+            request.getfixturevalue("as_if_large")
+            monkeypatch.setattr(scale, "_VALUES_PER_TASK", 16 * cases)
+            monkeypatch.setattr(scale, "_MAX_BROADCAST_ROWS", 2 * cases)
+
+        tried = set()
+        for step, schema in chain(history.first_steps(), (history.draw_step() for _ in range(steps))):
+            print(str(step)[:2000])  # shown if the test fails
+            tried |= assert_step_agrees(table, history, step, schema, shape, monkeypatch)
+            if is_real:
+                assert_partitions_have_their_files(table)
+
+        assert table.verify(warnings=True) == []
+        for seq in range(1, len(history.model.runs) + 1):
+            then = history.model.known_at(seq)
+            rows = table.history(known_at=seq)
+            assert_versions(rows, then.history(), then.columns.values(), shape, "", history.unpromised)
         if is_real:
-            assert_partitions_have_their_files(table)
+            assert table.status().loaded_days == len(history.model.days)
+        return tried
 
-    assert table.verify(warnings=True) == []
-    for seq in range(1, len(history.model.runs) + 1):
-        then = history.model.known_at(seq)
-        rows = table.history(known_at=seq)
-        assert_versions(rows, then.history(), then.columns.values(), ALL_SHAPES[shape], "", history.unpromised)
-    if is_real:
-        assert table.status().loaded_days == len(history.model.days)
-    if storage == "repoint" and seed < len(IN_CI):
-        assert tried >= {"one_pass", "append", "splice"}
+    return follow
+
+
+@pytest.mark.parametrize(("seed", "shape", "storage", "cases"), list(sequences()))
+def test_every_plan_equals_the_model_after_every_step(seed, shape, storage, cases, follow_sequence):
+    tries_every_plan = storage == "repoint" and seed < len(IN_CI)
+    options = {} if tries_every_plan else OPTIONS[seed % len(OPTIONS)]
+    tried = follow_sequence(seed, ALL_SHAPES[shape], storage, cases, options)
+    assert not tries_every_plan or tried >= {"one_pass", "append", "splice"}
+
+
+@pytest.mark.parametrize(
+    ("seed", "shape", "storage", "has_row_times", "has_times_of_day"), list(sequences_with_times())
+)
+def test_starts_equal_the_model_after_every_step(
+    seed, shape, storage, has_row_times, has_times_of_day, follow_sequence
+):
+    shape = {
+        **SHAPES[shape],
+        "validity": {**SHAPES[shape]["validity"], "grain": "event" if has_times_of_day else "day"},
+    }
+    options = {
+        **({"updated_at": "note"} if has_row_times else {}),
+        **({"missing_keys": "keep"} if seed % 5 == 4 else {}),
+    }
+    assert follow_sequence(seed, shape, storage, CASES, options, steps=8) >= {"append", "splice"}

@@ -24,7 +24,7 @@ from zipper_spark.history.point_in_time import JoinColumns, join_as_of
 from zipper_spark.inputs import sources
 from zipper_spark.inputs.delivery import Delivery, dated, dates_in, find_column, without_column
 from zipper_spark.model.calendar import require_kept
-from zipper_spark.model.dates import COMPACT, DateLike, require_backfill_range, to_date
+from zipper_spark.model.dates import COMPACT, DateLike, require_backfill_range, to_date, whole_date
 from zipper_spark.model.instants import date_or_instant, run_or_instant
 from zipper_spark.model.table_config import ChangesConfig, TableConfig
 from zipper_spark.operations import arrivals, past, verify
@@ -37,6 +37,7 @@ from zipper_spark.operations.load import load
 from zipper_spark.operations.rollback import rollback
 from zipper_spark.operations.run import Arrival, Run
 from zipper_spark.operations.status import status
+from zipper_spark.operations.timing import checked_time
 from zipper_spark.operations.undo import undo
 from zipper_spark.operations.views import create_views
 from zipper_spark.report.pages import render
@@ -63,10 +64,18 @@ class ZipperTable:
         """Opens a table by a mapping, or by the path of a YAML file. `variables` replace the values in its `vars`."""
         return cls(spark, load_config(config, variables))
 
-    def load(self, df: DataFrame, date: DateLike, force: bool = False, *, dry_run: bool = False) -> RunResult:
-        """Sets the state of one date, new or old, from its snapshot."""
-        delivery = self._delivery(df, date)
-        return self._load("load", None, force, dry_run, lambda run: arrivals.handed_in(run, delivery))
+    def load(
+        self,
+        df: DataFrame,
+        date: DateLike,
+        force: bool = False,
+        *,
+        at: dt.time | str | None = None,
+        dry_run: bool = False,
+    ) -> RunResult:
+        """Sets the state of one date, new or old, from its snapshot. With `at`, it is one of several within the day."""
+        delivery, time = self._delivery(df, date), checked_time(at, self.config.without_log)
+        return self._load("load", None, force, dry_run, lambda run: arrivals.handed_in(run, delivery), at=time)
 
     def load_changes(self, df: DataFrame, date: DateLike, force: bool = False, *, dry_run: bool = False) -> RunResult:
         """Applies a day's events to the previous loaded date's state."""
@@ -105,17 +114,21 @@ class ZipperTable:
         skip: Iterable[DateLike] = (),
         *,
         snapshot: bool = False,
+        at: dt.time | str | None = None,
         dry_run: bool = False,
     ) -> RunResult:
         """Loads one date from the configured source or, with `snapshot`, from the second one.
 
         `catch_up` adds the missed dates since the last loaded one.
         """
-        day, skipped = self._date(date), set(map(to_date, skip))
-        changes = (self.config.for_snapshots if snapshot else self.config).changes
+        day, skipped = self._date(date), set(map(whole_date, skip))
+        config = self.config.for_snapshots if snapshot else self.config
+        changes, time = config.changes, checked_time(at, config)
         operation = "load_changes" if changes else "load"
         arrive = partial(arrivals.of_date, day=day, catch_up=catch_up, skipped=skipped)
-        return self._patiently(partial(self._load, operation, changes, force, dry_run, arrive, snapshot), snapshot)
+        return self._patiently(
+            partial(self._load, operation, changes, force, dry_run, arrive, snapshot, time), snapshot
+        )
 
     def run_backfill(
         self,
@@ -127,7 +140,7 @@ class ZipperTable:
         dry_run: bool = False,
     ) -> RunResult:
         """Backfills a range from the configured source. Snapshots that it lacks are left unloaded."""
-        start, end, skipped = self._date(first), self._date(last), set(map(to_date, skip))
+        start, end, skipped = self._date(first), self._date(last), set(map(whole_date, skip))
         require_backfill_range(start, end)
         arrive = partial(arrivals.of_range, first=start, last=end, skipped=skipped)
         return self._patiently(partial(self._load, "backfill", self.config.changes, force, dry_run, arrive))
@@ -265,7 +278,7 @@ class ZipperTable:
         """Gives the versions that only this table or only the other has, as `history` gives them, then `only_in`."""
         with self._operation() as table:
             layout = layout_of(data_columns(table, refresh=True), table.config)
-            differing = verify.differing_versions(table, layout, other, None if since is None else to_date(since))
+            differing = verify.differing_versions(table, layout, other, None if since is None else whole_date(since))
             side = f"if(surplus > 0, {sql.text(self.config.table)}, {sql.text(other)})"
             dates = [f"{slot} AS {column.quoted}" for slot, column in layout.managed_slots.items()][:2]  # start and end
             only_in = sql.unused_name("only_in", layout.columns.names)
@@ -321,7 +334,9 @@ class ZipperTable:
                 delivery = sources.read_day(self.spark, self.config, self._date(date))
                 findings += verify.check_source(table, delivery, self._date(date))
             if against is not None:
-                findings += verify.check_other_table(table, layout, against, None if since is None else to_date(since))
+                findings += verify.check_other_table(
+                    table, layout, against, None if since is None else whole_date(since)
+                )
             return [replace(finding, message=with_last_date(finding.message, table)) for finding in findings]
 
         return [finding for finding in self._restartable(check) if finding.is_fault or warnings]
@@ -342,6 +357,7 @@ class ZipperTable:
         dry_run: bool,
         arrive: Callable[[Run], Arrival],
         of_snapshots: bool = False,
+        at: str = "",
     ) -> RunResult:
         def operation(table: StoredTable) -> RunResult:
             config = table.config.for_snapshots if of_snapshots else replace(table.config, changes=changes)
@@ -349,7 +365,7 @@ class ZipperTable:
                 if not transaction.state.columns:
                     config.validity.require_plain_open_end()
                     table.check(Use.CREATE)
-                run = Run(transaction, name, config, force, dry_run)
+                run = Run(transaction, name, config, force, dry_run, at)
                 if (arrival := arrive(run)).deliveries:
                     return load(run, arrival)
                 return RunResult(config.table, name, notes=run.notes, dry_run=dry_run)

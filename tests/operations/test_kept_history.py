@@ -45,7 +45,7 @@ def test_versions_that_differ_only_in_a_retired_column_stay(new_hive_table, spar
 def test_adopted_day_that_is_loaded_again_keeps_its_starts_and_surrogate_keys(new_hive_table, spark, kind):
     shape = {
         "time_zone": "UTC",
-        "validity": {"type": "timestamp", "open_end": "none"},
+        "validity": {"type": "timestamp", "open_end": "none", "grain": "day"},
         "derived": {"surrogate_key": "sk"},
         "partition_by": [],
         "publish": "repoint",

@@ -6,9 +6,11 @@ The model remembers every `ignore` and `overwrite` value and a table cannot.
 
 from __future__ import annotations
 
+import datetime as dt
 import re
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 Schema = Sequence[tuple[str, str]]  # (column name, lower-case Spark type without spaces)
@@ -76,6 +78,12 @@ class Day:
     partial: bool = False  # built on the day before: a change batch, or missing_keys "keep"
     held: frozenset[Hashable] = frozenset()  # the keys that its snapshot holds
     run: int = field(default=0, compare=False)  # that loaded it
+    at: str = ""  # the time of its snapshot, as HH:MM:SS
+    earlier: tuple[Day, ...] = ()  # the date's snapshots before this one
+
+    def without(self, key: Hashable) -> Day:
+        state = {other: row for other, row in self.state.items() if other != key}
+        return replace(self, state=state, earlier=tuple(day.without(key) for day in self.earlier))
 
 
 @dataclass(frozen=True)
@@ -89,6 +97,10 @@ class Run:
 
 def holding(state: State, held: frozenset[Hashable], previous: State) -> State:
     return {k: row for k, row in state.items() if k not in held} | {k: previous[k] for k in held & previous.keys()}
+
+
+def moment(instant: dt.datetime) -> str:
+    return instant.isoformat(" ", "microseconds").removesuffix(" 00:00:00.000000")
 
 
 def origin(days: Mapping[str, Day], date: str) -> int:
@@ -117,6 +129,7 @@ class Table:
     erased: frozenset[Hashable] = frozenset()
     holds: Callable[[Row], bool] = lambda row: False  # a rule with `else: hold`
     runs: list[Run] = field(default_factory=list)
+    updated_at: str = ""
 
     def commit(self, operation: str) -> None:
         """Ends a run, so that `known_at` and `undo` can name it."""
@@ -137,12 +150,27 @@ class Table:
             is_own = date in own
             if base(days, date, is_own) != base(before if is_own else self.days, date, is_own):
                 raise OutOfOrderError(seq)
+        later = {date for date in {*after, *self.days} if origin(after, date) != origin(self.days, date)}
+        self._check_first_snapshots(days, own | {date for date in later if date < max(before, default="")})
         self.days = self.with_held_keys(days)
 
     def load(self, date: str, schema: Schema, rows: Rows, force: bool = False) -> None:
         self.backfill({date: rows}, schema, force)
 
-    def _load(self, date: str, schema: Schema, rows: Rows, force: bool, replaced: Day | None) -> None:
+    def load_at(self, date: str, at: str, schema: Schema, rows: Rows, force: bool = False) -> None:
+        last = self.days.get(date)
+        if any(other > date for other in self.days) or (last and at < last.at):
+            raise OutOfOrderError(date)
+        earlier = () if not last else last.earlier if at == last.at else (*last.earlier, replace(last, earlier=()))
+        trial = replace(self, days={other: day for other, day in self.days.items() if other != date})
+        trial._load(date, schema, rows, force, last, earlier[-1].state if earlier else None)
+        if last and not last.at and any((end or "") >= f"{date} {at}" for row in self.history() for end in row[-2:]):
+            raise OutOfOrderError(date)
+        self.columns, self.days[date] = trial.columns, replace(trial.days[date], at=at, earlier=earlier)
+
+    def _load(
+        self, date: str, schema: Schema, rows: Rows, force: bool, replaced: Day | None, previous: State | None = None
+    ) -> None:
         partial = self.missing_keys == "keep"
         self._check_order(date, partial)
         columns = self._columns_after(date, schema, replaced)
@@ -155,7 +183,7 @@ class Table:
             rank = [(v is not None, v) for v in latest]  # NULL ranks lowest
             groups.setdefault(pick(row, self.keys), []).append((rank, row))
         state = {key: winner(group) for key, group in groups.items() if key not in self.erased}
-        previous = self._before(date).state
+        previous = self._before(date).state if previous is None else previous
         held = frozenset(key for key, row in state.items() if self.holds(row))
         state = {**previous, **state} if partial else holding(state, held, previous)
         deleted = len(previous.keys() - state.keys())
@@ -174,6 +202,7 @@ class Table:
             for date in sorted(days):
                 self.days = self.with_held_keys(self.days, before=date)
                 self._load(date, schema, days[date], force, saved[1].get(date))
+            self._check_first_snapshots(self.days, set(days))
             self.days = self.with_held_keys(self.days)
         except ZipperError:
             self.columns, self.days = saved
@@ -200,7 +229,7 @@ class Table:
         self.erased |= {key}
         for days in (self.days, *(run.days for run in self.runs)):
             for date, day in days.items():
-                days[date] = replace(day, state={other: row for other, row in day.state.items() if other != key})
+                days[date] = day.without(key)
 
     def rollback(self, date: str) -> None:
         """Columns that the dropped dates added stay."""
@@ -215,17 +244,44 @@ class Table:
         tracked = self._tracked()
         closed: list[tuple[Row, str, str | None]] = []
         current: dict[Hashable, tuple[Row, str]] = {}
-        for date in sorted(self.days):
-            state = self.days[date].state
+        for state, start_of in self._snapshots():
             for key, (row, start) in list(current.items()):
                 if key not in state or pick(row, tracked) != pick(state[key], tracked):
-                    closed.append((row, start, date))
+                    closed.append((row, start, start_of(state.get(key, {}))))
                     del current[key]
             for key, new in state.items():
-                row, _ = current.setdefault(key, (dict(new), date))
+                row, _ = current.setdefault(key, (dict(new), start_of(new)))
                 row.update({c: new.get(c) for c in overwritten})
         versions = closed + [(row, start, None) for row, start in current.values()]
         return [[*(row.get(c) for c in self.columns), start, end] for row, start, end in versions]
+
+    def _snapshots(self) -> Iterator[tuple[State, Callable[[Row], str]]]:
+        """Each state, with the moment at which a row of it takes effect. A delete is an empty row."""
+        after, tick = "", dt.timedelta(microseconds=1)
+        for date in sorted(self.days):
+            days, midnight = [*self.days[date].earlier, self.days[date]], dt.datetime.fromisoformat(date)
+            times = [dt.datetime.fromisoformat(f"{date} {day.at or '00:00'}") for day in days]
+            for day, time, following in zip(days, times, [*times[1:], midnight + dt.timedelta(days=1)]):
+                last = moment(time if day.at else following - tick)
+                yield day.state, partial(self._start, moment(time), after, last, date if day is days[0] else last)
+                after = last
+            after = moment(midnight + dt.timedelta(days=1) - tick)
+
+    def _start(self, plain: str, after: str, last: str, if_older: str, row: Row) -> str:
+        if row.get(self.updated_at) is None:
+            return plain
+        own = moment(dt.datetime.fromisoformat(row[self.updated_at]))
+        return if_older if own <= after else min(own, last)
+
+    @staticmethod
+    def _check_first_snapshots(days: Mapping[str, Day], changed: set[str]) -> None:
+        """A change may not reach a first snapshot that holds keys, if later ones of its date build on it."""
+        is_reached = False
+        for date in sorted({*days, *changed}):
+            day = days.get(date, Day())
+            if is_reached and day.earlier and day.earlier[0].held:
+                raise OutOfOrderError(date)
+            is_reached = date in changed or (is_reached and bool(day.held) and not day.earlier)
 
     def _tracked(self) -> list[str]:
         skipped = {c.lower() for c in (*self.ignore, *self.overwrite)}
@@ -236,7 +292,7 @@ class Table:
         days, previous, tracked = dict(days), {}, self._tracked()
         for date in sorted(date for date in days if date < before):
             old = days[date].state
-            new = holding(old, days[date].held, previous)
+            new = old if days[date].earlier else holding(old, days[date].held, previous)
             differs = new.keys() != old.keys() or any(pick(new[k], tracked) != pick(old[k], tracked) for k in new)
             if differs and any(day.partial for other, day in days.items() if other > date):
                 raise OutOfOrderError(date)

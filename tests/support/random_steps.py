@@ -12,14 +12,23 @@ from zipper_spark.model.table_config import ChangesConfig, SourceConfig
 DATES = ["2024-02-26", "2024-02-28", "2024-02-29", "2024-03-01", "2024-03-02", "2024-03-05", "2024-03-06"]
 NARROW = [("id", "int"), ("status", "string"), ("note", "string")]
 KEYS_PER_CASE, BALLAST_PER_CASE = 4, 12
+# Before all dates, on loaded ones and between them, at their edges, and after all.
+ROW_TIMES = [
+    *("2023-12-31 08:00:00", "2024-02-26 23:00:00", "2024-02-27 17:30:00", "2024-02-28 00:00:00", None),
+    *("2024-02-29 09:00:00", "2024-02-29 23:59:59", "2024-03-01 11:00:00", "2024-03-01 12:30:00"),
+    *("2024-03-02 06:00:00", "2024-03-04 09:00:00", "2024-03-05 14:00:00", "2024-03-07 01:00:00"),
+]
+SNAPSHOT_TIMES = ["07:00:00", "11:00:00", "15:00:00", "22:00:00"]
 RULES = {"rules": {"no z": {"check": "status != 'z'", "else": "hold"}}, "max_held": 1}
 
 
 class History:
     """The model, and what a sequence must remember beside it. Its cases share the steps, and have their own keys."""
 
-    def __init__(self, draw, options, cases, has_ballast, has_ledger, has_rules):
-        self.draw, self.has_ledger = draw, has_ledger
+    def __init__(self, draw, options, cases, has_ballast, has_ledger, has_rules, has_times_of_day=False):
+        self.draw, self.has_times_of_day = draw, has_times_of_day
+        # Adoption keeps the starts as they are, whatever is loaded around them later.
+        self.has_ledger = has_ledger and not (has_times_of_day or "updated_at" in options)
         self.statuses = ["a", "a", "b", None, *["z"] * has_rules]
         self.model, self.adopted = model.Table(["id"], holds=lambda row: row["status"] == "z", **options), set()
         self.adoption = set()  # the dates that the ledger began with, if it was lost
@@ -30,11 +39,11 @@ class History:
         self.ballast = [[-key, "still", None, None] for key in range(1, 1 + cases * BALLAST_PER_CASE * has_ballast)]
 
     def first_steps(self):
-        """Two days in a row, to which every plan applies."""
-        return [
-            ({"op": "load", "date": date, "force": True, "rows": self._snapshot(NARROW, is_sound=True)}, NARROW)
-            for date in DATES[1:3]
-        ]
+        """Two days in a row, to which every plan applies. With times of day, the second has two snapshots."""
+        steps = [{"op": "load", "date": date} for date in DATES[1:3]]
+        if self.has_times_of_day:
+            steps[1:] = [{"op": "load_at", "date": DATES[2], "at": at} for at in SNAPSHOT_TIMES[:2]]
+        return [({**step, "force": True, "rows": self._snapshot(NARROW, is_sound=True)}, NARROW) for step in steps]
 
     def draw_step(self):
         draw, days = self.draw, self.model.days
@@ -44,6 +53,8 @@ class History:
         if days:
             weights.update(run_log=2, replay_log=3, rollback=1.5, forget=1.5, lose_ledger=2.5 * self.has_ledger)
         weights.update(undo=5 * bool(self.model.runs))
+        if self.has_times_of_day:  # at `grain: event`, a log needs event times
+            weights.update(load_at=8, load_changes=0, replay=0, run_log=0, replay_log=0)
         op, last = draw.choices(list(weights), list(weights.values()))[0], max(days, default="")
         ahead = [day for day in DATES if day > last][:3]
         if ahead and draw.random() < (0.8 if op == "load_changes" else 0.5):
@@ -53,6 +64,11 @@ class History:
         step = {"op": op, "date": date, "force": draw.random() < 0.2}
         if op == "load":
             step["rows"] = self._snapshot(schema)
+        elif op == "load_at":
+            goes_on = last and draw.random() < (0.5 if days[last].at else 0.15)
+            step["date"] = last if goes_on else ahead[0] if ahead and draw.random() < 0.9 else date
+            latest = days[last].at if step["date"] == last and draw.random() < 0.9 else ""
+            step.update(at=draw.choice([at for at in SNAPSHOT_TIMES if at >= latest][:2]), rows=self._snapshot(schema))
         elif op == "backfill":
             dates = ahead if len(ahead) > 1 and draw.random() < 0.4 else draw.sample(DATES, draw.randint(2, 4))
             step["days"] = {day: self._snapshot(schema) for day in dates}
@@ -93,6 +109,8 @@ class History:
             return
         if step["op"] == "undo":
             reference.undo(step["run"])
+        elif step["op"] == "load_at":
+            reference.load_at(step["date"], step["at"], schema, step["rows"], step["force"])
         elif step["op"] == "replay":
             self._replay(step["days"], schema, step["force"], may_end_at_a_snapshot=False)
         elif step["op"] in ("run_log", "replay_log"):
@@ -115,7 +133,10 @@ class History:
 
     def _row(self, key, schema):
         choose = self.draw.choice
-        return [key, choose(self.statuses), choose(["x", "x", "y"]), choose([None, None, 7])][: len(schema)]
+        notes = ["x", "x", "y"]
+        if self.model.updated_at:
+            notes = [ROW_TIMES[((key or 0) + step) % len(ROW_TIMES)] for step in (0, 0, 0, 1, 3)]
+        return [key, choose(self.statuses), choose(notes), choose([None, None, 7])][: len(schema)]
 
     def _snapshot(self, schema, is_sound=False):
         draw = self.draw
@@ -143,6 +164,8 @@ def apply_to_table(table, step, schema):
         return table.forget([{"id": step["key"]}])
     if step["op"] == "undo":
         return table.undo(step["run"])
+    if step["op"] == "load_at":
+        return table.load(frame(spark, step["rows"], schema), step["date"], step["force"], at=step["at"])
     if step["op"] == "lose_ledger":
         spark.sql(f"DROP TABLE {table.config.ledger}")
         return table.adopt(step["dates"][-1], step["dates"])

@@ -44,9 +44,9 @@ def _column(role):
 
 def _written(day, shape):
     kind, pattern = (shape.get("validity", {}).get(key, "") for key in ("type", "format"))
-    if kind == "timestamp":
-        return dt.datetime.combine(day, dt.time(), ZoneInfo(shape["time_zone"])).isoformat()
-    pattern = "yyyy-MM-dd" if kind in ("date", "timestamp_ntz") else pattern or "yyyyMMdd"
+    if kind in ("timestamp", "timestamp_ntz"):
+        return day.replace(tzinfo=ZoneInfo(shape["time_zone"]) if kind == "timestamp" else None).isoformat()
+    pattern = "yyyy-MM-dd" if kind == "date" else pattern or "yyyyMMdd"
     for field, code in {"yyyy": "%Y", "MM": "%m", "dd": "%d", "HH": "%H", "mm": "%M", "ss": "%S"}.items():
         pattern = pattern.replace(field, code)
     return day.strftime(pattern)
@@ -57,19 +57,19 @@ def _end(until, shape):
     if not until:
         open_end = validity.get("open_end", "9999-12-31")
         try:
-            return _written(dt.date.fromisoformat(open_end), shape)
+            return _written(dt.datetime.combine(dt.date.fromisoformat(open_end), dt.time()), shape)
         except ValueError:
             return None if open_end == "none" else open_end
     has_times = "timestamp" in validity.get("type", "") or "HH" in validity.get("format", "")
     is_closed = validity.get("interval", "closed") == "closed" and not has_times
-    return _written(dt.date.fromisoformat(until) - dt.timedelta(days=is_closed), shape)
+    return _written(dt.datetime.fromisoformat(until) - dt.timedelta(days=is_closed), shape)
 
 
 def as_stored(versions, shape, expired_before=""):
     """Each version's data columns, start, end, flag and number. The first column is the key."""
     derived, counted, rows = shape.get("derived", {}), Counter(), []
     for *values, since, until in sorted(versions, key=lambda version: version[-2]):
-        row = [*values, _written(dt.date.fromisoformat(since), shape), _end(until, shape)]
+        row = [*values, _written(dt.datetime.fromisoformat(since), shape), _end(until, shape)]
         if flag := derived.get("current"):
             row.append(flag["closed" if until else "open"] if isinstance(flag, dict) and "open" in flag else not until)
         if "version" in derived:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import datetime as dt
 from collections.abc import Sequence
 
+from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from zipper_spark.adoption import stale_columns
@@ -50,6 +51,8 @@ def adopt(
             require_no_future([last_date], today(table.config.time_zone) + ONE_DAY)
         new_dates = _dates_to_record(state, first_date(table, layout, last_date), last_date, dates)
         _refuse_wrongly_derived(table.config, findings)
+        if not state.seq:
+            require_origin_of_starts(layout.pack_versions(table.rows()).where(layout.is_sound), table.config)
         notes = [] if force or state.seq else stale_columns.require_none(table.rows(), layout, table.config)
         loaded = dict.fromkeys(new_dates, Day(layout.columns.lower_names, partial=False))
         entry = Entry(
@@ -66,6 +69,19 @@ def adopt(
             transaction.adopt(entry, rows)
     summary = f"{sum(rows.values()):,} versions in {len(rows):,} partitions, left where they are."
     return result_of(transaction, entry, dry_run, notes=[summary, *map(str, findings), *notes])
+
+
+def require_origin_of_starts(versions: DataFrame, config: TableConfig) -> None:
+    """Refuses starts with times of day, unless the configuration says where the new ones come from."""
+    if config.validity.names_grain or config.updated_at or not config.validity.has_times:
+        return
+    for (start,) in versions.where("length(since) > 10").select("since").take(1):
+        raise ConfigError(
+            f"Versions start at times of day, such as {start[:19]} in {config.time_zone}, and new ones of "
+            f"{config.table} would start at midnight. Nothing was changed. Name the column with each row's time in "
+            "`updated_at`, or set validity.grain: `event` for the times of a log or of `run --at`, or `day` to accept "
+            "midnight."
+        )
 
 
 def _dates_to_record(

@@ -26,6 +26,7 @@ from zipper_spark.model.dates import ONE_DAY, days_between
 from zipper_spark.model.instants import today
 from zipper_spark.model.names import suggestion
 from zipper_spark.model.schema import Schema
+from zipper_spark.model.timing import Timing
 from zipper_spark.operations.commit import commit, result_of
 from zipper_spark.operations.held import held_events, held_keys
 from zipper_spark.operations.verify import check_versions
@@ -51,6 +52,8 @@ def convert(
     if last_date and not force:
         require_no_future([last_date], today(old.config.time_zone) + ONE_DAY)
     entry, erased = _first_entry(old, old_layout, last_date, dry_run)
+    if not new.config.validity.has_times:
+        entry = replace(entry, loaded={date: _without_times(day) for date, day in entry.loaded.items()})
     has_expired = entry.expired_before is not None
     new.inherit_storage(old)
     new.config = replace(new.config, derived=conversion.derived_for(new.config, old.rows().schema, new.exists()))
@@ -67,6 +70,8 @@ def convert(
             result = result_of(transaction, state.last, dry_run, ["The copy was made before."])
         else:
             _require_empty(new, layout)
+            if not old.ledger.last_seq():
+                adopt.require_origin_of_starts(versions, new.config)
             if limits := new.value_limits(layout):
                 require_within(versions.selectExpr("*", "left(since, 10) AS day"), limits, layout)
             if not dry_run:
@@ -125,6 +130,11 @@ def _first_entry(
     return Entry(
         1, "convert", loaded=dict.fromkeys(sorted(dates), Day(layout.columns.lower_names, False)), adopted=dates
     ), None
+
+
+def _without_times(day: Day) -> Day:
+    """Gives a date of a copy that has dates only. The keys that a later snapshot held have a state of that date."""
+    return day._replace(timing=Timing(), bad_rows=0 if day.timing.has_several else day.bad_rows)
 
 
 def _copied_bad_rows(old: StoredTable, layout: Layout, store: SideRowStore) -> Iterator[SideRows]:

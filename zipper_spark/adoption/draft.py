@@ -103,6 +103,7 @@ def _history(table: str, table_format: str, found: HistorySurvey) -> list[str]:
         line("format", table_format),
         line("keys", found.keys, "the columns that identify a row"),
         *([line("time_zone", found.time_zone, "where a day ends")] if found.time_zone else []),
+        *([line("updated_at", found.updated_at, "the starts follow this column")] if found.updated_at else []),
         "validity:",
         *(line(f"  {key}", value, comments.get(key, "")) for key, value in found.validity.items()),
     ]

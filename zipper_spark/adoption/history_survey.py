@@ -11,18 +11,20 @@ from typing import Any
 
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
+from pyspark.sql import types as T
 
 from zipper_spark.adoption import derived_survey
 from zipper_spark.adoption.dated_columns import Dated, session_zone
-from zipper_spark.adoption.survey import doubt_about, likely_keys, unique_among
+from zipper_spark.adoption.survey import UPDATE_TIME, doubt_about, likely_keys, unique_among
 from zipper_spark.config.shape import read_validity
 from zipper_spark.errors import ConfigError
 from zipper_spark.history.layout import Layout
+from zipper_spark.history.time_values import time_in
 from zipper_spark.model.date_column import DateColumn
 from zipper_spark.model.dates import ISO
 from zipper_spark.model.schema import Schema
 from zipper_spark.model.table_config import TableConfig
-from zipper_spark.model.time_column import InstantColumn, TimeColumn
+from zipper_spark.model.time_column import TIME_TYPES, InstantColumn, TimeColumn
 from zipper_spark.spark import sql
 
 UNKNOWN = "UNKNOWN"
@@ -39,6 +41,7 @@ class HistorySurvey:
     derived: dict[str, Any] = field(default_factory=dict)
     partition_by: list[str] | None = None
     time_zone: str = ""
+    updated_at: str = ""
     last_change: dt.date | None = None
     doubts: list[str] = field(default_factory=list)
 
@@ -190,6 +193,35 @@ def _survey_versions(found: HistorySurvey, rows: DataFrame, partitioned_by: Sequ
     versions = layout.pack_versions(rows)
     found.last_change = ISO.read(versions.select(F.max(layout.last_change)).collect()[0][0] or "")
     found.derived = derived_survey.roles(versions, layout, partitioned_by, found.doubts)
+    if isinstance(validity.start, TimeColumn):
+        _survey_starts(found, versions.where(layout.is_sound), validity.start, layout)
+
+
+def _survey_starts(found: HistorySurvey, versions: DataFrame, start: TimeColumn, layout: Layout) -> None:
+    """Looks for the column that the starts follow, if they have times of day."""
+    timed = versions.where("length(since) > 10")
+    slots = [
+        slot
+        for slot, column in layout.slots.items()
+        if column.name != found.derived.get("start_copy")
+        and (column.dataType.typeName() in TIME_TYPES or UPDATE_TIME.search(column.name))
+    ]
+    times = (
+        f"{time_in(T.StructField(slot, layout.slots[slot].dataType), found.time_zone)} AS {slot}" for slot in slots
+    )
+    shares = (f"avg(int({start.moment_of(slot)} <=> since))" for slot in slots)
+    count, *following = timed.selectExpr("since", *times).selectExpr("count(*)", *shares).collect()[0]
+    if not count:
+        return
+    share, found.updated_at = max(zip(following, layout.names_of(slots)), default=(0, ""))
+    if share <= 0.9:
+        found.updated_at = ""
+        found.doubts.append(
+            "The starts have times of day, and follow no column. Set validity.grain: `event` if new ones come from a "
+            "log or from `run --at`, or `day` if they may start at midnight."
+        )
+    if "dbt_scd_id" in layout.columns.lower_names:
+        found.doubts.append("Unless dbt's snapshot sets `hard_deletes`, it never closes a key: `missing_keys: keep`.")
 
 
 def _describe_partitions(found: HistorySurvey, partitioned_by: Sequence[str]) -> None:

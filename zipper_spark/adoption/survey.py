@@ -13,7 +13,7 @@ from pyspark.sql import types as T
 
 from zipper_spark.adoption.dated_columns import Dated, day_columns, session_zone
 from zipper_spark.history.events.marks import day_of
-from zipper_spark.inputs.logs import flat
+from zipper_spark.history.time_values import time_in
 from zipper_spark.model.date_column import DateColumn
 from zipper_spark.model.dates import ONE_DAY
 from zipper_spark.spark import sql
@@ -22,7 +22,7 @@ _KEY_NAME = re.compile(r"(^|_)(id|key|no|code)$|代码|编号", re.IGNORECASE)
 
 
 _FLAG = re.compile(r"_*(is_?)?(del|deleted?|removed)(_?(flag|mark|yn))?|是否删除|删除标[记志识]", re.IGNORECASE)
-_UPDATE_TIME = re.compile(r"update|modif|changed|^(m|u)time$|更新时间|修改时间", re.IGNORECASE)
+UPDATE_TIME = re.compile(r"update|modif|changed|^(m|u)time$|更新时间|修改时间", re.IGNORECASE)
 _FLAG_VALUES = {"1": {"0", "1"}, "true": {"true", "false"}, "Y": {"y", "n"}, "yes": {"yes", "no"}}  # by what deletes
 
 
@@ -39,13 +39,11 @@ def survey_increment(rows: DataFrame, day: dt.date) -> Increment | None:
     A snapshot may have the same columns, but most of its rows are older.
     """
     flags: Sequence[str] = [name for name in rows.columns if _FLAG.fullmatch(name)]
-    candidates = [field for field in rows.schema if _UPDATE_TIME.search(field.name)]
+    candidates = [field for field in rows.schema if UPDATE_TIME.search(field.name)]
     if not (flags and candidates):
         return None
     zone, flag = session_zone(rows), f"lower(trim(string({sql.name(flags[0])})))"
-    recent = (
-        f"avg(int(coalesce({day_of(flat.event_time(c, zone), zone)} >= '{day - ONE_DAY}', false)))" for c in candidates
-    )
+    recent = (f"avg(int(coalesce({day_of(time_in(c, zone), zone)} >= '{day - ONE_DAY}', false)))" for c in candidates)
     values, *shares = rows.selectExpr(f"slice(collect_set({flag}), 1, 3)", *recent).collect()[0]
     deleted = next((code for code, both in _FLAG_VALUES.items() if values and both.issuperset(values)), None)
     time = next((field.name for field, share in zip(candidates, shares) if share and share > 0.9), None)

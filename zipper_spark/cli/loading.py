@@ -21,6 +21,7 @@ from zipper_spark.cli.group import DATE, command, config_argument, dry_run_optio
 from zipper_spark.cli.job import Job
 from zipper_spark.inputs.sources import source_of
 from zipper_spark.model.dates import require_backfill_range
+from zipper_spark.model.instants import time_of_day
 from zipper_spark.results import RunResult
 from zipper_spark.spark import jvm
 from zipper_spark.table import ZipperTable
@@ -32,6 +33,7 @@ _SECONDS = 10
 @command("run")
 @configs_argument
 @click.option("--date", type=DATE, required=True, help="The business date: new, already loaded, or older.")
+@click.option("--at", metavar="TIME", help="The time of day of this snapshot, if a date has several.")
 @click.option("--catch-up", is_flag=True, help="Also load the source's dates between the last loaded one and --date.")
 @click.option(
     "--skip", type=DATE, multiple=True, help="A date to go past, such as one without a batch. May be repeated."
@@ -45,6 +47,7 @@ def run(
     job: Job,
     configs: Sequence[str],
     date: dt.date,
+    at: str | None,
     catch_up: bool,
     snapshot: bool,
     skip: Sequence[dt.date],
@@ -53,10 +56,11 @@ def run(
     jobs: int,
 ) -> int:
     """Load one date into each table. One failure does not stop the rest."""
+    at = None if at is None else time_of_day(at)
     return _load_each(
         Fleet(job, configs),
         date,
-        lambda table: table.run(date, force, catch_up, skip, snapshot=snapshot, dry_run=dry_run),
+        lambda table: table.run(date, force, catch_up, skip, snapshot=snapshot, at=at, dry_run=dry_run),
         jobs,
         snapshot,
         date=date,

@@ -23,7 +23,7 @@ _TABLE_KEYS = [
     *("table", "keys", "format", "source", "validity", "derived", "partition_by", "changes", "time_zone"),
     *("track", "ignore", "overwrite", "retired", "latest_by"),
     *("missing_keys", "missing_columns", "max_deleted", "max_deleted_min_keys", "max_updated", "max_gap_days"),
-    *("location", "snapshots", "rules", "bad_rows", "max_held", "keep_days"),
+    *("location", "snapshots", "rules", "bad_rows", "max_held", "keep_days", "updated_at"),
     *("extends", "vars"),  # gone by now, but a mistyped key may be meant for one of them
 ]
 
@@ -88,6 +88,7 @@ def _table(values: Any) -> TableConfig:
         holds_bad_rows=section.choice("bad_rows", ["refuse", "hold"]) == "hold",
         max_held=section.number("max_held", 1, most=1) if section.has("max_held") else None,
         keep_days=_keep_days(section),
+        updated_at=section.text("updated_at"),
     )
     _require_consistent(config)
     return config

@@ -39,7 +39,8 @@ def read_validity(values: Any, zone: str, partition_by: tuple[str, ...] | None) 
         raise ConfigError("`grain: event` needs times of day. Set validity.type to timestamp.")
     open_end, open_as = _open_end(section, "open_end", end)
     end = replace(end, open_as=open_as)
-    return Validity(start, end, _copy_of(end, section, partition_by) or end, open_end, interval, grain)
+    partition = _copy_of(end, section, partition_by) or end
+    return Validity(start, end, partition, open_end, interval, grain, section.has("grain"))
 
 
 def read_derived(values: Any, validity: Validity) -> Derived:
@@ -79,6 +80,20 @@ def require_consistent_shape(config: TableConfig) -> None:
             )
     if validity.grain == "event" and config.changes and not config.changes.has_times:
         raise ConfigError("`grain: event` needs each event's time. Set changes.time_column or changes.format.")
+    if config.updated_at:
+        _require_usable_row_times(config)
+
+
+def _require_usable_row_times(config: TableConfig) -> None:
+    if not config.validity.has_times:
+        raise ConfigError("`updated_at` needs times of day. Set validity.type to timestamp.")
+    if config.has_event_times:
+        raise ConfigError(
+            "`updated_at` is for snapshots. To start versions at their events' times, set validity.grain to event."
+        )
+    for option in ("overwrite", "retired"):
+        if config.updated_at.lower() in map(str.lower, getattr(config, option)):
+            raise ConfigError(f"{config.updated_at!r} is `updated_at`, so it cannot be in `{option}`.")
 
 
 def _column(section: Section, name: str, zone: str) -> ValidityColumn:

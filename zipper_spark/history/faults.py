@@ -75,6 +75,8 @@ _MESSAGES = {
     "de-DE if it is a decimal comma. The value: {value}.",
     "not_json": "has text that is no JSON record. If a record spans several lines, set source.options.multiLine.",
     "two_values": "has a record with two values for '{column}'. Remove one.",
+    "row_time": "has a row whose {column!r}, which is `updated_at`, is no time: '{value}'. Write it as "
+    "2024-01-31 23:59:59 or as a number since 1970, or convert it in source.query.",
     # Flat logs
     "null_steering": "has an event whose {column!r} is NULL. Fill it in, or filter it out.",
     "event_time": "has an event whose {column!r} is no time: '{value}'. Write it as 2024-01-31 23:59:59 or as a "
@@ -148,6 +150,7 @@ def reason(fault: str) -> str:
         f"CASE {kind} WHEN 'conflict' THEN 'conflicting rows' WHEN 'impossible_day' THEN 'an impossible date' "
         f"WHEN 'null_steering' THEN concat({column}, ' is missing') "
         f"WHEN 'event_time' THEN concat({column}, ' is no time') "
+        f"WHEN 'row_time' THEN concat({column}, ' is no time') "
         f"ELSE concat({column}, ' is no ', {expected}) END"
     )
 

@@ -14,6 +14,7 @@ to the JVM where a Column takes a dozen.
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Iterable
 from typing import Any
 
@@ -53,6 +54,12 @@ class Layout:
         self.managed_slots = {f"v{position}": column for position, column in enumerate(config.managed_columns)}
         self.derived = config.derived
         self.carried = [self.slot_of(column) for column in (self.derived.version, self.derived.surrogate_key) if column]
+
+    def without_carried(self) -> Layout:
+        """Gives the layout for a step that leaves version numbers and surrogate keys to a later one."""
+        layout = copy.copy(self)
+        layout.carried = []
+        return layout
 
     def slot_of(self, managed: ManagedColumn) -> str:
         return next(slot for slot, column in self.managed_slots.items() if column.name == managed.name)

@@ -26,7 +26,10 @@ def apply(work: Work, revision: Revision) -> ChangeSet:
     own_holds = work.given.rejects.held_keys if work.given.rejects and not work.given.is_events else None
     held = work.holds.following(own_holds, {*work.calendar.loaded, *work.calendar.dates}, layout)
     held = None if held is None else scale.joinable(scale.fit(held))
-    added = scale.checkpoint(timeline.spliced(gathered, work.windows, layout, keys is None, standing.with_times, held))
+    staying = {date: work.calendar.loaded[date] for date in work.calendar.staying}
+    added = scale.checkpoint(
+        timeline.spliced(gathered, work.windows, layout, keys is None, standing.with_times, held, staying)
+    )
     work.holds.require_undisturbed(added, layout, scale)
     if (layout.retired or standing.taken_over) and not stored.is_append:
         added = scale.checkpoint(with_stored_starts(added, scale.joinable(removed), standing, layout))

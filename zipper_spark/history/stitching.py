@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import datetime as dt
-from collections.abc import Collection, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from zipper_spark.history import carried, tally, timeline
+from zipper_spark.history import carried, timeline
 from zipper_spark.history.change_set import ChangeSet
 from zipper_spark.history.holds import Holds
 from zipper_spark.history.layout import Layout
 from zipper_spark.history.stored_versions import StoredVersions
 from zipper_spark.history.tally import Tally
+from zipper_spark.model.calendar import Day
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ class Piece:
 
 
 def stitched(
-    stored: StoredVersions, old: DataFrame, pieces: Sequence[Piece], holds: Holds, loaded: Collection[dt.date]
+    stored: StoredVersions, old: DataFrame, pieces: Sequence[Piece], holds: Holds, loaded: Mapping[dt.date, Day]
 ) -> ChangeSet:
     """Replaces the stored versions by the pieces. `old` has those of the earlier table that the run may reach."""
     layout, scale, open_end = stored.layout, stored.scale, stored.layout.validity.open_end
@@ -39,12 +40,12 @@ def stitched(
     is_seam = F.col("at").isin([str(piece.first) for piece in pieces])
     held = holds.following(None, loaded, layout)
     held = None if held is None else scale.joinable(scale.fit(held))
-    added = scale.checkpoint(timeline.versions_of(_points(scale.fit(sides), pieces, layout), is_seam, held, layout))
+    points = _points(scale.fit(sides), pieces, layout)
+    added = scale.checkpoint(timeline.versions_of(points, is_seam, held, loaded, layout))
     holds.require_undisturbed(added, layout, scale)
     added = carried.with_values(added, removed, stored, former=old)
 
-    edges = tally.edges(removed.withColumn("is_old", F.lit(True)), added, layout)
-    counted = Tally.of_splice(tally.by_date(scale.fit(edges)).collect())
+    counted = Tally.of_replacing(removed, added, layout, scale)
     return ChangeSet(
         layout,
         removed,

@@ -13,6 +13,7 @@ from pyspark.sql import DataFrame, Row, Window
 from pyspark.sql import functions as F
 
 from zipper_spark.history.layout import Layout
+from zipper_spark.history.scale import Scale
 from zipper_spark.model.dates import ISO, ONE_DAY, DateRange
 from zipper_spark.results import DayCounts
 
@@ -96,6 +97,12 @@ class Tally:
     def of_splice(cls, rows: Sequence[Row]) -> Tally:
         """Takes the rows of `by_date`."""
         return cls({dt.date.fromisoformat(date): Movement(*numbers) for date, *numbers in sorted(rows)})
+
+    @classmethod
+    def of_replacing(cls, removed: DataFrame, added: DataFrame, layout: Layout, scale: Scale) -> Tally:
+        """Gives the tally of versions that take the place of others."""
+        both = edges(removed.withColumn("is_old", F.lit(True)), added, layout)
+        return cls.of_splice(by_date(scale.fit(both)).collect())
 
     @classmethod
     def of_append(cls, day: dt.date, open_end: dt.date, opened: int, closed: int, deleted: int) -> Tally:

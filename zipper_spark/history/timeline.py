@@ -8,7 +8,7 @@ window ends, and versions are read off what is left.
 from __future__ import annotations
 
 import datetime as dt
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import Window as Over
@@ -16,7 +16,7 @@ from pyspark.sql import functions as F
 
 from zipper_spark.history import holds, stored_starts
 from zipper_spark.history.layout import Layout
-from zipper_spark.model.calendar import Window
+from zipper_spark.model.calendar import Day, Window
 
 
 def is_inside(date: str, windows: Sequence[Window], or_at_end: bool = False) -> Column:
@@ -58,6 +58,7 @@ def spliced(
     whole_states: bool,
     keeps_times: Collection[dt.date] = (),
     held: DataFrame | None = None,
+    staying: Mapping[dt.date, Day] | None = None,
 ) -> DataFrame:
     """Gives the keys' new versions. `is_update` says that a version directly follows another.
 
@@ -68,10 +69,12 @@ def spliced(
     if keeps_times:
         points = stored_starts.with_stored_times(points, F.col("is_stored") & is_inside("at", windows), layout)
     # Neighbours outside the windows are not ours to merge: they may differ in a column that was tracked then.
-    return versions_of(points, is_inside("left(at, 10)", windows, or_at_end=True), held, layout)
+    return versions_of(points, is_inside("left(at, 10)", windows, or_at_end=True), held, staying or {}, layout)
 
 
-def versions_of(points: DataFrame, may_merge: Column, held: DataFrame | None, layout: Layout) -> DataFrame:
+def versions_of(
+    points: DataFrame, may_merge: Column, held: DataFrame | None, loaded: Mapping[dt.date, Day], layout: Layout
+) -> DataFrame:
     """Reads versions off the points. One that repeats the state before it starts none, where it `may_merge`."""
     in_order = Over.partitionBy(*layout.key).orderBy("at", "present")
     at, next_at, date = F.col("at"), F.lead("at").over(in_order), layout.validity.date_of("at")
@@ -79,6 +82,8 @@ def versions_of(points: DataFrame, may_merge: Column, held: DataFrame | None, la
     if layout.validity.has_times:
         # A key that changes during the day after a window keeps its new state until then, and not just to midnight.
         changes_that_day = F.max("is_stored").over(Over.partitionBy(*layout.key, date))
+        if several := [date for date, day in loaded.items() if day.timing.has_several]:
+            changes_that_day &= ~stored_starts.is_on("at", several)  # their first snapshot has told the state
         points = points.withColumn("is_needed", F.col("is_stored") | ~changes_that_day).where("is_needed")
 
     # Of several points on one date, the last stands: a version's start outranks its forerunner's end.

@@ -8,6 +8,7 @@ from dataclasses import replace
 from functools import reduce
 
 from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from zipper_spark.errors import GuardError, SchemaError
@@ -17,6 +18,7 @@ from zipper_spark.history.events import marks
 from zipper_spark.history.incoming import Input
 from zipper_spark.history.layout import Layout, layout_of
 from zipper_spark.history.ordering import OrderColumn
+from zipper_spark.history.time_values import fault_of_row_time
 from zipper_spark.inputs.delivery import Delivery, renamed
 from zipper_spark.inputs.folders import as_table_types
 from zipper_spark.inputs.logs.own_columns import mark, order_marks, require_no_marks
@@ -71,11 +73,19 @@ def screen(
         packed = [layout.pack(spark.range(0), *_plain_marks("''", config), only=[])]
     rows = reduce(lambda a, b: a.unionByName(b, allowMissingColumns=True), packed)
     rows, left_out = erased.split(rows, layout, partial) if erased else (rows, None)
+    if config.updated_at and config.holds_bad_rows:
+        rows = _with_faults_of_times(rows, layout, config)
     ordering = [order_by[place] for place in sorted(order_by)]
     if not config.changes:
         ordering = [_order_column(slot, layout.slots[slot]) for slot in layout.slots_of(config.latest_by)]
     given = Input(rows, layout, days, partial, ordering, erased_rows=left_out)
     return _with_faulty_rows_aside(given) if config.holds_bad_rows and "fault" in rows.columns else given
+
+
+def _with_faults_of_times(rows: DataFrame, layout: Layout, config: TableConfig) -> DataFrame:
+    (slot,) = layout.slots_of([config.updated_at])
+    fault = f"if(present, {fault_of_row_time(slot, layout.slots[slot], config.time_zone)}, NULL)"
+    return rows.withColumn("fault", F.expr(faults.first_of([*{"fault"}.intersection(rows.columns), fault])))
 
 
 def _with_faulty_rows_aside(given: Input) -> Input:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from zipper_spark.errors import ExpiredError, OutOfOrderError
 from zipper_spark.model.dates import ONE_DAY, as_ranges, describe, to_date
 from zipper_spark.model.instants import today
+from zipper_spark.model.timing import Timing
 
 
 class Receipt(NamedTuple):
@@ -28,6 +29,12 @@ class Day(NamedTuple):
     position: str = ""  # of a batch without event times: see history/events/positions.py
     receipt: Receipt = Receipt()
     bad_rows: int = 0  # the run whose side rows have its rejects and its held keys, if it has any
+    timing: Timing = Timing()
+
+    @property
+    def may_hold_keys(self) -> bool:
+        """Tells whether a key may have no state of its own on this date. Later snapshots hold on to the first."""
+        return bool(self.bad_rows) and not self.partial and not self.timing.has_several
 
 
 class Window(NamedTuple):

@@ -76,6 +76,7 @@ def require_known_options(columns: Schema, config: TableConfig) -> None:
     """Refuses an option that names no column, since a typing slip must not turn tracking off."""
     options = {option: getattr(config, option) for option in ("keys", "track", "ignore", "overwrite", "latest_by")}
     options["changes.keep_when_null"] = config.changes.keep_when_null if config.changes else ()
+    options["updated_at"] = [config.updated_at] if config.updated_at else ()
     for option, names in options.items():
         for name in names or ():
             if not columns.has(name) and not (option == "ignore" and config.is_derived(name)):

@@ -81,6 +81,16 @@ def to_date(value: DateLike) -> dt.date:
     return day
 
 
+def whole_date(value: DateLike) -> dt.date:
+    """Reads a date that stands for a whole day, and so refuses a time of day."""
+    if isinstance(value, dt.datetime) and value.time() != dt.time():
+        raise ConfigError(
+            f"{value} has a time of day, where a date is needed. Pass its `.date()`. To load a snapshot within the "
+            "day, pass the time as `at`."
+        )
+    return to_date(value)
+
+
 class DateRange(NamedTuple):
     """Both ends count. No `last` means every day from `first` on."""
 

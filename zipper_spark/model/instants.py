@@ -63,6 +63,20 @@ def run_or_instant(value: DateLike, zone: str) -> int | dt.datetime:
         raise ConfigError(f"{value} lies outside the years that this machine's clock knows.") from None
 
 
+def time_of_day(value: dt.time | str) -> str:
+    """Reads a time on the clock, and spells it as 14:30:00."""
+    found = re.fullmatch(r"([01]?[0-9]|2[0-3]):([0-5][0-9])(?::([0-5][0-9]))?", str(value).strip())
+    if not found:
+        raise ConfigError(f"{str(value)!r} is not a time of day. Write it as 14:30 or 14:30:00, in `time_zone`.")
+    return ":".join(f"{int(part or 0):02}" for part in found.groups())
+
+
+def microseconds_at(day: dt.date, time: str, zone: str) -> int:
+    """Counts from 1970 to a time of day. An empty one is midnight."""
+    instant = dt.datetime.combine(day, dt.time.fromisoformat(time or "00:00"), _zone(zone))
+    return (instant - dt.datetime.fromtimestamp(0, dt.timezone.utc)) // dt.timedelta(microseconds=1)
+
+
 def today(zone: str) -> dt.date:
     """Gives today's date in the zone or, without one, by this machine's clock."""
     return dt.datetime.now(_zone(zone) if zone else None).date()

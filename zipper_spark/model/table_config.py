@@ -146,6 +146,7 @@ class TableConfig:
     holds_bad_rows: bool = False
     max_held: float | None = None  # None is the default, from which small inputs are exempt
     keep_days: float = 90  # infinite for `forever`
+    updated_at: str = ""
 
     @property
     def for_snapshots(self) -> TableConfig:

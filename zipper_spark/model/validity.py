@@ -17,7 +17,7 @@ from pyspark.sql import functions as F
 
 from zipper_spark.errors import ConfigError
 from zipper_spark.model.date_column import DateColumn
-from zipper_spark.model.dates import ONE_DAY, DateLike, to_date
+from zipper_spark.model.dates import ONE_DAY, DateLike, whole_date
 from zipper_spark.model.managed_column import NULL, Naming, by_name
 from zipper_spark.model.time_column import TimeColumn
 from zipper_spark.spark import sql
@@ -35,6 +35,7 @@ class Validity:
     open_end: dt.date = dt.date(9999, 12, 31)
     interval: str = "closed"
     grain: str = "day"
+    names_grain: bool = False  # the configuration spells it out
 
     @property
     def includes_end(self) -> bool:
@@ -55,7 +56,7 @@ class Validity:
         return sql.text(self.open_end.isoformat())
 
     def business_date(self, value: DateLike) -> dt.date:
-        day = to_date(value)
+        day = whole_date(value)
         if not dt.date.min < day < self.open_end:
             raise ConfigError(f"The date {day} must lie after {dt.date.min} and before open_end, {self.open_end}.")
         return day

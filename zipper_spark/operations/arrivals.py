@@ -14,11 +14,13 @@ from zipper_spark.model.table_config import ChangesConfig
 from zipper_spark.operations.input_checks import require_likely_dates
 from zipper_spark.operations.receiving import Receiver
 from zipper_spark.operations.run import Arrival, Run
+from zipper_spark.operations.timing import require_forward
 
 
 def of_date(run: Run, day: dt.date, catch_up: bool, skipped: Collection[dt.date]) -> Arrival:
     require_likely_dates(run, [day])
     _require_source_of_that_day(run, day)
+    require_forward(run, day)
     # A skipped batch is recorded as an empty one, so that the next night does not wait for it.
     is_next_batch = run.config.is_partial and day > (run.last_date or day)
     if (day in skipped and not is_next_batch) or not _without_kept_snapshots(run, [day]):
@@ -30,9 +32,11 @@ def of_date(run: Run, day: dt.date, catch_up: bool, skipped: Collection[dt.date]
         raise sources.not_arrived(run.config, day)
     if catch_up or run.config.is_partial:
         _take_missed_nights(receiver, day, skipped)
-    if receiver.source.has_quiet_days and day >= (run.last_date or dt.date.max):
+    # Of a date's several snapshots, only the first looks back.
+    looks_back = run.last_date is not None and (day > run.last_date or (day == run.last_date and not run.at))
+    if receiver.source.has_quiet_days and looks_back:
         _look_again(receiver, day, skipped)
-    if receiver.source.recheck_days and day >= (run.last_date or dt.date.max):
+    if receiver.source.recheck_days and looks_back:
         _recheck(receiver, day, skipped)
     return Arrival(receiver.deliveries, receiver.receipts())
 
@@ -59,6 +63,7 @@ def of_range(run: Run, first: dt.date, last: dt.date, skipped: Collection[dt.dat
 def handed_in(run: Run, delivery: Delivery) -> Arrival:
     """Takes in a DataFrame. The caller has read the input, and has chosen its dates."""
     is_backfill = run.operation == "backfill"
+    require_forward(run, delivery.dates[-1])
     if run.config.is_partial and (gap := _gap_before(run, delivery.dates[0])):
         run.notes.append(f"No batch was loaded for {describe(as_ranges(gap))}.")
     return Arrival([delivery], is_handed_in=True, first_asked=delivery.dates[0] if is_backfill else dt.date.max)

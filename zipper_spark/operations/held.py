@@ -35,7 +35,7 @@ def holds_from(
 def held_keys(
     transaction: Transaction, days: Mapping[dt.date, Day], layout: Layout, into: Layout | None = None
 ) -> DataFrame | None:
-    runs = {date: day.bad_rows for date, day in days.items() if day.bad_rows and not day.partial}
+    runs = {date: day.bad_rows for date, day in days.items() if day.may_hold_keys}
     return _held(transaction, runs, "event IS NULL", layout, into)
 
 

@@ -11,12 +11,14 @@ from typing import Any
 from zipper_spark.history import plans
 from zipper_spark.history.incoming import Input
 from zipper_spark.history.plans import Outcome
+from zipper_spark.history.start_times import StartTimes
+from zipper_spark.history.stored_versions import StoredVersions
 from zipper_spark.history.work import Work
 from zipper_spark.inputs import sources
 from zipper_spark.model.calendar import Receipt, mistyped_date_advice
 from zipper_spark.model.dates import as_ranges, describe
 from zipper_spark.model.schema import Schema
-from zipper_spark.operations import input_checks, replay_checks, rule_checks
+from zipper_spark.operations import input_checks, replay_checks, rule_checks, timing
 from zipper_spark.operations.commit import commit
 from zipper_spark.operations.held import holds_from
 from zipper_spark.operations.run import Arrival, Run
@@ -39,29 +41,40 @@ def load(run: Run, arrival: Arrival) -> RunResult:
         new_columns = given.layout.columns.without(agenda.state.columns.names)
         table.check_columns(added=new_columns, widened=Schema())
 
-        work = _work(run, arrival, agenda, given)
-        outcome = plans.carry_out(work, faster_plans=() if run.dry_run else transaction.plans())
+        times = timing.of_load(run, agenda, given.days, arrival.dropped_from)
+        stored = _stored(run, arrival, agenda, given, times)
+        work = _work(run, arrival, agenda, given, times.dated(stored, agenda.calendar.first))
+        # A format's own plan may write its versions at once, before they have their times.
+        outcome = plans.carry_out(work, faster_plans=() if run.dry_run or times.are_used else transaction.plans())
         input_checks.require_acceptable(run, agenda, outcome)
+        timing.require_acceptable(run, times, stored, outcome)
         run.notes.extend(_notes(run, agenda, outcome))
 
-        restates = not work.stored.is_append or bool(work.layout.overwritten)
-        change_set = replace(outcome.change_set, restates=restates, rejects=outcome.work.given.rejects)
+        restates = not stored.is_append or bool(work.layout.overwritten)
+        change_set = times.timed(outcome.change_set, stored)
+        change_set = replace(change_set, restates=restates, rejects=outcome.work.given.rejects)
         if agenda.state.columns:
             change_set = replace(change_set, added_columns=list(new_columns))
         elif not run.dry_run:
             table.create(new_columns)
         input_counts = _input_counts(run, agenda, outcome.work.given)
-        result = commit(transaction, _entry(run, arrival, agenda, outcome), change_set, work.stored, run.dry_run)
+        result = commit(transaction, _entry(run, arrival, agenda, outcome), change_set, stored, run.dry_run)
     return replace(result, plan=outcome.plan, missing_dates=list(arrival.missing_dates), **input_counts)
 
 
-def _work(run: Run, arrival: Arrival, agenda: Agenda, given: Input) -> Work:
-    """Puts the input beside the stored versions that it may change."""
-    state, first = agenda.state, agenda.calendar.first
+def _stored(run: Run, arrival: Arrival, agenda: Agenda, given: Input, times: StartTimes) -> StoredVersions:
+    """Reads the versions that the run may change."""
+    state, first = agenda.state, timing.first_kept_day(times, agenda.calendar.first, agenda.state, run.config)
     if run.last_date and first <= run.last_date:
-        state = replace(state, taken_over=run.transaction.whole_state.taken_over)
+        whole = run.transaction.whole_state
+        state = replace(state, taken_over=whole.taken_over, partitions=whole.partitions)
     input_bytes = sum(map(jvm.input_bytes, arrival.frames)) + (agenda.replay.input_bytes if agenda.replay else 0)
-    stored = reading.versions_from(run.transaction, state, given.layout, first, input_bytes)
+    return reading.versions_from(run.transaction, state, given.layout, first, input_bytes)
+
+
+def _work(run: Run, arrival: Arrival, agenda: Agenda, given: Input, stored: StoredVersions) -> Work:
+    """Puts the input beside the stored versions, with the keys that other dates hold."""
+    state, first = agenda.state, agenda.calendar.first
     days = {**agenda.calendar.loaded, **given.days}
     batches = {date: batch for date, batch in state.batches.items() if date < (arrival.dropped_from or dt.date.max)}
     batches |= agenda.replay.request.batches if agenda.replay else {}
@@ -79,7 +92,7 @@ def _entry(run: Run, arrival: Arrival, agenda: Agenda, outcome: Outcome) -> Entr
         run.operation,
         loaded={
             date: day._replace(receipt=arrival.receipts.get(date, Receipt()), bad_rows=bad_rows.get(date, 0))
-            for date, day in given.days.items()
+            for date, day in timing.with_timings(run, given.days).items()
         },
         dropped_from=arrival.dropped_from,
         batches={date: replace(batch, bad_rows=bad_rows.get(date, 0)) for date, batch in batches.items()},
@@ -120,5 +133,5 @@ def _notes(run: Run, agenda: Agenda, outcome: Outcome) -> Iterator[str]:
     if calendar.dates and mistyped_date_advice(calendar.dates[-1], calendar.loaded, run.config.time_zone):
         yield f"{max(calendar.loaded)} is loaded, so the current rows stay those of that date."
     replaced = [day for day in calendar.dates if day in calendar.loaded and not calendar.loaded[day].partial]
-    if run.config.is_partial and replaced:
+    if run.config.is_partial and replaced and not run.at:
         yield f"The whole state of {describe(as_ranges(replaced))} is replaced by that date's batch."

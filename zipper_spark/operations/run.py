@@ -23,6 +23,7 @@ class Run:
     config: TableConfig  # that of its input: it has `changes` only if that is a log
     force: bool = False
     dry_run: bool = False
+    at: str = ""  # the time of day at which its last date's snapshot was taken
 
     @property
     def spark(self) -> SparkSession:

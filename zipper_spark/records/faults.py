@@ -13,7 +13,7 @@ FAULT = T.ArrayType(T.StringType())
 MAY_BE_HELD = (
     *("value", "number", "date", "timestamp", "timestamp_ntz"),
     *("record_value", "enum_number", "infinite_time", "nanoseconds"),
-    *("null_steering", "event_time", "impossible_day", "conflict"),
+    *("null_steering", "event_time", "row_time", "impossible_day", "conflict"),
 )
 
 

@@ -10,8 +10,9 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from zipper_spark.errors import SchemaError
-from zipper_spark.history import faults, strict
+from zipper_spark.history import faults
 from zipper_spark.history.events.marks import MARKS, has_code
+from zipper_spark.history.time_values import time_in
 from zipper_spark.inputs.delivery import Delivery
 from zipper_spark.inputs.logs import selecting
 from zipper_spark.inputs.logs.own_columns import all_marks, mark, order_marks, require_no_marks
@@ -20,10 +21,7 @@ from zipper_spark.model.names import suggestion
 from zipper_spark.model.schema import Schema, require_distinct_names
 from zipper_spark.model.table_config import ChangesConfig, TableConfig
 from zipper_spark.records.debezium import PLACEHOLDERS, UNAVAILABLE
-from zipper_spark.records.message import FIRST_SECOND, LAST_SECOND
 from zipper_spark.spark import sql
-
-_MICROSECONDS_PER_UNIT = {1: "1000000", 10**3: "1000", 10**6: "1", 10**9: "0.001"}
 
 
 @dataclass(frozen=True)
@@ -71,7 +69,7 @@ def flat_events(delivery: Delivery, config: TableConfig) -> Delivery:
         is_gone = has_code(code, [*changes.delete_values, *changes.truncate_values])
         marks.update(op=code, present=f"NOT {is_gone}", is_truncate=has_code(code, changes.truncate_values))
     if steering.time:
-        time = event_time(rows.schema[steers[steering.time]], config.event_zone)
+        time = time_in(rows.schema[steers[steering.time]], config.event_zone)
         rows = rows.selectExpr("*", f"{time} AS {mark('time')}")
         marks.update(time=mark("time"), origin=_origin(columns))
         found.append(faults.when(f"{mark('time')} IS NULL", "event_time", steering.time, steers[steering.time]))
@@ -145,28 +143,3 @@ def _origin(columns: Schema) -> str:
 
 def _without(rows: DataFrame, names: Sequence[str]) -> DataFrame:
     return rows.selectExpr(*map(sql.name, Schema(rows.schema).without(names).names))
-
-
-def _from_epoch(number: str) -> str:
-    """Reads seconds, milliseconds, microseconds or nanoseconds, told apart by their size.
-
-    Any other number gives NULL.
-    """
-    units = " ".join(
-        f"WHEN epoch BETWEEN {FIRST_SECOND * per_second} AND {LAST_SECOND * per_second} THEN bigint(epoch * {factor})"
-        for per_second, factor in _MICROSECONDS_PER_UNIT.items()
-    )
-    return strict.let("epoch", f"try_cast({number} AS decimal(26, 6))", f"timestamp_micros(CASE {units} END)")
-
-
-def event_time(column: T.StructField, zone: str) -> str:
-    """Gives SQL for an event's time, or NULL if the value is no time. One without an offset is in `zone`."""
-    value = sql.name(column.name)
-    if isinstance(column.dataType, T.TimestampType):
-        return value
-    if isinstance(column.dataType, T.NumericType):
-        return _from_epoch(value)
-    to_microseconds = f"regexp_replace(CAST({value} AS string), '([.][0-9]{{6}})[0-9]+', {sql.text('$1')})"
-    written = strict.from_text("written", T.TimestampType(), strict.Spelling({"timezone": zone}))
-    is_number = strict.matches("written", r"\d+(\.\d+)?")
-    return strict.let("written", to_microseconds, f"if({is_number}, {_from_epoch('written')}, {written})")

@@ -20,6 +20,7 @@ from zipper_spark.model.calendar import Day, Receipt
 from zipper_spark.model.dates import DateRange, as_ranges, days_between, to_date
 from zipper_spark.model.managed_column import NULL
 from zipper_spark.model.table_config import TableConfig
+from zipper_spark.model.timing import Timing
 from zipper_spark.results import DayCounts
 from zipper_spark.storage.ledger.entry import Account, Entry, Erasure, Head, Kind, Partition, Settings, SideRows
 
@@ -322,6 +323,7 @@ def _encode_days(days: Mapping[dt.date, Day]) -> list[Stored]:
             **_unless_empty(zone=day.zone, position=day.position),
             **_unless_empty(source=day.receipt.source, parts=sorted(day.receipt.parts), absent=day.receipt.is_absent),
             **_unless_empty(files=day.receipt.files, bad_rows=day.bad_rows),
+            **_unless_empty(updated_at=day.timing.column, times=day.timing.times, first_holds=day.timing.first_holds),
         }
         for day, dates in alike.items()
     ]
@@ -343,6 +345,7 @@ def _decode_days(stored: Sequence[Stored]) -> dict[dt.date, Day]:
             position=group.get("position", ""),
             receipt=receipt,
             bad_rows=group.get("bad_rows", 0),
+            timing=Timing(group.get("updated_at", ""), tuple(group.get("times", [])), group.get("first_holds", False)),
         )
         days.update(dict.fromkeys(_decode_dates(group["dates"]), day))
     return days

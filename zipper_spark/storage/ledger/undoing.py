@@ -28,7 +28,8 @@ class Undoing:
     first: dt.date  # the first date whose state may change
     pieces: Sequence[Piece]
     retracing: Retracing  # to the table before the run
-    old_versions: int  # how many that table had
+    old: State  # of that table
+    changed: Collection[dt.date]  # the run's dates, and those among the old table's that later runs have changed
 
 
 class Origins:
@@ -81,7 +82,8 @@ def plan_undo(entries: Sequence[Entry], now: State, seq: int, config: TableConfi
     pieces = _before_and_after(old, now, own, later) or _date_by_date(old, now, entry, later, first)
     if not pieces:
         raise _in_the_way(seq, max(later.values()), "is bound up with it, since a batch builds on the day before")
-    return Undoing(entry, first, pieces, retracing, sum(map(old.rows, old.partitions)))
+    horizon, old_end = now.head.expired_before or dt.date.min, max(old.days, default=dt.date.min)
+    return Undoing(entry, first, pieces, retracing, old, own | {date for date in later if horizon < date < old_end})
 
 
 def can_be_undone(entries: Sequence[Entry], now: State, seq: int, config: TableConfig) -> bool:
