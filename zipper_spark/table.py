@@ -249,7 +249,7 @@ class ZipperTable:
         day = self._date(date)
 
         def compare(table: StoredTable) -> DataFrame:
-            delivery = sources.read_day(self.spark, self.config, day) if df is None else self._delivery(df, day)
+            delivery = verify.source_day(table, day) if df is None else self._delivery(df, day)
             return explain(table, delivery, day)
 
         return self._restartable(compare)
@@ -331,7 +331,7 @@ class ZipperTable:
             findings += verify.check_ledger(table, layout)
             findings += stale_columns.named_flags(stored, layout) if warnings else []
             if date is not None:
-                delivery = sources.read_day(self.spark, self.config, self._date(date))
+                delivery = verify.source_day(table, self._date(date))
                 findings += verify.check_source(table, delivery, self._date(date))
             if against is not None:
                 findings += verify.check_other_table(

@@ -41,7 +41,7 @@ def results(
     if not ready:
         return
     try:
-        spark = fleet.job.spark_for(*(config.format for _, config in ready))
+        spark = fleet.job.spark_for(*(name for _, config in ready for name in config.formats))
     except Exception as error:
         for member, _ in ready:
             member.error = error

@@ -59,7 +59,7 @@ class Job:
 
     def table(self, path: str) -> ZipperTable:
         (config,) = self.configs(path)
-        return ZipperTable(self.spark_for(config.format), config)
+        return ZipperTable(self.spark_for(*config.formats), config)
 
     def configs(self, *paths: str) -> list[TableConfig]:
         """Reads the configurations. Each --var must be declared by one of them."""

@@ -33,7 +33,10 @@ _KEYS = [
 
 def read_changes(values: Any, has_quiet_days: bool) -> ChangesConfig:
     section = Section(values, "changes", _KEYS)
-    changes = _records(section) if section.has("format") else _flat(section)
+    tool = section.choice("format", [*tools.BY_NAME, "delta"], default="")
+    if tool == "delta":
+        return _feed(section)
+    changes = _records(section, tool) if tool else _flat(section)
     if section.has("late_days") and not (changes.has_times or has_quiet_days):
         raise ConfigError("changes.late_days needs event times. Set changes.time_column or changes.format.")
     kept = section.names("keep_when_null")
@@ -64,8 +67,23 @@ def read_zone(section: Section, key: str) -> str:
     return zone
 
 
-def _records(section: Section) -> ChangesConfig:
-    tool = section.choice("format", list(tools.BY_NAME))
+def _feed(section: Section) -> ChangesConfig:
+    for key in filter(section.has, (key for key in _KEYS if key not in ("format", "null_values", "select"))):
+        raise ConfigError(f"changes.{key} does not go with `format: delta`, whose feed has whole rows in order.")
+    return ChangesConfig(
+        op_column="_change_type",
+        delete_values=("delete", "update_preimage"),  # the row before an update stays only if its key has changed
+        truncate_values=("truncate",),
+        order_by=("_commit_version",),
+        optional=frozenset(),
+        time_column="_commit_timestamp",
+        null_values=section.texts("null_values"),
+        select=_select(section.values.get("select")),
+        is_feed=True,
+    )
+
+
+def _records(section: Section, tool: str) -> ChangesConfig:
     for key in filter(section.has, _FLAT_KEYS):
         raise ConfigError(f"changes.{key} is for a flat log. With `format: {tool}`, the records say that themselves.")
     if not section.text("columns"):

@@ -165,5 +165,7 @@ def _require_consistent(config: TableConfig) -> None:
         raise ConfigError("source.quiet_days is for change logs and `missing_keys: keep`. A snapshot is never quiet.")
     if config.max_gap_days == 0:
         raise ConfigError("max_gap_days is 0, which would refuse every new date. 1 allows only the next day.")
+    if not config.time_zone and any(each and each.time_travel for each in (config.source, config.snapshots)):
+        raise ConfigError("source.time_travel needs `time_zone`, such as Asia/Shanghai: it says where a day ends.")
     if config.changes and config.changes.has_times and not config.time_zone:
         raise ConfigError("Event times need `time_zone`, such as Asia/Shanghai: it says where a day ends.")

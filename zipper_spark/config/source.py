@@ -21,7 +21,7 @@ _EXTENSIONS = {
 _PATH_KEYS = ["format", "options", "schema", "skip_rows", "empty_strings", "replacement_characters", "success_file"]
 _SOURCE_KEYS = [
     *("table", "query", "path", "jdbc", "date_column", "date_format", "live", "rename", "requires", "quiet_days"),
-    *("wait", "recheck_days"),
+    *("wait", "recheck_days", "time_travel"),
     *_PATH_KEYS,
 ]
 _DURATION = re.compile(r"(?:(\d+(?:\.\d+)?)h)?(?:(\d+)m(?:in)?)?(?:(\d+)s)?")
@@ -84,12 +84,36 @@ def read_source(values: Any, changes: ChangesConfig | None = None) -> SourceConf
         has_quiet_days=bool(section.choice("quiet_days", ["absent"], default="")),
         wait_seconds=_wait_seconds(section.text("wait", "0")),
         recheck_days=int(section.number("recheck_days", 0, most=_MOST_RECHECKED_DAYS, whole=True)),
+        time_travel=section.flag("time_travel"),
+        is_feed=changes is not None and changes.is_feed,
     )
+    if source.reads_commits:
+        _require_only_table(source, changes)
     if source.recheck_days and (source.live or not source.is_dated):
         raise ConfigError(
             "source.recheck_days needs a source that keeps its past days: a dated one that is not `live`."
         )
     return source
+
+
+def _require_only_table(source: SourceConfig, changes: ChangesConfig | None) -> None:
+    subject = "`changes.format: delta`" if source.is_feed else "source.time_travel"
+    if source.time_travel and changes:
+        raise ConfigError("source.time_travel gives snapshots. Beside a log, put it under `snapshots`.")
+    if not source.table:
+        raise ConfigError(f"{subject} needs source.table, the name of a Delta table.")
+    others = {
+        "date_column": source.date_column,
+        "live": source.live,
+        "requires": source.requires,
+        "quiet_days": source.has_quiet_days,
+        "recheck_days": source.recheck_days,
+    }
+    for key in filter(others.get, others):
+        raise ConfigError(
+            f"source.{key} does not go with {subject}, where the table's commits tell the dates. If it comes from an "
+            "extended file, set it to null."
+        )
 
 
 def _wait_seconds(written: str) -> float:

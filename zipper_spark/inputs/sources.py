@@ -6,6 +6,7 @@ import datetime as dt
 import logging
 import re
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 
 from pyspark.sql import DataFrame, SparkSession
 
@@ -13,6 +14,7 @@ from zipper_spark.errors import ConfigError, NotArrivedError, SourceError
 from zipper_spark.history.chosen_keys import with_origin
 from zipper_spark.inputs.databases import read_database
 from zipper_spark.inputs.delivery import Delivery
+from zipper_spark.inputs.delta_tables import read_delta
 from zipper_spark.inputs.misfits import Tolerance
 from zipper_spark.inputs.parts import digest_of
 from zipper_spark.inputs.paths import read_paths
@@ -50,6 +52,14 @@ def require_dated(config: TableConfig) -> None:
         )
 
 
+def opening(config: TableConfig, day: dt.date, loaded: Collection[dt.date]) -> TableConfig:
+    """Tells a change data feed that it must bring all rows, if no date comes before this one."""
+    source = config.source
+    if source is None or not source.is_feed or any(date < day for date in loaded):
+        return config
+    return replace(config, source=replace(source, opens_on=day))
+
+
 def read_day(spark: SparkSession, config: TableConfig, day: dt.date) -> Delivery:
     for delivery in read_days(spark, config, [day], may_be_empty=[day]):
         return delivery
@@ -67,6 +77,8 @@ def read_days(
     source = source_of(config)
     if source.jdbc:
         return [read_database(spark, source, source.jdbc, day) for day in dates]
+    if source.reads_commits:
+        return read_delta(spark, config, source, dates)
     if source.path:
         return read_paths(spark, source, config.keys, dates, Zones.of(config), Tolerance.of(config), skips_unfinished)
     return read_table(spark, source, dates, may_be_empty)
@@ -76,7 +88,8 @@ def look_for_days(
     spark: SparkSession, config: TableConfig, dates: Sequence[dt.date], may_be_empty: Collection[dt.date] = ()
 ) -> list[Delivery]:
     """Reads dates that nobody asked for. A few are read one by one, with no scan of other days."""
-    groups = [[day] for day in dates] if len(dates) <= FEW_DAYS else [list(dates)]
+    is_one_by_one = len(dates) <= FEW_DAYS and not source_of(config).reads_commits
+    groups = [[day] for day in dates] if is_one_by_one else [list(dates)]
     return [delivery for group in groups for delivery in read_days(spark, config, group, may_be_empty)]
 
 

@@ -20,6 +20,7 @@ class Receipt(NamedTuple):
     parts: frozenset[str] = frozenset()  # see inputs/parts.py
     is_absent: bool = False  # it had nothing, and the date was loaded as an empty batch
     files: str = ""  # with source.recheck_days: a digest of its files
+    is_unfinished: bool = False  # the date was not over when a Delta table's commits were read
 
 
 class Day(NamedTuple):

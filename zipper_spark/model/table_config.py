@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import datetime as dt
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -58,10 +59,18 @@ class SourceConfig:
     has_quiet_days: bool = False  # on which it writes nothing
     wait_seconds: float = 0
     recheck_days: int = 0
+    time_travel: bool = False
+    is_feed: bool = False  # `table` is read through its change data feed
+    opens_on: dt.date | None = None  # of a feed: the table's first date, whose batch is all rows. A run sets it.
+
+    @property
+    def reads_commits(self) -> bool:
+        """Tells whether the dates are those of a Delta table's commits."""
+        return self.time_travel or self.is_feed
 
     @property
     def is_dated(self) -> bool:
-        return bool(self.date_column) or "{date}" in self.path + self.query
+        return self.reads_commits or bool(self.date_column) or "{date}" in self.path + self.query
 
 
 @dataclass(frozen=True)
@@ -87,6 +96,7 @@ class ChangesConfig:
     keeps_all_when_null: bool = False
     null_values: tuple[str, ...] = ()
     select: Mapping[str, str] = field(default_factory=dict, hash=False)
+    is_feed: bool = False  # a Delta table's, which is read as a flat log
 
     @property
     def has_times(self) -> bool:
@@ -154,6 +164,12 @@ class TableConfig:
         if self.snapshots is None:
             raise ConfigError(f"--snapshot needs `snapshots`, a second source, in the configuration of {self.table}.")
         return replace(self.without_log, source=self.snapshots, snapshots=None)
+
+    @property
+    def formats(self) -> list[str]:
+        """Lists the formats that a session needs for this table and its sources."""
+        sources = filter(None, (self.source, self.snapshots))
+        return [self.format, *("delta" for source in sources if source.reads_commits)]
 
     @property
     def without_log(self) -> TableConfig:

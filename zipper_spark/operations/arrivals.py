@@ -38,6 +38,7 @@ def of_date(run: Run, day: dt.date, catch_up: bool, skipped: Collection[dt.date]
         _look_again(receiver, day, skipped)
     if receiver.source.recheck_days and looks_back:
         _recheck(receiver, day, skipped)
+    _finish(receiver, skipped)
     return Arrival(receiver.deliveries, receiver.receipts())
 
 
@@ -54,6 +55,7 @@ def of_range(run: Run, first: dt.date, last: dt.date, skipped: Collection[dt.dat
         receiver.take_as_empty([day for day in _absent_dates(run, first) if day in skipped and first <= day <= last])
         _require_batches(receiver, _required(run, missing, receiver.dates))
         _take_missed_nights(receiver, first, skipped)
+    _finish(receiver, skipped)
     if not receiver.dates.intersection(wanted):
         raise NotArrivedError(f"The source has no date from {first} to {last}. Check it, and source.date_format.")
     lacking = as_ranges(set(missing) - receiver.dates)
@@ -142,6 +144,20 @@ def _recheck(receiver: Receiver, day: dt.date, skipped: Collection[dt.date]) -> 
     }
     if changed := _take_again(receiver, receiver.with_other_files(recent)):
         run.notes.append(f"The files of {describe(as_ranges(changed))} have changed, and are loaded again.")
+
+
+def _finish(receiver: Receiver, skipped: Collection[dt.date]) -> None:
+    """Takes in again the last dates that were loaded before they were over, unless a snapshot has followed the log."""
+    run, unfinished = receiver.run, []
+    for date, known in (
+        sorted(run.transaction.state.days.items(), reverse=True) if receiver.source.reads_commits else ()
+    ):
+        if known.partial != run.config.is_partial:
+            break
+        if known.receipt.is_unfinished and date not in receiver.dates and date not in skipped:
+            unfinished.append(date)
+    if again := _take_again(receiver, sorted(unfinished)):
+        run.notes.append(f"{describe(as_ranges(again))} was loaded before it was over, and is loaded again.")
 
 
 def _take_again(receiver: Receiver, dates: Sequence[dt.date]) -> list[dt.date]:

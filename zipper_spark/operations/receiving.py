@@ -7,11 +7,13 @@ from collections.abc import Mapping, Sequence
 
 from pyspark.sql import functions as F
 
-from zipper_spark.errors import ConfigError, NotArrivedError
+from zipper_spark.errors import ConfigError, NotArrivedError, OutOfOrderError
 from zipper_spark.inputs import file_digests, parts, sources
 from zipper_spark.inputs.delivery import Delivery
+from zipper_spark.inputs.delta_commits import is_over
 from zipper_spark.inputs.tables import names_the_date
 from zipper_spark.model.calendar import Day, Receipt
+from zipper_spark.model.table_config import TableConfig
 from zipper_spark.operations.run import Run
 
 _PARTS_SHOWN = 5
@@ -27,6 +29,7 @@ class Receiver:
         self._parts: parts.Parts = {}
         self._files: dict[dt.date, str] = {}
         self._absent: set[dt.date] = set()
+        self._unfinished: set[dt.date] = set()
 
     @property
     def dates(self) -> set[dt.date]:
@@ -37,13 +40,17 @@ class Receiver:
         may_be_empty = self._look_at_parts(dates)
         if not self.run.config.is_partial and self.run.operation != "backfill":  # the guard refuses an empty snapshot
             may_be_empty = dates
-        return self._take(dates, sources.read_days(self.spark, self.config, dates, may_be_empty, skips_unfinished))
+        return self._take(
+            dates, sources.read_days(self.spark, self._config_for(dates), dates, may_be_empty, skips_unfinished)
+        )
 
     def look_for(self, dates: Sequence[dt.date]) -> list[dt.date]:
         """Reads dates that nobody has asked for."""
         if not (dates and self.source.is_dated):
             return list(dates)
-        return self._take(dates, sources.look_for_days(self.spark, self.config, dates, self._look_at_parts(dates)))
+        return self._take(
+            dates, sources.look_for_days(self.spark, self._config_for(dates), dates, self._look_at_parts(dates))
+        )
 
     def with_other_files(self, loaded: Mapping[dt.date, Day]) -> list[dt.date]:
         """Lists those of the dates that came from this source, and whose files are not known to be the same."""
@@ -87,7 +94,26 @@ class Receiver:
                 f"source.recheck_days cannot tell which files are those of {day}: no path that the query reads has "
                 "the date in it. Nothing was changed. Read a table that is partitioned by date, or remove the setting."
             )
-        return receipt._replace(files=self._files.get(day, ""))
+        return receipt._replace(files=self._files.get(day, ""), is_unfinished=day in self._unfinished)
+
+    def _config_for(self, dates: Sequence[dt.date]) -> TableConfig:
+        """Gives the configuration to read the dates with. Before the read, it notes those that are not over."""
+        if not self.source.reads_commits:
+            return self.config
+        self._unfinished.update(day for day in dates if not is_over(day, self.config.time_zone))
+        if self._unfinished and self.run.transaction.config.changes and not self.config.changes:
+            raise NotArrivedError(
+                f"{min(self._unfinished)} is not over, and the log could not add the rest to its snapshot. Nothing was "
+                "changed. Take the snapshot of an earlier date, or wait."
+            )
+        loaded = self.run.loaded_days(dates[0])
+        first = min(loaded, default=dates[0])
+        if self.source.is_feed and dates[0] < first and loaded[first].partial and first not in dates:
+            raise OutOfOrderError(
+                f"The history begins with all rows of {first}, so an earlier date needs the feed up to then. "
+                f"Nothing was changed. Run `zipper-spark backfill CONFIG --from {dates[0]} --to {first}`."
+            )
+        return sources.opening(self.config, dates[0], loaded)
 
     def _look_at_parts(self, dates: Sequence[dt.date]) -> Sequence[dt.date]:
         """Lists the parts before the rows are read, so that none counts that came too late.

@@ -27,6 +27,10 @@ def checked_time(at: dt.time | str | None, config: TableConfig) -> str:
     time = time_of_day(at)
     if config.changes:
         raise ConfigError(f"--at is for snapshots, and {config.table} is loaded from a change log.")
+    if config.source and config.source.time_travel:
+        raise ConfigError(
+            "source.time_travel reads a date's end. For --at, read the table as it is, with `live: true`."
+        )
     if config.validity.grain != "event":
         raise ConfigError("--at needs `validity.grain: event`, which keeps several versions in a day.")
     if "ss" not in config.validity.start.format and not time.endswith(":00"):

@@ -14,6 +14,7 @@ from zipper_spark.history.plans import with_one_row_each
 from zipper_spark.history.scale import Scale
 from zipper_spark.history.stored_versions import StoredVersions
 from zipper_spark.history.work import Work
+from zipper_spark.inputs import sources
 from zipper_spark.inputs.delivery import Delivery
 from zipper_spark.inputs.logs.batches import Log, read_log
 from zipper_spark.model.calendar import Calendar, require_kept
@@ -71,6 +72,15 @@ def _check_files(table: StoredTable) -> list[Finding]:
     except TableStateError as error:
         return [Finding("foreign_write", 1, f"{error} Writes noticed")]
     return []
+
+
+def source_day(table: StoredTable, day: dt.date) -> Delivery:
+    """Reads a date from the configured source, as a run would."""
+    config = table.config
+    if config.source and config.source.is_feed:
+        with begin(table, heal=False, strict=False, needs_ledger=False) as transaction:
+            config = sources.opening(config, day, transaction.whole_state.days)
+    return sources.read_day(table.spark, config, day)
 
 
 def check_source(table: StoredTable, delivery: Delivery, day: dt.date) -> list[Finding]:

@@ -10,6 +10,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 import pyspark
+from pyspark.sql import SparkSession
 
 from zipper_spark.errors import ConfigError
 
@@ -39,6 +40,18 @@ def package() -> str:
     if release not in _PACKAGES:
         raise ConfigError(f"No Delta Lake release is known for Spark {release}. Use Spark {', '.join(_PACKAGES)}.")
     return _PACKAGES[release]
+
+
+def missing() -> ConfigError:
+    options = " ".join(f"--conf {key}={value}" for key, value in SETTINGS.items())
+    return ConfigError(
+        "This Spark session has no Delta Lake. Use local_session(..., delta=True), or give spark-submit: "
+        f"--packages {package()} {options}"
+    )
+
+
+def is_in(spark: SparkSession) -> bool:
+    return "delta" in str(spark.conf.get("spark.sql.extensions", "")).lower()
 
 
 def local_jars() -> list[str]:

@@ -8,7 +8,6 @@ import re
 
 from pyspark.sql import SparkSession
 
-from zipper_spark.errors import ConfigError
 from zipper_spark.model.schema import Schema
 from zipper_spark.model.table_config import TableConfig
 from zipper_spark.spark import delta_jars, sql
@@ -30,12 +29,8 @@ _HAS_STATISTICS = re.compile("string|(tiny|small|big)?int|decimal|date|timestamp
 class DeltaTable(CatalogTable):
     def __init__(self, spark: SparkSession, config: TableConfig) -> None:
         super().__init__(spark, config)
-        if "delta" not in str(spark.conf.get("spark.sql.extensions", "")).lower():
-            options = " ".join(f"--conf {key}={value}" for key, value in delta_jars.SETTINGS.items())
-            raise ConfigError(
-                "This Spark session has no Delta Lake. Use local_session(..., delta=True), or give spark-submit: "
-                f"--packages {delta_jars.package()} {options}"
-            )
+        if not delta_jars.is_in(spark):
+            raise delta_jars.missing()
 
     def definition(self, fields: Schema) -> str:
         properties = [COLUMN_MAPPING] if needs_column_mapping(fields) else []

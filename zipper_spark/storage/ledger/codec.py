@@ -322,7 +322,7 @@ def _encode_days(days: Mapping[dt.date, Day]) -> list[Stored]:
             "partial": day.partial,
             **_unless_empty(zone=day.zone, position=day.position),
             **_unless_empty(source=day.receipt.source, parts=sorted(day.receipt.parts), absent=day.receipt.is_absent),
-            **_unless_empty(files=day.receipt.files, bad_rows=day.bad_rows),
+            **_unless_empty(files=day.receipt.files, unfinished=day.receipt.is_unfinished, bad_rows=day.bad_rows),
             **_unless_empty(updated_at=day.timing.column, times=day.timing.times, first_holds=day.timing.first_holds),
         }
         for day, dates in alike.items()
@@ -337,6 +337,7 @@ def _decode_days(stored: Sequence[Stored]) -> dict[dt.date, Day]:
             parts=frozenset(group.get("parts", [])),
             is_absent=group.get("absent", False),
             files=group.get("files", ""),
+            is_unfinished=group.get("unfinished", False),
         )
         day = Day(
             columns=frozenset(group["columns"]),
