@@ -49,7 +49,7 @@ def snapshots(draw):
 
 
 def test_adopted_snapshot_goes_on_as_dbt_would_have(spark, zipper, tmp_path):
-    dbt = cached_environment("dbt", "dbt-duckdb==1.12.0") / "dbt"
+    dbt = cached_environment("dbt", "dbt-core==1.10.15", "dbt-duckdb==1.10.0") / "dbt"
     put(tmp_path, {**PROJECT, **{f"drops/{day}.csv": text for day, text in snapshots(random.Random(1))}})
     for day in DAYS:
         call(dbt, "snapshot", "--vars", f"day: '{day}'", cwd=tmp_path, DO_NOT_TRACK="1")
