@@ -16,7 +16,7 @@ import zipper_spark
 from tests.support import model
 from tests.support.forcing import by_every_plan
 from tests.support.memory_format import Memory, memory_format
-from tests.support.random_steps import DATES, RULES, History, apply_to_table
+from tests.support.random_steps import DATES, NARROW, RULES, History, apply_to_table
 from tests.support.scenario import CONVENTIONS, assert_equals_model
 from tests.support.shapes import SHAPES, assert_versions
 from tests.support.storage import live_files, stored_table
@@ -225,4 +225,22 @@ def test_starts_equal_the_model_after_every_step(
         **({"updated_at": "note"} if has_row_times else {}),
         **({"missing_keys": "keep"} if seed % 5 == 4 else {}),
     }
-    assert follow_sequence(seed, shape, storage, CASES, options, steps=8) >= {"append", "splice"}
+    tried = follow_sequence(seed, shape, storage, CASES, options, steps=8)
+    assert tried >= ({"splice"} if has_times_of_day and "missing_keys" in options else {"append", "splice"})
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("as_if_large")
+@pytest.mark.parametrize("storage", ["repoint", "vectors"])
+def test_starts_move_as_dates_come_between_and_go(storage, new_hive_table, monkeypatch):
+    """A random sequence seldom does this: it moves the starts of keys that the run does not otherwise touch."""
+    monkeypatch.setattr(scale, "_VALUES_PER_TASK", 16 * CASES)
+    shape = {**SHAPES["timestamps"], "derived": SHAPES["derived"]["derived"]}
+    table = new_hive_table(**shape, updated_at="note", **RULES, **REAL_STORAGE[storage])
+    history = History(random.Random(1), {"updated_at": "note"}, CASES, False, True, True)
+    for target in (DATES[1], DATES[5], DATES[3], DATES[0], DATES[4], 3, DATES[5], 4, DATES[6], 6):
+        step = {"op": "undo", "run": target}
+        if isinstance(target, str):
+            step = {"op": "load", "date": target, "force": True, "rows": history.snapshot(NARROW, is_sound=True)}
+        assert assert_step_agrees(table, history, step, NARROW, shape, monkeypatch)
+    assert table.verify(warnings=True) == []

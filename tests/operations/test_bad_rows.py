@@ -255,3 +255,10 @@ def test_table_of_keys_alone(is_large, new_hive_table, spark, request):
     table = new_hive_table(rules={"small": {"check": "id < 2", "else": "hold"}})
     assert [table.load(spark.range(first, 3), day(n)).held for n, first in ((1, 0), (2, 1), (1, 1))] == [1, 1, 1]
     assert_rows(table.history(), [[1, "20240101", "99991231"]], "id bigint, sdate string, edate string")
+
+
+@pytest.mark.slow
+def test_snapshot_that_is_empty_without_its_held_rows_says_so(new_hive_table, spark):
+    table = new_hive_table(rules={"r": {"check": "status != 'z'", "else": "hold"}})
+    with pytest.raises(GuardError, match=r"is empty\. That is without its 1 row"):
+        table.load(frame(spark, [[1, "z"]]), "2024-01-01")

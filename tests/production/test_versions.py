@@ -16,6 +16,9 @@ BEYOND_CONFORMANCE = [
     "tests/cli/test_commands.py::test_a_week_on_call",
     "tests/storage/test_hive.py::test_superseded_files_and_orphans_go_after_the_grace_period",
     "tests/cli/test_commands.py::test_held_row_and_undo_on_the_command_line",
+    "tests/operations/test_start_times.py::test_version_starts_at_its_rows_time_within_its_dates_bounds[(8, 5)]",
+    "tests/operations/test_start_times.py::test_snapshots_within_a_day_on_the_command_line",
+    "tests/inputs/test_delta_source.py::test_feed_gives_each_dates_rows",
 ]
 RECORDS = [
     "tests/inputs/test_records.py",

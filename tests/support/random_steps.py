@@ -43,7 +43,7 @@ class History:
         steps = [{"op": "load", "date": date} for date in DATES[1:3]]
         if self.has_times_of_day:
             steps[1:] = [{"op": "load_at", "date": DATES[2], "at": at} for at in SNAPSHOT_TIMES[:2]]
-        return [({**step, "force": True, "rows": self._snapshot(NARROW, is_sound=True)}, NARROW) for step in steps]
+        return [({**step, "force": True, "rows": self.snapshot(NARROW, is_sound=True)}, NARROW) for step in steps]
 
     def draw_step(self):
         draw, days = self.draw, self.model.days
@@ -63,15 +63,15 @@ class History:
             date = draw.choice(DATES)
         step = {"op": op, "date": date, "force": draw.random() < 0.2}
         if op == "load":
-            step["rows"] = self._snapshot(schema)
+            step["rows"] = self.snapshot(schema)
         elif op == "load_at":
             goes_on = last and draw.random() < (0.5 if days[last].at else 0.15)
             step["date"] = last if goes_on else ahead[0] if ahead and draw.random() < 0.9 else date
             latest = days[last].at if step["date"] == last and draw.random() < 0.9 else ""
-            step.update(at=draw.choice([at for at in SNAPSHOT_TIMES if at >= latest][:2]), rows=self._snapshot(schema))
+            step.update(at=draw.choice([at for at in SNAPSHOT_TIMES if at >= latest][:2]), rows=self.snapshot(schema))
         elif op == "backfill":
             dates = ahead if len(ahead) > 1 and draw.random() < 0.4 else draw.sample(DATES, draw.randint(2, 4))
-            step["days"] = {day: self._snapshot(schema) for day in dates}
+            step["days"] = {day: self.snapshot(schema) for day in dates}
         elif op == "load_changes":
             step["rows"] = self._events(schema, 0)
         elif op in ("replay", "replay_log"):
@@ -138,7 +138,7 @@ class History:
             notes = [ROW_TIMES[((key or 0) + step) % len(ROW_TIMES)] for step in (0, 0, 0, 1, 3)]
         return [key, choose(self.statuses), choose(notes), choose([None, None, 7])][: len(schema)]
 
-    def _snapshot(self, schema, is_sound=False):
+    def snapshot(self, schema, is_sound=False):
         draw = self.draw
         share = 0.8 if is_sound or draw.random() < 0.93 else 0.1
         rows = [self._row(key, schema) for keys in self.cases for key in keys if draw.random() < share]

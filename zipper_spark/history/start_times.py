@@ -30,6 +30,7 @@ from zipper_spark.model.dates import days_between
 from zipper_spark.model.time_column import TimeColumn
 from zipper_spark.model.timing import Span
 from zipper_spark.results import describe_keys
+from zipper_spark.spark import sql
 
 _PARKED = " ~"  # after a date, it sorts behind all of its moments
 _EARLIEST = "0001-01-02"  # a row's time before this stands for "unknown"
@@ -144,15 +145,12 @@ class StartTimes:
         """Adds `start` to dated versions."""
         bounds = _bounds(versions.sparkSession, self.after, layout, has_all_days=False)
         columns = sorted({span.column for span in self.after if span.column})
-        slots = layout.slots_of(columns)
-        names = F.array(*map(F.lit, columns)).cast("array<string>")
         times = "".join(
-            f"WHEN {position} THEN {time_in(T.StructField(slot, layout.slots[slot].dataType), self.zone)} "
-            for position, slot in enumerate(slots, start=1)
+            f"WHEN {sql.text(name)} THEN {time_in(T.StructField(slot, layout.slots[slot].dataType), self.zone)} "
+            for name, slot in zip(columns, layout.slots_of(columns))
         )
         rows = versions.join(bounds, F.col("since") == F.col("on_day"), "left")
-        rows = rows.withColumn("position", F.array_position(names, F.col("name")))
-        rows = rows.withColumn("micros", F.expr(f"unix_micros(CASE position {times}END)" if times else "bigint(NULL)"))
+        rows = rows.withColumn("micros", F.expr(f"unix_micros(CASE name {times}END)" if times else "bigint(NULL)"))
         rows = rows.withColumn("micros", F.expr("if(micros > last_micros, last_micros, micros)"))
         rows = rows.withColumn("moment", F.expr(_moment("micros", layout)))
         start = (

@@ -95,6 +95,8 @@ def _details(day: DayCounts, outcome: Outcome, config: TableConfig) -> str:
     if len(counts) == 1 and day.keys_after and not given.is_events and guards.deletes_too_many(day, config):
         deleted = stored.previous_state().join(given.rows, on=layout.key, how="left_anti")
         details = f" For example: {describe_keys(layout.sample_keys(deleted))}."
+    if not day.keys_after and given.rejects and (held := given.rejects.held.get(day.date)):
+        details = f" That is without its {held:,} row(s) that would be held."
     if added is not None:
         before, after = (added.where(layout.holds_at_end_of(str(date))) for date in (day.date - ONE_DAY, day.date))
         details += _columns_at_fault(day, before, after, config, layout)
