@@ -15,6 +15,7 @@ from zipper_spark.model.table_config import BEFORE_IMAGES, ChangesConfig
 from zipper_spark.records import tools
 from zipper_spark.records.debezium_values import NANOSECONDS
 
+_FEED = "delta"  # a kind of log, whatever the format of the history
 _CODE_KEYS = ["delete_values", "upsert_values", "truncate_values", "skip_values"]
 _FLAT_KEYS = ["op_column", *_CODE_KEYS, "time_column", "positions"]
 _RECORD_KEYS = ["record_column", "table", "columns", "decimals", "time_unit"]
@@ -33,8 +34,8 @@ _KEYS = [
 
 def read_changes(values: Any, has_quiet_days: bool) -> ChangesConfig:
     section = Section(values, "changes", _KEYS)
-    tool = section.choice("format", [*tools.BY_NAME, "delta"], default="")
-    if tool == "delta":
+    tool = section.choice("format", [*tools.BY_NAME, _FEED], default="")
+    if tool == _FEED:
         return _feed(section)
     changes = _records(section, tool) if tool else _flat(section)
     if section.has("late_days") and not (changes.has_times or has_quiet_days):

@@ -17,6 +17,7 @@ from zipper_spark.model.dates import ONE_DAY
 from zipper_spark.model.instants import microseconds_at, today
 from zipper_spark.spark import catalog, delta_jars, sql
 
+_PROVIDER = "delta"  # of the source, whatever the format of the history
 _SETTLING_SECONDS = 600  # a commit shows a little after its time, and the two clocks may differ
 
 
@@ -84,5 +85,5 @@ def _require_delta(spark: SparkSession, table: str) -> None:
     description = catalog.describe(spark, sql.table_name(table))
     if description is None:
         raise SourceError(f"Cannot read {table}: there is no such table.")
-    if description.provider != "delta":
+    if description.provider != _PROVIDER:
         raise ConfigError(f"{table} is no Delta table, so it has neither earlier versions nor a change data feed.")
