@@ -19,6 +19,7 @@ log = logging.getLogger(__name__)
 EXTENSION = "io.delta.sql.DeltaSparkSessionExtension"
 CATALOG = "org.apache.spark.sql.delta.catalog.DeltaCatalog"
 SETTINGS = {"spark.sql.extensions": EXTENSION, "spark.sql.catalog.spark_catalog": CATALOG}
+_IN_ANY_EXTENSION = "delta"  # a platform may have an extension class of its own
 _PACKAGES = {
     "3.5": "io.delta:delta-spark_2.12:3.3.3",
     "4.0": "io.delta:delta-spark_2.13:4.0.1",
@@ -51,7 +52,7 @@ def missing() -> ConfigError:
 
 
 def is_in(spark: SparkSession) -> bool:
-    return "delta" in str(spark.conf.get("spark.sql.extensions", "")).lower()
+    return _IN_ANY_EXTENSION in str(spark.conf.get("spark.sql.extensions", "")).lower()
 
 
 def local_jars() -> list[str]:
