@@ -5,8 +5,7 @@ from __future__ import annotations
 import datetime as dt
 import time
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 
@@ -66,17 +65,6 @@ class Commits:
 def is_over(day: dt.date, zone: str) -> bool:
     """Tells whether no commit can be added to the day."""
     return time.time() >= microseconds_at(day + ONE_DAY, "", zone) / 10**6 + _SETTLING_SECONDS
-
-
-@contextmanager
-def advising(way_on: str) -> Iterator[None]:
-    """Adds the way on to a refusal that no waiting would mend."""
-    try:
-        yield
-    except SourceError as error:
-        if not isinstance(error, NotArrivedError):
-            error.args = (f"{error} {way_on}",)
-        raise
 
 
 def _require_delta(spark: SparkSession, table: str) -> None:

@@ -12,7 +12,7 @@ from pyspark.sql import functions as F
 
 from zipper_spark.errors import ConfigError, DuplicateKeyError, SchemaError, SourceError
 from zipper_spark.inputs.delivery import Delivery, renamed
-from zipper_spark.inputs.delta_commits import Commits, advising
+from zipper_spark.inputs.delta_commits import Commits
 from zipper_spark.inputs.logs import selecting
 from zipper_spark.inputs.tables import MAX_QUERY_DAYS
 from zipper_spark.model.dates import as_ranges, days_between
@@ -47,13 +47,14 @@ def read_delta(
     if source.time_travel:
         return [Delivery(_at_end_of(spark, commits, day), [day]) for day in dates]
     deliveries = [_opening(spark, commits, day) for day in dates if day == source.opens_on]
-    way_on = (
-        f"To go on from a later date, add `snapshots: {{table: {source.table}, time_travel: true}}`, and load a date "
-        "that is over with `run --snapshot`."
-    )
-    with advising(way_on):
+    try:
         for first, last in as_ranges(day for day in dates if day != source.opens_on):
             deliveries.append(_feed(spark, config, commits, list(days_between(first, last or first))))
+    except SourceError as error:
+        raise SourceError(
+            f"{error} To go on from a later date, add `snapshots: {{table: {source.table}, time_travel: true}}`, and "
+            "load a date that is over with `run --snapshot`."
+        ) from error
     return deliveries
 
 

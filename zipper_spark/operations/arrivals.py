@@ -148,10 +148,10 @@ def _recheck(receiver: Receiver, day: dt.date, skipped: Collection[dt.date]) -> 
 
 def _finish(receiver: Receiver, skipped: Collection[dt.date]) -> None:
     """Takes in again the last dates that were loaded before they were over, unless a snapshot has followed the log."""
+    if not receiver.source.reads_commits:
+        return
     run, unfinished = receiver.run, []
-    for date, known in (
-        sorted(run.transaction.state.days.items(), reverse=True) if receiver.source.reads_commits else ()
-    ):
+    for date, known in sorted(run.transaction.state.days.items(), reverse=True):
         if known.partial != run.config.is_partial:
             break
         if known.receipt.is_unfinished and date not in receiver.dates and date not in skipped:
