@@ -1,5 +1,8 @@
 """source.wait and source.recheck_days."""
 
+import time
+from types import SimpleNamespace
+
 import pytest
 
 from tests.support.drops import put
@@ -15,7 +18,12 @@ def test_run_waits_for_its_day_and_then_gives_up(new_hive_table, tmp_path, monke
     table = new_hive_table(source={"path": f"{tmp_path}/{{date}}.csv", "wait": "2s"})
     with pytest.raises(NotArrivedError):
         table.run("2024-01-01")
-    monkeypatch.setattr(failures.time, "sleep", lambda seconds: put(tmp_path, {"20240101.csv": "id,status\n1,a"}))
+
+    def arrive(seconds):
+        put(tmp_path, {"20240101.csv": "id,status\n1,a"})
+
+    # Not `time.sleep` itself: a thread of Py4J sleeps too, and would write the file again while it is read.
+    monkeypatch.setattr(failures, "time", SimpleNamespace(monotonic=time.monotonic, sleep=arrive))
     assert table.run("2024-01-01").inserted == 1
 
 
