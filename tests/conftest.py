@@ -106,7 +106,7 @@ def shared_data():
 @pytest.fixture
 def zipper(spark, tmp_path, monkeypatch, capsys):
     """The command line in this process, on the tests' session. Returns (standard output, standard error)."""
-    monkeypatch.setattr("zipper_spark.cli.job.Job.spark", lambda job, delta=False: spark)
+    monkeypatch.setattr("zipper_spark.cli.job.Job.spark", lambda job, *extensions: spark)
     monkeypatch.chdir(tmp_path)
 
     def invoke(line, expect=0):

@@ -11,7 +11,7 @@ from tests.support.drops import put
 from tests.support.frames import assert_rows
 from tests.support.processes import ROOT, call, free_port, server, virtual_environment
 from tests.support.submitting import JOB, on_path, write_defaults
-from zipper_spark.spark import delta_jars
+from zipper_spark.spark.extensions import DELTA
 
 SPARK_HOME = Path(pyspark.__file__).parent
 
@@ -44,7 +44,7 @@ def test_spark_submit_with_pyspark_alone(bare, dist_zip, cluster_defaults, spark
     (tmp_path / "20240101.csv").write_text("id,status\n1,a\n2,武汉\n", "utf-8")
     (tmp_path / "20240102.csv").write_text("id,status\n1,b\n", "utf-8")
     configs = [write_config(tmp_path / f"{f}.yaml", f"alone.{f}", "{date}.csv", f) for f in ("hive", "delta")]
-    submit = [bare / "spark-submit", "--jars", ",".join(delta_jars.local_jars()), "--py-files", dist_zip, JOB]
+    submit = [bare / "spark-submit", "--jars", ",".join(DELTA.local_jars()), "--py-files", dist_zip, JOB]
     for date in ("20240102", "20240101"):
         call(
             *submit, "run", *configs, "--date", date, cwd=tmp_path, PATH=on_path(bare), SPARK_CONF_DIR=cluster_defaults
@@ -60,7 +60,7 @@ def test_spark_submit_on_public_snapshots(bare, dist_zip, cluster_defaults, shar
     source = f"{shared_data}/cn_areacodes/snapshots/{{date}}.csv.gz"
     configs = [write_config(tmp_path / f"{f}.yaml", f"submitted.{f}", source, f, "代码") for f in ("hive", "delta")]
     for date in ("19821231", "19831231"):
-        submit = [bare / "spark-submit", "--packages", delta_jars.package(), "--py-files", dist_zip, JOB]
+        submit = [bare / "spark-submit", "--packages", DELTA.package(), "--py-files", dist_zip, JOB]
         call(
             *submit, "run", *configs, "--date", date, cwd=tmp_path, PATH=on_path(bare), SPARK_CONF_DIR=cluster_defaults
         )
@@ -91,7 +91,7 @@ def test_standalone_cluster(bare, dist_zip, cluster_defaults, spark, tmp_path):
     (tmp_path / "20240101.csv").write_text("id,status\n1,a\n2,a\n")
     (tmp_path / "20240102.csv").write_text("id,status\n1,b\n")
     configs = [write_config(cluster_defaults / f"{f}.yaml", f"cluster.{f}", "{date}.csv", f) for f in ("hive", "delta")]
-    submit = [bare / "spark-submit", "--master", url, "--jars", ",".join(delta_jars.local_jars())]
+    submit = [bare / "spark-submit", "--master", url, "--jars", ",".join(DELTA.local_jars())]
     submit += ["--files", ",".join(map(str, configs)), "--py-files", dist_zip, JOB, "run", "hive.yaml", "delta.yaml"]
 
     with (

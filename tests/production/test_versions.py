@@ -9,7 +9,7 @@ import pytest
 
 from tests.support.processes import ROOT, TEST_JVM, cached_environment, call, free_port, server
 from tests.support.scenario import CASES
-from zipper_spark.spark import delta_jars
+from zipper_spark.spark.extensions import DELTA, settings_for
 
 OTHERS = ["chispa", "click", "hypothesis", "Jinja2", "pytest", "pytest-timeout", "PyYAML", "rich"]
 BEYOND_CONFORMANCE = [
@@ -56,14 +56,14 @@ def test_spark_connect(tmp_path):
     folder = cached_environment(f"connect-{pyspark.__version__}", f"pyspark[connect]=={pyspark.__version__}", *OTHERS)
     home, port = Path(pyspark.__file__).parent, free_port()
     settings = {
-        **delta_jars.SETTINGS,
+        **settings_for([DELTA]),
         "spark.connect.grpc.binding.address": "127.0.0.1",
         "spark.connect.grpc.binding.port": port,
         "spark.sql.catalogImplementation": "hive",
         "spark.sql.shuffle.partitions": 2,
         "spark.databricks.delta.snapshotPartitions": 1,
         "spark.ui.enabled": "false",
-        "spark.driver.extraClassPath": ":".join(jar for jar in delta_jars.local_jars() if "io.delta" in jar),
+        "spark.driver.extraClassPath": ":".join(jar for jar in DELTA.local_jars() if "io.delta" in jar),
         "spark.driver.extraJavaOptions": TEST_JVM,
     }
     command = [home / "bin" / "spark-submit", *(f"--conf={key}={value}" for key, value in settings.items())]

@@ -19,6 +19,7 @@ from zipper_spark.config.variables import declared, require_declared, substitute
 from zipper_spark.model.table_config import TableConfig
 from zipper_spark.results import RunResult
 from zipper_spark.spark import session
+from zipper_spark.spark.extensions import DELTA, Extension
 from zipper_spark.spark.session import shipped_file
 from zipper_spark.storage import registry
 from zipper_spark.table import ZipperTable
@@ -33,7 +34,7 @@ class Job:
         self.warehouse, self.variables, self.as_json, self.result_file = warehouse, variables, as_json, result_file
         self._spark: SparkSession | None = None
 
-    def spark(self, delta: bool = False) -> SparkSession:
+    def spark(self, *extensions: Extension) -> SparkSession:
         if self._spark is None:
             if "SPARK_REMOTE" in os.environ:
                 self._spark = SparkSession.builder.getOrCreate()
@@ -42,12 +43,12 @@ class Job:
                 self._spark.sparkContext.setLogLevel(os.environ.get("ZIPPER_SPARK_LOG_LEVEL", "OFF"))
             else:
                 folder = self.warehouse or os.environ.get("ZIPPER_WAREHOUSE") or "warehouse"
-                self._spark = session.local_session(folder, delta)
+                self._spark = session.local_session(folder, delta=DELTA in extensions)
         return self._spark
 
     def spark_for(self, *formats: str) -> SparkSession:
         """Gives a session that can read and write tables of these formats. All work on tables starts here."""
-        spark = self.spark(delta=any(registry.named(name).needs_delta_jars for name in formats))
+        spark = self.spark(*filter(None, (registry.named(name).extension for name in formats)))
         if self.result_file:
             self.result_file.begin(spark)
         return spark

@@ -14,9 +14,9 @@ from pyspark.sql import SparkSession
 from zipper_spark.errors import ConfigError, NotArrivedError, SourceError
 from zipper_spark.model.dates import ONE_DAY
 from zipper_spark.model.instants import microseconds_at, today
-from zipper_spark.spark import catalog, delta_jars, sql
+from zipper_spark.spark import catalog, sql
+from zipper_spark.spark.extensions import DELTA
 
-_PROVIDER = "delta"  # of the source, whatever the format of the history
 _SETTLING_SECONDS = 600  # a commit shows a little after its time, and the two clocks may differ
 
 
@@ -68,10 +68,9 @@ def is_over(day: dt.date, zone: str) -> bool:
 
 
 def _require_delta(spark: SparkSession, table: str) -> None:
-    if not delta_jars.is_in(spark):
-        raise delta_jars.missing()
+    DELTA.require_in(spark)
     description = catalog.describe(spark, sql.table_name(table))
     if description is None:
         raise SourceError(f"Cannot read {table}: there is no such table.")
-    if description.provider != _PROVIDER:
+    if description.provider != DELTA.name:
         raise ConfigError(f"{table} is no Delta table, so it has neither earlier versions nor a change data feed.")

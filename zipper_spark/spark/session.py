@@ -6,7 +6,7 @@ import os
 import shutil
 import sys
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
@@ -17,7 +17,8 @@ from pyspark import SparkConf, SparkContext, SparkFiles
 from pyspark.sql import SparkSession
 
 from zipper_spark.errors import ConfigError
-from zipper_spark.spark import delta_jars, jvm
+from zipper_spark.spark import extensions, jvm
+from zipper_spark.spark.extensions import DELTA, Extension
 from zipper_spark.spark.files import lock_file
 
 _held_warehouses: list[IO[str]] = []  # the embedded metastore is busy for as long as its JVM lives
@@ -28,8 +29,9 @@ def local_session(
 ) -> SparkSession:
     """Starts Spark in local mode, with its tables, its metastore and its log (spark.log) in one folder."""
     folder = Path(warehouse).expanduser().resolve()
+    wanted = [DELTA] * delta
     if SparkContext._active_spark_context is not None:
-        return _running_session(folder, delta)
+        return _running_session(folder, wanted)
     require_java()
     jvm.shut_down_idle_driver()
     while _held_warehouses:
@@ -48,10 +50,11 @@ def local_session(
         "spark.sql.shuffle.partitions": str(4 * int(cores)),
         "spark.sql.sources.parallelPartitionDiscovery.parallelism": cores,
         **embedded_metastore(folder),
+        **extensions.settings_for(wanted),
     }
+    if wanted:
+        conf["spark.jars"] = ",".join(Path(jar).as_uri() for each in wanted for jar in each.local_jars())
     if delta:
-        conf.update(delta_jars.SETTINGS)
-        conf["spark.jars"] = ",".join(Path(jar).as_uri() for jar in delta_jars.local_jars())
         conf["spark.databricks.delta.snapshotPartitions"] = "1"
     conf.update(settings or {})
     os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
@@ -75,7 +78,7 @@ def is_cluster_mode() -> bool:
 
 
 def submitted_session(warehouse: Path | None) -> SparkSession:
-    """Gives the cluster's session. It gains Hive and Delta support only where the cluster's settings are silent."""
+    """Gives the cluster's session. It gains Hive's and the extensions' support only where the cluster's settings are silent."""
     jvm.connect_to_submitted_driver()
     if not jvm.has_class("org.apache.spark.sql.internal.SharedState"):  # in Connect mode, its JAR is left out
         raise ConfigError(
@@ -83,9 +86,8 @@ def submitted_session(warehouse: Path | None) -> SparkSession:
             "running Connect server: set SPARK_REMOTE, and call zipper-spark itself."
         )
     given = SparkConf()
-    wanted = {"spark.sql.catalogImplementation": "hive"}
-    if jvm.has_class(delta_jars.EXTENSION):
-        wanted.update(delta_jars.SETTINGS)
+    present = [each for each in extensions.KNOWN if jvm.has_class(each.class_name)]
+    wanted = {"spark.sql.catalogImplementation": "hive", **extensions.settings_for(present)}
     if warehouse is not None:
         if not str(given.get("spark.master", "")).startswith("local"):
             raise ConfigError("--warehouse is for local mode. On a cluster, the cluster's metastore is used.")
@@ -142,11 +144,12 @@ def _start(conf: Mapping[str, str]) -> SparkSession:
     return SparkSession.builder.appName("zipper-spark").config(map=dict(conf)).getOrCreate()
 
 
-def _running_session(folder: Path, delta: bool) -> SparkSession:
+def _running_session(folder: Path, wanted: Sequence[Extension]) -> SparkSession:
     spark = SparkSession.builder.getOrCreate()
     is_here = str(spark.conf.get("spark.sql.warehouse.dir")).removeprefix("file:") == str(folder)
-    if not is_here or (delta and delta_jars.EXTENSION not in str(spark.conf.get("spark.sql.extensions", ""))):
-        raise ConfigError("Spark is already running with another warehouse, or without Delta. Call spark.stop() first.")
+    lacking = [f"without {each.title}" for each in wanted if not each.is_in(spark)]
+    if causes := ["with another warehouse"] * (not is_here) + lacking:
+        raise ConfigError(f"Spark is already running {' and '.join(causes)}. Call spark.stop() first.")
     return spark
 
 

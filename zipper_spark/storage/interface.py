@@ -20,6 +20,7 @@ from zipper_spark.history.limits import Limit, length_limits
 from zipper_spark.history.plans import Plan
 from zipper_spark.model.schema import Schema
 from zipper_spark.model.table_config import TableConfig
+from zipper_spark.spark.extensions import Extension
 from zipper_spark.storage.ledger.entry import Entry
 from zipper_spark.storage.ledger.interface import Ledger, Position
 from zipper_spark.storage.ledger.state import State
@@ -32,13 +33,17 @@ class TableFormat:
 
     name: str  # the value of `format`
     open_table: Callable[[SparkSession, TableConfig], StoredTable]
-    provider: str = ""  # what Spark's catalog calls it
+    extension: Extension | None = None  # that a session needs for it
     # Its configuration keys, each with `bool`, `float`, or its choices with the default first.
     options: Mapping[str, type | Sequence[str]] = field(default_factory=dict)
     session_settings: Mapping[str, str] = field(default_factory=dict)  # held during its operations
-    needs_delta_jars: bool = False  # in the session that local mode starts
     commit_is_visible: bool = False  # readers see a run as soon as it commits, with no step to publish it
     adoption_comments: Sequence[str] = ()  # for the configuration that `init` writes
+
+    @property
+    def provider(self) -> str:
+        """Gives what Spark's catalog calls its tables."""
+        return self.extension.name if self.extension else ""
 
 
 class Use(Enum):

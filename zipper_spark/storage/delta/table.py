@@ -10,7 +10,7 @@ from pyspark.sql import SparkSession
 
 from zipper_spark.model.schema import Schema
 from zipper_spark.model.table_config import TableConfig
-from zipper_spark.spark import delta_jars, sql
+from zipper_spark.spark import extensions, sql
 from zipper_spark.storage.catalog_table import CatalogTable
 from zipper_spark.storage.delta import features
 from zipper_spark.storage.delta.features import COLUMN_MAPPING, DELETION_VECTORS, needs_column_mapping
@@ -29,8 +29,7 @@ _HAS_STATISTICS = re.compile("string|(tiny|small|big)?int|decimal|date|timestamp
 class DeltaTable(CatalogTable):
     def __init__(self, spark: SparkSession, config: TableConfig) -> None:
         super().__init__(spark, config)
-        if not delta_jars.is_in(spark):
-            raise delta_jars.missing()
+        extensions.DELTA.require_in(spark)
 
     def definition(self, fields: Schema) -> str:
         properties = [COLUMN_MAPPING] if needs_column_mapping(fields) else []
