@@ -309,7 +309,8 @@ class ZipperTable:
 
     def runs(self) -> DataFrame:
         """Gives the ledger: one row for each committed run."""
-        return registry.named(self.config.format).open_table(self.spark, self.config).ledger.frame()
+        with self._operation() as table:
+            return table.ledger.frame()
 
     def status(self) -> Status:
         with self._operation() as table, begin(table, heal=False, strict=False) as transaction:

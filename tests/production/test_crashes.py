@@ -17,7 +17,7 @@ from zipper_spark.storage.delta.transaction import DeltaTransaction
 from zipper_spark.storage.hive import overwrite, staging
 from zipper_spark.storage.hive.partitions import Partitions, WholeTable
 from zipper_spark.storage.ledger.parquet import ParquetLedger
-from zipper_spark.storage.rejects_table import RejectsTable
+from zipper_spark.storage.rejects_table import PointingTable, RejectsTable
 
 # (class, method, before or after it, whether the run has committed and is unfinished)
 STEPS = {
@@ -190,7 +190,7 @@ def test_side_rows_and_an_undo_that_stop_at_each_step(protocol, new_hive_table, 
             for owner, method, when, _ in STEPS[protocol]
         ),
         (RejectsTable, "show", "before"),
-        (RejectsTable, "_point", "after"),
+        (PointingTable, "_replace", "after"),
     ]
 
     def stopped(operation, step):

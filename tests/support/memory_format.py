@@ -77,8 +77,12 @@ class MemoryLedger(Ledger):
 
 class MemoryTable(StoredTable):
     def __init__(self, spark, config, memory):
-        super().__init__(spark, config, MemoryLedger(memory))
+        super().__init__(spark, config)
         self.memory = memory
+
+    @property
+    def ledger(self):
+        return MemoryLedger(self.memory)
 
     def exists(self):
         return self.memory.rows is not None

@@ -207,6 +207,10 @@ class TableConfig:
         return f"{self.table}__runs"
 
     @property
+    def side_table(self) -> str:
+        return f"{self.table}__side"
+
+    @property
     def rejects_table(self) -> str:
         return f"{self.table}__rejects"
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
+from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 
 from zipper_spark.errors import ConfigError
@@ -74,5 +75,13 @@ def _create_in_spark(spark: SparkSession, queries: Mapping[str, str], dry_run: b
     if not dry_run:
         for name, statement in statements.items():
             catalog.create_database_of(spark, name)
-            spark.sql(statement)
+            try:
+                spark.sql(statement)
+            except PySparkException as error:
+                if catalog.is_in_session_catalog(spark, name):
+                    raise
+                raise ConfigError(
+                    f"The catalog refused the view {name}: {catalog.cause_of(error)}. With --current and --daily, give "
+                    f"the views names in {catalog.SESSION_CATALOG}, such as {catalog.SESSION_CATALOG}.dw.t_current."
+                ) from error
     return statements

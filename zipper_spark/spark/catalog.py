@@ -12,6 +12,7 @@ from pyspark.sql import SparkSession
 from zipper_spark.spark import jvm, sql
 from zipper_spark.spark.files import from_uri, plain_location
 
+SESSION_CATALOG = "spark_catalog"
 MAX_TABLES_SEARCHED = 2_000
 _NAMES_PER_QUESTION = 100  # the metastore makes one nested OR of them, and fails on a thousand or so
 _PRINTS_URIS = re.compile(r"3\.5\.[0-5]\b")  # the Spark versions before SPARK-51307
@@ -100,6 +101,14 @@ def database_location(spark: SparkSession, database: str) -> str:
 def default_location(spark: SparkSession, table: str) -> str:
     """Gives the directory that a managed table of this name gets."""
     return f"{database_location(spark, database_of(spark, table))}/{table.split('.')[-1].lower()}"
+
+
+def catalog_of(spark: SparkSession, table: str) -> str:
+    return table.split(".")[0] if table.count(".") > 1 else spark.catalog.currentCatalog()
+
+
+def is_in_session_catalog(spark: SparkSession, table: str) -> bool:
+    return catalog_of(spark, table).lower() == SESSION_CATALOG
 
 
 def database_of(spark: SparkSession, table: str) -> str:

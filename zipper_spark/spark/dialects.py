@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -17,7 +18,8 @@ class Dialect:
     string_type: str = "string"
 
     def table_name(self, dotted: str) -> str:
-        return ".".join(map(self.name, dotted.split(".")))
+        known = dotted if self is SPARK else re.sub(r"(?i)^spark_catalog\.(?=\w+\.)", "", dotted)
+        return ".".join(map(self.name, known.split(".")))
 
     def cast(self, value: str, type_: str) -> str:
         return f"CAST({value} AS {self.string_type if type_ == 'string' else type_})"

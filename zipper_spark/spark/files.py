@@ -118,11 +118,11 @@ def files_for(spark: SparkSession) -> Files:
     return HadoopFiles(spark) if jvm.is_available(spark) else Files(spark)
 
 
-def lock_file(path: Path, busy_message: str) -> IO[str]:
-    """Holds the lock until the returned file is closed."""
+def lock_file(path: Path, busy_message: str | None) -> IO[str]:
+    """Holds the lock until the returned file is closed. With no message for a lock that is taken, it waits."""
     handle = path.open("a")
     try:
-        fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        fcntl.flock(handle, fcntl.LOCK_EX | (fcntl.LOCK_NB if busy_message else 0))
     except BlockingIOError:
         handle.close()
         raise ConcurrentRunError(busy_message) from None

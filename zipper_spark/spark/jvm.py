@@ -129,14 +129,14 @@ def run_in_cloned_session(spark: SparkSession, statement: str, settings: Mapping
     clone.sql(statement)
 
 
-def delta_schema(spark: SparkSession, location: str) -> str:
+def delta_schema(spark: SparkSession, quoted_table: str) -> str:
     """Gives the schema as JSON, with the metadata of generated and identity columns."""
-    return str(_delta_log(spark, location).unsafeVolatileSnapshot().metadata().schemaString())
+    return str(_delta_log(spark, quoted_table).unsafeVolatileSnapshot().metadata().schemaString())
 
 
-def why_delta_cannot_write(spark: SparkSession, location: str) -> str:
+def why_delta_cannot_write(spark: SparkSession, quoted_table: str) -> str:
     """Says why Delta cannot write the table. It is empty if Delta knows all of its writer features."""
-    log = _delta_log(spark, location)
+    log = _delta_log(spark, quoted_table)
     try:
         log.protocolWrite(log.unsafeVolatileSnapshot().protocol())
     except PySparkException as error:
@@ -146,12 +146,12 @@ def why_delta_cannot_write(spark: SparkSession, location: str) -> str:
     return ""
 
 
-def _delta_log(spark: SparkSession, location: str) -> Any:
+def _delta_log(spark: SparkSession, quoted_table: str) -> Any:
     """Opens Delta's log. A JAR that came with --jars is known only to the session's class loader."""
     java: Any = spark._jvm
     loader = java.org.apache.spark.util.Utils.getContextOrSparkClassLoader()
-    companion = loader.loadClass("org.apache.spark.sql.delta.DeltaLog$").getField("MODULE$").get(None)
-    return companion.forTable(spark._jsparkSession, location)
+    companion = loader.loadClass("io.delta.tables.DeltaTable$").getField("MODULE$").get(None)
+    return companion.forName(spark._jsparkSession, quoted_table).deltaLog()
 
 
 class FileSystem:

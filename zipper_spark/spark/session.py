@@ -78,7 +78,7 @@ def is_cluster_mode() -> bool:
 
 
 def submitted_session(warehouse: Path | None) -> SparkSession:
-    """Gives the cluster's session. It gains Hive's and the extensions' support only where the cluster's settings are silent."""
+    """Gives the cluster's session. It gains Hive and the extensions only where the cluster's settings are silent."""
     jvm.connect_to_submitted_driver()
     if not jvm.has_class("org.apache.spark.sql.internal.SharedState"):  # in Connect mode, its JAR is left out
         raise ConfigError(

@@ -70,6 +70,11 @@ def column_list(fields: Iterable[T.StructField]) -> str:
     return ", ".join(f"{name(field.name)} {type_name(field.dataType)}" for field in fields)
 
 
+def parsed_columns(spark: SparkSession, columns: str) -> T.StructType:
+    """Reverses `column_list`."""
+    return spark.sql(f"SELECT CAST(NULL AS struct<{columns}>) AS row").select("row.*").schema
+
+
 def column_definitions(fields: Iterable[T.StructField], longest_comment: int | None = None) -> str:
     """Lists the columns as `column_list` does, with their comments and lengths."""
 
@@ -91,6 +96,10 @@ def columns_named_in(expression: str, columns: Sequence[str]) -> list[str]:
 
 def partitioned_by(names: Sequence[str]) -> str:
     return f"PARTITIONED BY ({', '.join(map(name, names))})" if names else ""
+
+
+def table_properties(properties: Mapping[str, str]) -> str:
+    return f"TBLPROPERTIES ({', '.join(f'{text(key)} = {text(value)}' for key, value in properties.items())})"
 
 
 def partition(columns: Iterable[str], values: Iterable[str | None]) -> str:

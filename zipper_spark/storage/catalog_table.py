@@ -29,10 +29,8 @@ _SCHEME = re.compile(r"^[A-Za-z][\w+.-]*:(//[^/]*|(?=/))")
 
 
 class CatalogTable(StoredTable):
-    ledger: ParquetLedger
-
     def __init__(self, spark: SparkSession, config: TableConfig) -> None:
-        super().__init__(spark, config, ParquetLedger(spark, config.ledger))
+        super().__init__(spark, config)
         self.quoted_name = sql.table_name(config.table)
         self._description: catalog.Description | None = None
 
@@ -65,7 +63,7 @@ class CatalogTable(StoredTable):
         retried(self.ledger.create)
         fields = columns.extended(column.field for column in self.config.managed_columns)
         location = self.config.location
-        if not location and self.ledger.is_in_strict_metastore():
+        if not location and isinstance(self.ledger, ParquetLedger) and self.ledger.is_in_strict_metastore():
             location = catalog.default_location(self.spark, self.config.table)
         clause = f" LOCATION {sql.text(location)}" if location else ""
         statement = f"CREATE TABLE IF NOT EXISTS {self.quoted_name} {self.definition(fields)}{clause}"
@@ -91,7 +89,7 @@ class CatalogTable(StoredTable):
             self._require_as_configured()
         elif use is Use.WRITE:
             require_original_warehouse(self.spark, self.config)
-        elif use is Use.CREATE:
+        elif use is Use.CREATE and isinstance(self.ledger, ParquetLedger):  # other catalogs guard their own paths
             self._require_vacant()
 
     def _require_vacant(self) -> None:

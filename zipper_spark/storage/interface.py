@@ -60,8 +60,12 @@ class Use(Enum):
 class StoredTable(ABC):
     """One table, for one operation. It may remember what it has looked up, so each operation opens its own."""
 
-    def __init__(self, spark: SparkSession, config: TableConfig, ledger: Ledger) -> None:
-        self.spark, self.config, self.ledger = spark, config, ledger
+    def __init__(self, spark: SparkSession, config: TableConfig) -> None:
+        self.spark, self.config = spark, config
+
+    @property
+    @abstractmethod
+    def ledger(self) -> Ledger: ...
 
     @abstractmethod
     def exists(self) -> bool: ...

@@ -25,7 +25,9 @@ def begin(table: StoredTable, heal: bool, strict: bool = True, needs_ledger: boo
     """
     if heal:
         table.check(Use.WRITE)
-    exists, position = table.exists(), table.ledger.position()
+    if exists := table.exists():
+        table.check(Use.OPEN)
+    position = table.ledger.position()
     with _blaming_rivals(table, lambda: table.ledger.last_seq() > (position.seq if position else 0)):
         transaction = _open(table, exists, position, heal, strict, needs_ledger)
     with _blaming_rivals(table, lambda: not transaction.is_committed and transaction.is_overtaken()):
@@ -60,7 +62,6 @@ def _open(
         if position and position.seq:
             raise refusals.table_is_gone(table.config)
         return table.transaction(None, heal, strict)
-    table.check(Use.OPEN)
     if position is None:
         if needs_ledger:
             raise refusals.not_adopted(table.config)

@@ -1,7 +1,7 @@
 """The side rows' part in a commit: written before it, named by its entry, and shown and swept after it.
 
-The proof for a delete: the directory is in the ledger's own folder, with a name such as we give. It was there before
-our commit, and no entry names it now. A run that was still writing it wanted our `seq`, and so can never commit.
+The proof for a delete: the rows are in the ledger's own place, under a name such as we give. They were there before
+our commit, and no entry names them now. A run that was still writing them wanted our `seq`, and so can never commit.
 """
 
 from __future__ import annotations
@@ -18,8 +18,8 @@ from zipper_spark.history.change_set import ChangeSet
 from zipper_spark.history.scale import Scale
 from zipper_spark.storage.interface import Transaction
 from zipper_spark.storage.ledger.entry import Entry, Kind, SideRows
-from zipper_spark.storage.rejects_table import RejectsTable
-from zipper_spark.storage.side_rows import FOLDER, SideRowStore
+from zipper_spark.storage.rejects_table import RejectsTable, rejects_table_of
+from zipper_spark.storage.side_rows import SideRowStore
 
 log = logging.getLogger(__name__)
 
@@ -27,13 +27,10 @@ log = logging.getLogger(__name__)
 @contextmanager
 def with_side_rows(transaction: Transaction, entry: Entry, change_set: ChangeSet, scale: Scale) -> Iterator[Entry]:
     """Gives the entry that the block must commit. `entry` has the side rows of earlier runs that were written again."""
-    config, ledger = transaction.config, transaction.ledger
-    store, rejects_table = SideRowStore(ledger, change_set.layout), None
-    has_rejects = transaction.state.head.rejects_run or any(rows.kind is Kind.REJECTS for rows in entry.side_rows)
-    if (config.may_have_rejects or has_rejects) and ledger.directory(FOLDER):
-        rejects_table = RejectsTable(transaction, store)
+    store = SideRowStore(transaction.ledger, change_set.layout)
+    if rejects_table := _rejects_table(transaction, store, entry):
         rejects_table.prepare()
-    written = [*entry.side_rows, *_own(store, entry.seq, change_set, scale, config.keep_days)]
+    written = [*entry.side_rows, *_own(store, entry.seq, change_set, scale, transaction.config.keep_days)]
     entry = replace(entry, side_rows=(*written, *_expired(transaction)))
     present = store.names() if entry.side_rows or entry.erasure else set()
     try:
@@ -46,6 +43,14 @@ def with_side_rows(transaction: Transaction, entry: Entry, change_set: ChangeSet
     if present:
         live = {rows.directory for rows in transaction.whole_state.after([entry]).kept(*Kind)}
         _delete(transaction, present - live, is_urgent=bool(entry.erasure))
+
+
+def _rejects_table(transaction: Transaction, store: SideRowStore, entry: Entry) -> RejectsTable | None:
+    """Gives the table if the run must keep it true. An erasure also reaches one that an earlier ledger has filled."""
+    table = rejects_table_of(transaction, store)
+    has_rejects = transaction.state.head.rejects_run or any(rows.kind is Kind.REJECTS for rows in entry.side_rows)
+    is_needed = transaction.config.may_have_rejects or has_rejects or (entry.erasure and table and table.exists())
+    return table if is_needed else None
 
 
 def _own(store: SideRowStore, run: int, change_set: ChangeSet, scale: Scale, keep_days: float) -> Iterator[SideRows]:

@@ -8,7 +8,7 @@ DELTA = TableFormat(
     name="delta",
     open_table=DeltaTable,
     extension=extensions.DELTA,
-    options={"deletion_vectors": bool},
+    options={"deletion_vectors": bool, "ledger": ["hive", "delta"]},
     session_settings={"spark.sql.parquet.outputTimestampType": "TIMESTAMP_MICROS"},
     commit_is_visible=True,
 )

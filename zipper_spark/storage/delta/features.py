@@ -3,31 +3,43 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable
+import logging
+from collections.abc import Iterable, Mapping
 from typing import Any
 
+from pyspark.sql import SparkSession
 from pyspark.sql import types as T
 
 from zipper_spark.errors import ConfigError, SchemaError, TableStateError
 from zipper_spark.model.data_types import is_plain_parquet_name, nested_names, nested_types
-from zipper_spark.spark import catalog, jvm
+from zipper_spark.model.schema import Schema
+from zipper_spark.spark import catalog, jvm, sql
 from zipper_spark.storage import refusals
 from zipper_spark.storage.catalog_table import CatalogTable
 
+log = logging.getLogger(__name__)
 DELETION_VECTORS = "delta.enableDeletionVectors"
-COLUMN_MAPPING = "'delta.columnMapping.mode' = 'name', 'delta.minReaderVersion' = '2', 'delta.minWriterVersion' = '5'"
+_COLUMN_MAPPING = {"delta.columnMapping.mode": "name", "delta.minReaderVersion": "2", "delta.minWriterVersion": "5"}
 _OF_TYPES = {"timestamp_ntz": "timestampNtz", "variant": "variantType"}
 _COMPUTED = {"generatedColumns": "delta.generationExpression", "identityColumns": "delta.identity.start"}
 
 
-def needs_column_mapping(columns: Iterable[T.StructField]) -> bool:
+def properties_for(columns: Iterable[T.StructField]) -> Mapping[str, str]:
+    """Gives the properties that a new table needs for its columns' names."""
     names = [name for column in columns for name in (column.name, *nested_names(column.dataType))]
-    return not all(map(is_plain_parquet_name, names))
+    return {} if all(map(is_plain_parquet_name, names)) else _COLUMN_MAPPING
 
 
-def needed_by(columns: Iterable[T.StructField]) -> list[str]:
-    kinds = {inner.typeName() for column in columns for inner in nested_types(column.dataType)}
-    return [feature for kind, feature in _OF_TYPES.items() if kind in kinds]
+def turn_on_for(spark: SparkSession, quoted_name: str, added: Schema) -> None:
+    """Turns on what new columns need."""
+    description = catalog.describe(spark, quoted_name) if properties_for(added) else None
+    if description and not has_column_mapping(description):
+        log.warning("Turning on column mapping for a new column's name. Readers need Delta reader version 2")
+        spark.sql(f"ALTER TABLE {quoted_name} SET {sql.table_properties(_COLUMN_MAPPING)}")
+    kinds = {inner.typeName() for column in added for inner in nested_types(column.dataType)}
+    for feature in (feature for kind, feature in _OF_TYPES.items() if kind in kinds):
+        log.warning("Turning on the table feature %s for a new column's type. Readers need reader version 3", feature)
+        spark.sql(f"ALTER TABLE {quoted_name} SET TBLPROPERTIES ('delta.feature.{feature}' = 'supported')")
 
 
 def detail(table: CatalogTable) -> dict[str, Any]:
@@ -48,7 +60,7 @@ def require_writable(table: CatalogTable) -> None:
                 f"{column!r} is GENERATED ALWAYS AS IDENTITY, so no version could keep its value when it is closed. "
                 f"Nothing was changed. Instead, {refusals.conversion(table.config)}"
             )
-    if jvm.is_available(table.spark) and (cause := jvm.why_delta_cannot_write(table.spark, table.description.location)):
+    if jvm.is_available(table.spark) and (cause := jvm.why_delta_cannot_write(table.spark, table.quoted_name)):
         raise TableStateError(
             f"This session's Delta cannot write {name}: {catalog.cause_of(cause)}. Nothing was changed."
         )
@@ -85,5 +97,5 @@ def _column_metadata(table: CatalogTable, features: Iterable[str]) -> dict[str, 
         return {}
     if not jvm.is_available(table.spark):
         raise ConfigError(f"Spark Connect cannot tell how {table.config.table} uses {min(used)}. Use spark-submit.")
-    fields = json.loads(jvm.delta_schema(table.spark, table.description.location))["fields"]
+    fields = json.loads(jvm.delta_schema(table.spark, table.quoted_name))["fields"]
     return {field["name"]: field["metadata"] for field in fields}

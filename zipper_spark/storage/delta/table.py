@@ -2,41 +2,66 @@
 
 from __future__ import annotations
 
-import datetime as dt
-import logging
 import re
+from collections.abc import Sequence
+from functools import cached_property
 
 from pyspark.sql import SparkSession
 
+from zipper_spark.errors import ConfigError
 from zipper_spark.model.schema import Schema
 from zipper_spark.model.table_config import TableConfig
-from zipper_spark.spark import extensions, sql
-from zipper_spark.storage.catalog_table import CatalogTable
+from zipper_spark.spark import catalog, extensions, sql
+from zipper_spark.storage import refusals
+from zipper_spark.storage.catalog_table import retried
 from zipper_spark.storage.delta import features
-from zipper_spark.storage.delta.features import COLUMN_MAPPING, DELETION_VECTORS, needs_column_mapping
 from zipper_spark.storage.delta.history import History
-from zipper_spark.storage.delta.transaction import DeltaTransaction, finish
+from zipper_spark.storage.delta.ledger import DeltaLedger
+from zipper_spark.storage.delta.transaction import DeltaTransaction
 from zipper_spark.storage.interface import Use
-from zipper_spark.storage.lake import in_effect, version_of
-from zipper_spark.storage.ledger.interface import Position
+from zipper_spark.storage.lake.log import Commit, in_effect, version_of
+from zipper_spark.storage.lake.table import LakeTable
+from zipper_spark.storage.ledger.entry import Entry
+from zipper_spark.storage.ledger.interface import Ledger
+from zipper_spark.storage.ledger.parquet import ParquetLedger
 from zipper_spark.storage.ledger.state import State
-from zipper_spark.storage.reading import state_at
 
-log = logging.getLogger(__name__)
 _HAS_STATISTICS = re.compile("string|(tiny|small|big)?int|decimal|date|timestamp")
 
 
-class DeltaTable(CatalogTable):
+class DeltaTable(LakeTable):
     def __init__(self, spark: SparkSession, config: TableConfig) -> None:
         super().__init__(spark, config)
         extensions.DELTA.require_in(spark)
 
+    @cached_property
+    def ledger(self) -> Ledger:
+        """Opens the ledger that exists or else the one that is asked for, or that suits the catalog."""
+        config, wanted = self.config, self.config.format_options.get("ledger")
+        if description := catalog.describe(self.spark, sql.table_name(config.ledger)):
+            kind = "hive" if description.partition_columns else "delta"
+        else:
+            kind = wanted or ("hive" if catalog.is_in_session_catalog(self.spark, config.table) else "delta")
+        if wanted not in (None, kind):
+            raise ConfigError(
+                f"{config.table} has `ledger: {kind}`. Set that or, for another, {refusals.conversion(config)}"
+            )
+        if kind == "hive":
+            return ParquetLedger(self.spark, config.ledger, description)
+        return DeltaLedger(self.spark, config)
+
+    @cached_property
+    def history(self) -> History:
+        return History(self.spark, self.config)
+
     def definition(self, fields: Schema) -> str:
-        properties = [COLUMN_MAPPING] if needs_column_mapping(fields) else []
-        properties += [f"'{DELETION_VECTORS}' = 'true'"] if self.config.format_options.get("deletion_vectors") else []
-        properties.append(f"'delta.dataSkippingStatsColumns' = {sql.text(self._columns_with_statistics(fields))}")
+        properties = {
+            **features.properties_for(fields),
+            **({features.DELETION_VECTORS: "true"} if self.config.format_options.get("deletion_vectors") else {}),
+            "delta.dataSkippingStatsColumns": self._columns_with_statistics(fields),
+        }
         partitioned = sql.partitioned_by(self.config.partitioning.names)
-        return f"({sql.column_definitions(fields)}) USING delta {partitioned} TBLPROPERTIES ({', '.join(properties)})"
+        return f"({sql.column_definitions(fields)}) USING delta {partitioned} {sql.table_properties(properties)}"
 
     def _columns_with_statistics(self, fields: Schema) -> str:
         """Lists the columns that a run searches by. Statistics of all columns make each write slower."""
@@ -53,23 +78,16 @@ class DeltaTable(CatalogTable):
         if widened:
             features.require_retypable(self)
 
-    def announced_expiry(self) -> dt.date | None:
-        return super().announced_expiry() or History(self.config, self.spark).last_expiry()
-
-    def transaction(self, position: Position | None, heal: bool, strict: bool) -> DeltaTransaction:
-        if position is None:
-            return DeltaTransaction(self, State())
-        history, recorded = History(self.config, self.spark), self.ledger.entry(position.seq) if position.seq else None
-        commits = history.after(recorded, strict)
-        stopped = history.unrecorded_runs(recorded, commits, strict)
-        for entry in stopped if heal else ():
-            log.info("Recording run %d, which committed and was then stopped", entry.seq)
-            finish(self, entry)
-        last = stopped[-1] if stopped else recorded
-        transaction = DeltaTransaction(self, state_at(self, last, is_finished=heal or not stopped))
+    def transaction_at(self, state: State, recorded: Entry | None, commits: Sequence[Commit]) -> DeltaTransaction:
         # Delta still counts the txnVersion of a run that was taken back, and would skip the next one.
-        standing = in_effect(commits, version_of(recorded))
+        app_id, standing = state.head.app_id, in_effect(commits, version_of(recorded))
         for commit in commits:
-            if commit.entry and commit not in standing and commit.version > version_of(last):
-                transaction.app_id = f"zipper-spark-{commit.entry.run_id}"
-        return transaction
+            if commit.entry and commit not in standing and commit.version > version_of(state.last):
+                app_id = f"zipper-spark-{commit.entry.run_id}"
+        return DeltaTransaction(self, state, self.history, app_id)
+
+    def finish(self, entry: Entry) -> None:
+        if entry.clustered_by:
+            columns = ", ".join(map(sql.name, entry.clustered_by))
+            retried(lambda: self.spark.sql(f"ALTER TABLE {self.quoted_name} CLUSTER BY ({columns})"))
+        super().finish(entry)

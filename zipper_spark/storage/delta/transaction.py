@@ -1,47 +1,33 @@
-"""Delta: one commit for each run, with the ledger entry as its metadata. storage/lake.py has the protocol."""
+"""Delta: one commit for each run, with the ledger entry as its metadata. storage/lake/ has the protocol."""
 
 from __future__ import annotations
 
-import logging
 import re
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from functools import partial
 from itertools import takewhile
-from pathlib import Path
 
 from pyspark.sql import DataFrame
 
 from zipper_spark.errors import ZipperError
-from zipper_spark.spark import sql
-from zipper_spark.spark.files import lock_file
+from zipper_spark.model.schema import Schema
 from zipper_spark.storage import refusals
-from zipper_spark.storage.catalog_table import CatalogTable, announce_expiry, retried
 from zipper_spark.storage.delta import features, locality, writing
-from zipper_spark.storage.delta.features import COLUMN_MAPPING, DELETION_VECTORS, needs_column_mapping
+from zipper_spark.storage.delta.features import DELETION_VECTORS
 from zipper_spark.storage.delta.history import History
 from zipper_spark.storage.delta.locality import Locality
-from zipper_spark.storage.interface import Transaction
-from zipper_spark.storage.lake import copy_to_ledger, version_of
+from zipper_spark.storage.lake.log import version_of
+from zipper_spark.storage.lake.table import LakeTable, LakeTransaction
 from zipper_spark.storage.ledger.entry import Entry, Partition
 from zipper_spark.storage.ledger.state import State
 from zipper_spark.storage.write import Write
 
-log = logging.getLogger(__name__)
 
-
-class DeltaTransaction(Transaction):
-    table: CatalogTable
-
-    def __init__(self, table: CatalogTable, state: State) -> None:
+class DeltaTransaction(LakeTransaction):
+    def __init__(self, table: LakeTable, state: State, history: History, app_id: str) -> None:
         super().__init__(table, state)
-        self.history = History(self.config, self.spark)
-        self.app_id = state.head.app_id
-
-    def read(self, labels: Sequence[str]) -> DataFrame:
-        """Reads the partitions. No version is pinned: if a rival commits meanwhile, our own commit is refused."""
-        return self.table.rows().where(self.config.partitioning.is_in(labels))
+        self.history, self.app_id = history, app_id
 
     def read_for_later(self, labels: Sequence[str]) -> DataFrame:
         """Pins the newest version that has these rows. VACUUM may have taken the files of the run's own."""
@@ -55,7 +41,8 @@ class DeltaTransaction(Transaction):
         if entry.widened_columns:
             entry = replace(entry, clustered_by=features.detail(self.table).get("clusteringColumns") or ())
         way = self._way_to_write(entry, write)
-        with self._local_lock():
+        busy = f"Another run is writing to {self.config.table}. Nothing was changed: retry."
+        with writing.local_lock(self.table.description.location, busy):
             self._turn_on_features(entry)
             try:
                 self._write(way)
@@ -68,64 +55,41 @@ class DeltaTransaction(Transaction):
                         raise refusals.lost_race(self.config) from error
                     features.require_writable(self.table)
                     raise
-            entry = self.history.confirmed(entry, self.state.last, self.spark.sql)
+            entry = self.history.confirmed(entry, self.state.last)
         self.is_committed = True
-        finish(self.table, self.stamped(entry))
+        self.table.finish(self.stamped(entry))
 
     def adopt(self, entry: Entry, rows: Mapping[str, int]) -> None:
         """Writes nothing to the table. A new txnAppId leaves behind the numbers that an earlier ledger used."""
         partitions = {label: Partition(count) for label, count in rows.items()}
         entry = replace(entry, partitions=partitions, table_version=self.history.latest(1)[0].version)
-        if not copy_to_ledger(self.ledger, self.with_head(entry, app_id=f"zipper-spark-{entry.run_id}")):
+        if not self.table.record(self.with_head(entry, app_id=f"zipper-spark-{entry.run_id}")):
             raise refusals.lost_race(self.config)
         self.is_committed = True
 
     def erase(self, entry: Entry, write: Write | None) -> list[str]:
         """Commits the erasure. VACUUM is left to the user, since it ends time travel."""
         self.commit(entry, write)
-        table = self.config.table
+        table, *others = self.table.tables_with_keys()
         if self._has_vectors:  # live files may hold rows of the keys that a vector hides
             self.spark.sql(f"REORG TABLE {self.table.quoted_name} APPLY (PURGE)")
         return [
             f"Older versions of the table still hold the keys. Run `VACUUM {table}` once "
             "delta.deletedFileRetentionDuration (7 days by default) has passed.",
+            *(f"So do those of {other}. Run `VACUUM {other}` too." for other in others),
             "Delta's log keeps each file's lowest and highest values for delta.logRetentionDuration (30 days).",
         ]
-
-    def is_overtaken(self) -> bool:
-        """Looks for a later commit. A rival may have committed, and not yet copied its entry to the ledger."""
-        if not self.table.exists():
-            return False
-        has_rival = self.history.has_run_after(self.state.last)
-        return super().is_overtaken() or (has_rival and self.ledger.position() is not None)
 
     @property
     def _has_vectors(self) -> bool:
         return self.config.format_options.get("deletion_vectors") or self.table.description.is_set(DELETION_VECTORS)
 
-    def _local_lock(self) -> AbstractContextManager[object]:
-        """Locks a table on a local disk, where Delta keeps two writers apart only within one JVM."""
-        location = self.table.description.location
-        root = Path(location.removeprefix("file:"))
-        if not (location.startswith("file:") and root.is_dir()):
-            return nullcontext()
-        busy = f"Another run is writing to {self.config.table}. Nothing was changed: retry."
-        return lock_file(root / "_zipper.lock", busy)
-
     def _turn_on_features(self, entry: Entry) -> None:
-        description, alter = self.table.description, f"ALTER TABLE {self.table.quoted_name} SET TBLPROPERTIES"
-        if needs_column_mapping(entry.added_columns) and not features.has_column_mapping(description):
-            log.warning("Turning on column mapping for a new column's name. Readers need Delta reader version 2")
-            self.spark.sql(f"{alter} ({COLUMN_MAPPING})")
-        for feature in features.needed_by(entry.added_columns):
-            log.warning(
-                "Turning on the table feature %s for a new column's type. Readers need reader version 3", feature
-            )
-            self.spark.sql(f"{alter} ('delta.feature.{feature}' = 'supported')")
+        features.turn_on_for(self.spark, self.table.quoted_name, Schema(entry.added_columns))
         if entry.widened_columns:
             self.notes += writing.keep_refusing_nulls(self.table)
-        if self.config.format_options.get("deletion_vectors") and not description.is_set(DELETION_VECTORS):
-            self.spark.sql(f"{alter} ('{DELETION_VECTORS}' = 'true')")
+        if self.config.format_options.get("deletion_vectors") and not self.table.description.is_set(DELETION_VECTORS):
+            self.spark.sql(f"ALTER TABLE {self.table.quoted_name} SET TBLPROPERTIES ('{DELETION_VECTORS}' = 'true')")
 
     def _way_to_write(self, entry: Entry, write: Write | None) -> Callable[[], None]:
         """Chooses among a MERGE and the rewrites, before anything is locked or changed."""
@@ -144,13 +108,3 @@ class DeltaTransaction(Transaction):
     def _write(self, way: Callable[[], None]) -> None:
         self.history.require_no_foreign_commit(self.state.last)
         way()
-
-
-def finish(table: CatalogTable, entry: Entry) -> None:
-    """Does what follows a commit. It is safe to repeat, and the ledger's copy shows that it is done."""
-    if entry.clustered_by:
-        columns = ", ".join(map(sql.name, entry.clustered_by))
-        retried(lambda: table.spark.sql(f"ALTER TABLE {table.quoted_name} CLUSTER BY ({columns})"))
-    if entry.expired_before:
-        retried(lambda: announce_expiry(table.spark, table.quoted_name, entry))
-    copy_to_ledger(table.ledger, entry)

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
+
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from zipper_spark.history.scale import Scale
 from zipper_spark.model.schema import Schema
 from zipper_spark.spark import jvm, sql
+from zipper_spark.spark.files import lock_file
 from zipper_spark.spark.settings import temporarily
 from zipper_spark.storage.catalog_table import CatalogTable
+from zipper_spark.storage.lake.merging import merge_statement
 from zipper_spark.storage.ledger import codec
 from zipper_spark.storage.ledger.entry import Entry
 from zipper_spark.storage.write import Patch, Write
@@ -33,8 +37,8 @@ def rewrite(table: CatalogTable, entry: Entry, write: Write | None, sorts_open_r
     if write is None:
         rows.writeTo(table.quoted_name).options(**options).append()
     elif any(column.type == "boolean" for column in partitioning.columns):  # `overwrite` cannot pass false to Delta
-        writer = rows.write.format("delta").options(**options, replaceWhere=partitioning.is_in_sql(write.partitions))
-        writer.mode("overwrite").save(table.description.location)
+        replaced = partitioning.is_in_sql(write.partitions)
+        rows.writeTo(table.quoted_name).options(**options, replaceWhere=replaced).overwrite(F.lit(True))
     else:
         rows.writeTo(table.quoted_name).options(**options).overwrite(partitioning.is_in(write.partitions))
 
@@ -47,7 +51,7 @@ def retype(table: CatalogTable, entry: Entry, write: Write | None) -> None:
     )
     typed = rows.select(*(F.col(sql.name(f.name)).cast(f.dataType).alias(f.name, metadata=f.metadata) for f in fields))
     writer = typed.write.format("delta").mode("overwrite").options(**_options(table, entry), overwriteSchema="true")
-    writer.partitionBy(*table.description.partition_columns).save(table.description.location)
+    writer.partitionBy(*table.description.partition_columns).saveAsTable(table.quoted_name)
 
 
 def keep_refusing_nulls(table: CatalogTable) -> list[str]:
@@ -61,20 +65,6 @@ def keep_refusing_nulls(table: CatalogTable) -> list[str]:
 
 def merge(table: CatalogTable, entry: Entry, patch: Patch, has_vectors: bool) -> None:
     """Rewrites only the files that hold a removed row or, with deletion vectors, none."""
-    spark = table.spark
-    view, is_removal = f"zipper_{entry.run_id}", sql.unused_name("is_removal", patch.added.columns)
-    removals = patch.removed.selectExpr("*", f"true AS {is_removal}")
-    source = patch.added.selectExpr("*", f"false AS {is_removal}").unionByName(removals, allowMissingColumns=True)
-    is_eligible = patch.eligible(lambda column: f"t.{column.quoted}")
-    if patch.key_range:
-        is_eligible += " AND " + patch.key_range.holds(f"t.{sql.name(patch.key_range.column)}")
-    is_same = " AND ".join(f"t.{name} <=> s.{name}" for name in map(sql.name, patch.removed.columns))
-    columns = [sql.name(name) for name in patch.added.columns]
-    statement = (
-        f"MERGE INTO {table.quoted_name} t USING {view} s ON {is_eligible} AND s.{is_removal} AND {is_same} "
-        f"WHEN MATCHED THEN DELETE WHEN NOT MATCHED AND NOT s.{is_removal} "
-        f"THEN INSERT ({', '.join(columns)}) VALUES ({', '.join(f's.{column}' for column in columns)})"
-    )
     settings = {
         "spark.databricks.delta.write.txnAppId": entry.head.app_id,
         "spark.databricks.delta.write.txnVersion": str(entry.seq),
@@ -83,15 +73,19 @@ def merge(table: CatalogTable, entry: Entry, patch: Patch, has_vectors: bool) ->
         "spark.databricks.delta.merge.materializeSource": "none",  # it is checkpointed already
         **({} if has_vectors else _WRITING_IN_THE_JOIN),
     }
-    Scale().joinable(source, patch.rows).createTempView(view)
-    try:
-        if jvm.is_available(spark):
-            jvm.run_in_cloned_session(spark, statement, settings)
+    with merge_statement(table.quoted_name, patch) as statement:
+        if jvm.is_available(table.spark):
+            jvm.run_in_cloned_session(table.spark, statement, settings)
         else:
-            with temporarily(spark, settings):
-                spark.sql(statement)
-    finally:
-        spark.catalog.dropTempView(view)
+            with temporarily(table.spark, settings):
+                table.spark.sql(statement)
+
+
+def local_lock(location: str, busy_message: str | None) -> AbstractContextManager[object]:
+    """Locks a table on a local disk, where Delta keeps two writers apart only within one JVM."""
+    root = Path(location.removeprefix("file:"))
+    is_local = location.startswith("file:") and root.is_dir()
+    return lock_file(root / "_zipper.lock", busy_message) if is_local else nullcontext()
 
 
 def _options(table: CatalogTable, entry: Entry) -> dict[str, str]:

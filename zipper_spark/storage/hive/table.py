@@ -13,7 +13,7 @@ from zipper_spark.history.layout import Layout
 from zipper_spark.history.limits import Limit
 from zipper_spark.model.data_types import is_plain_parquet_name
 from zipper_spark.model.schema import Schema
-from zipper_spark.spark import jvm, sql
+from zipper_spark.spark import catalog, jvm, sql
 from zipper_spark.spark.files import is_below
 from zipper_spark.spark.settings import run_settings
 from zipper_spark.storage import refusals
@@ -24,6 +24,7 @@ from zipper_spark.storage.hive.partitions import Partitions, WholeTable, file_fo
 from zipper_spark.storage.hive.transaction import HiveTransaction
 from zipper_spark.storage.interface import StoredTable, Use
 from zipper_spark.storage.ledger.interface import Position
+from zipper_spark.storage.ledger.parquet import ParquetLedger
 from zipper_spark.storage.ledger.state import State
 from zipper_spark.storage.reading import state_at
 
@@ -33,6 +34,10 @@ _SPARKS_READER = "spark.sql.hive.convertMetastoreParquet"
 
 
 class HiveTable(CatalogTable):
+    @cached_property
+    def ledger(self) -> ParquetLedger:
+        return ParquetLedger(self.spark, self.config.ledger)
+
     @property
     def options(self) -> HiveOptions:
         return HiveOptions.of(self.config)
@@ -58,6 +63,11 @@ class HiveTable(CatalogTable):
         return file_format_of(self.description) if self.exists() else self.options.stored_as
 
     def check(self, use: Use) -> None:
+        if use is Use.CREATE and not catalog.is_in_session_catalog(self.spark, self.config.table):
+            raise ConfigError(
+                f"{self.config.table} is outside spark_catalog, the only catalog that keeps Hive's partitions. Nothing "
+                "was changed. Set `format` to that catalog's, or begin `table` with `spark_catalog.`."
+            )
         super().check(use)
         if use is Use.OPEN:
             self._require_replaceable_files()

@@ -54,10 +54,6 @@ class Ledger(ABC):
     @abstractmethod
     def delete_side_rows(self, name: str) -> None: ...
 
-    def directory(self, name: str) -> str:
-        """Gives the place of side rows, for a table that shows them. It is empty if they are not in files."""
-        return ""
-
     def last_seq(self) -> int:
         return (self.position() or Position(0, True)).seq
 

@@ -1,4 +1,4 @@
-"""The ledger of Hive and Delta tables: a Parquet table with one partition for each entry.
+"""The ledger in a Hive metastore: a Parquet table with one partition for each entry.
 
 Adding a partition fails if it exists, so of two runs that want one `seq` the metastore lets exactly one have it.
 """
@@ -9,22 +9,20 @@ from collections.abc import Sequence
 
 from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame, SparkSession
-from pyspark.sql import functions as F
 
-from zipper_spark.errors import TableStateError
 from zipper_spark.spark import catalog, sql
 from zipper_spark.spark.files import PRIVATE_DIRECTORY, files_for, no_glob
-from zipper_spark.storage.ledger import codec
 from zipper_spark.storage.ledger.entry import Entry
-from zipper_spark.storage.ledger.interface import Ledger, Position
+from zipper_spark.storage.ledger.interface import Position
+from zipper_spark.storage.ledger.tabled import TabledLedger
 
 _STRICT = "zipper.strict_metastore"
 
 
-class ParquetLedger(Ledger):
-    def __init__(self, spark: SparkSession, name: str) -> None:
-        self.spark, self.name, self.table = spark, name, sql.table_name(name)
-        self._description: catalog.Description | None = None
+class ParquetLedger(TabledLedger):
+    def __init__(self, spark: SparkSession, name: str, description: catalog.Description | None = None) -> None:
+        super().__init__(spark, name)
+        self._description = description
 
     @property
     def location(self) -> str:
@@ -33,10 +31,9 @@ class ParquetLedger(Ledger):
         return description.location
 
     def create(self) -> None:
-        columns = ", ".join(f"{name} {type_}" for name, type_ in codec.COLUMNS.items())
         statement = (
-            f"CREATE TABLE IF NOT EXISTS {self.table} ({columns}, seq int, phase string) USING parquet "
-            "PARTITIONED BY (seq, phase) COMMENT 'The runs of a zipper table. Do not edit.'"
+            f"CREATE TABLE IF NOT EXISTS {self.table} ({self.COLUMNS}) USING parquet "
+            f"PARTITIONED BY (seq, phase) COMMENT {sql.text(self.COMMENT)}"
         )
         properties = "'discover.partitions' = 'false'"
         try:
@@ -59,26 +56,6 @@ class ParquetLedger(Ledger):
         slots = {(int(seq), phase) for seq, phase in catalog.partition_values(self.spark, self.table, description)}
         last = max((seq for seq, phase in slots if phase == "commit"), default=0)
         return Position(last, not last or (last, "done") in slots)
-
-    def entries(self, first: int, last: int) -> list[Entry]:
-        if first > last:
-            return []
-        wanted = self.spark.table(self.table).where(f"phase = 'commit' AND seq >= {first} AND seq <= {last}")
-        entries = sorted((codec.decode(row[0]) for row in wanted.selectExpr("entry").collect()), key=lambda e: e.seq)
-        if [entry.seq for entry in entries] != list(range(first, last + 1)):
-            raise TableStateError(
-                f"The ledger {self.name} has lost entries between {first} and {last}. Restore its files, or drop it "
-                "and run `zipper-spark adopt` to start a new one."
-            )
-        return entries
-
-    def frame(self) -> DataFrame:
-        if self.position() is None:
-            columns = {"seq": "int", **codec.COLUMNS}
-            runs = self.spark.range(0).selectExpr(*(f"CAST(NULL AS {t}) AS {name}" for name, t in columns.items()))
-        else:
-            runs = self.spark.table(self.table).where("phase = 'commit'")
-        return runs.selectExpr("seq", *codec.COLUMNS, *codec.SHOWN_FIELDS).orderBy("seq")
 
     def directory(self, name: str) -> str:
         return f"{self.location}/{name}"
@@ -109,10 +86,7 @@ class ParquetLedger(Ledger):
         directories = [self.directory(name) for name in names]
         for directory in directories:
             if not files_for(self.spark).below(directory):
-                raise TableStateError(
-                    f"The ledger {self.name} has lost the files in {directory}. Restore them or, failing that, drop "
-                    "the ledger, `adopt` the table, and `forget` the erased keys again."
-                )
+                raise self.lost_side_rows(f"the files in {directory}")
         return self.spark.read.schema(columns).parquet(*map(no_glob, directories))
 
     def mark_done(self, seq: int) -> None:
@@ -125,9 +99,7 @@ class ParquetLedger(Ledger):
         return self._description
 
     def _write_file(self, entry: Entry, directory: str) -> None:
-        values = codec.encode_row(entry)
-        row = (F.lit(value).cast(type_).alias(name) for value, (name, type_) in zip(values, codec.COLUMNS.items()))
-        self.spark.range(0, 1, 1, 1).select(*row).write.options(**PRIVATE_DIRECTORY).parquet(directory)
+        self.row_of(entry).write.options(**PRIVATE_DIRECTORY).parquet(directory)
 
     def _claim(self, seq: int, directory: str) -> None:
         slot = f"PARTITION (seq = {seq}, phase = 'commit')"
