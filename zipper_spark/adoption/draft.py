@@ -65,7 +65,7 @@ def draft_config(spark: SparkSession, table: str, keys: Sequence[str] = (), tabl
 
 def _source(table: str, table_format: str, found: SourceSurvey, zone: str) -> list[str]:
     lines = [
-        line("table", f"{table}_history", "the first load creates it"),
+        line("table", registry.named(table_format).name_for(f"{table}_history"), "the first load creates it"),
         line("format", table_format, " or ".join(registry.names())),
         line("keys", found.keys, "the columns that identify a row"),
         "source:",

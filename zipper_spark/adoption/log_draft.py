@@ -63,7 +63,7 @@ def _change_log(spark: SparkSession, table_format: str, source: Sequence[str], l
     name = re.sub(r"\W", "_", log.table.rpartition(".")[2], flags=re.ASCII).strip("_") or "log"
     optional = {"decimals": log.decimals, "time_unit": log.time_units, "order_by": log.order_by}
     lines = [
-        line("table", f"{name}_history", "the first load creates it"),
+        line("table", registry.named(table_format).name_for(f"{name}_history"), "the first load creates it"),
         line("format", table_format, " or ".join(registry.names())),
         line("keys", log.keys, "the columns that identify a row"),
         line("time_zone", spark.conf.get("spark.sql.session.timeZone"), "where a day ends"),

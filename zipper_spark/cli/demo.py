@@ -17,6 +17,7 @@ from zipper_spark.cli.job import Job
 from zipper_spark.cli.rows import print_rows
 from zipper_spark.model.table_config import Rule, TableConfig
 from zipper_spark.spark import session, sql
+from zipper_spark.storage import registry
 from zipper_spark.table import ZipperTable
 
 Rows = list[tuple[int, str, str]]
@@ -47,15 +48,14 @@ def demo(job: Job, table_format: str, report: Path | None) -> None:
         spark = job.spark_for(table_format)
 
         def new_table(name: str) -> ZipperTable:
-            config = {"table": f"{name}_{uuid.uuid4().hex[:6]}", "keys": ["id"], "format": table_format}
-            table = ZipperTable.from_config(spark, config)
-            for created in (table.config.table, table.config.ledger):
-                cleanup.callback(spark.sql, f"DROP TABLE IF EXISTS {created}")
+            name = registry.named(table_format).name_for(f"{name}_{uuid.uuid4().hex[:6]}")
+            table = ZipperTable.from_config(spark, {"table": name, "keys": ["id"], "format": table_format})
+            for created in (name, table.config.ledger, table.config.side_table, table.config.rejects_table):
+                cleanup.callback(spark.sql, f"DROP TABLE IF EXISTS {created} PURGE")
             return table
 
         small = new_table("zipper_demo")
         _tell(small)
-        cleanup.callback(spark.sql, f"DROP TABLE IF EXISTS {small.config.rejects_table}")
         _hold_and_undo(ZipperTable(spark, replace(small.config, rules=(Rule("has_city", "city != ''", "hold"),))))
         customers = new_table("zipper_demo_customers")
         click.secho(f"\n== Six weeks of a larger table in one backfill; {MISSING_DAY} is missing ==\n", bold=True)

@@ -79,14 +79,14 @@ def names_the_date(source: SourceConfig) -> bool:
 def _refresh(spark: SparkSession, source: SourceConfig, dates: Sequence[dt.date]) -> None:
     """Makes a long-lived session forget which files a table had. Others may have added or replaced some since."""
     if source.table:
-        spark.catalog.refreshTable(source.table)
+        catalog.refresh(spark, source.table)
         return
     jvm.forget_cached_tables(spark)
     for name in {name for day in dates[:MAX_QUERY_DAYS] for name in _NAME_AFTER_FROM.findall(query_for(source, day))}:
         if "/" in name:  # as in parquet.`/path`, which is listed anew each time, and which Spark 4.2 cannot refresh
             continue
         with suppress(AnalysisException):  # the query's own alias, or a column as in extract(day FROM seen)
-            spark.catalog.refreshTable(name)
+            catalog.refresh(spark, name)
 
 
 def _frame(spark: SparkSession, source: SourceConfig, day: dt.date) -> DataFrame:

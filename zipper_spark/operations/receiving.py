@@ -96,19 +96,21 @@ class Receiver:
             )
         return receipt._replace(files=self._files.get(day, ""), is_unfinished=day in self._unfinished)
 
-    def _config_for(self, dates: Sequence[dt.date]) -> TableConfig:
-        """Gives the configuration to read the dates with. Before the read, it notes those that are not over."""
-        if not self.source.reads_commits:
-            return self.config
+    def _note_unfinished(self, dates: Sequence[dt.date]) -> None:
         self._unfinished.update(day for day in dates if not is_over(day, self.config.time_zone))
         if self._unfinished and self.run.transaction.config.changes and not self.config.changes:
             raise NotArrivedError(
                 f"{min(self._unfinished)} is not over, and the log could not add the rest to its snapshot. Nothing was "
                 "changed. Take the snapshot of an earlier date, or wait."
             )
+
+    def _config_for(self, dates: Sequence[dt.date]) -> TableConfig:
+        """Gives the configuration to read the dates with."""
+        if not self.source.is_feed:
+            return self.config
         loaded = self.run.loaded_days(dates[0])
         first = min(loaded, default=dates[0])
-        if self.source.is_feed and dates[0] < first and loaded[first].partial and first not in dates:
+        if dates[0] < first and loaded[first].partial and first not in dates:
             raise OutOfOrderError(
                 f"The history begins with all rows of {first}, so an earlier date needs the feed up to then. "
                 f"Nothing was changed. Run `zipper-spark backfill CONFIG --from {dates[0]} --to {first}`."
@@ -121,6 +123,8 @@ class Receiver:
         It gives the batches found.
         """
         self._parts.update(parts.of_dates(self.spark, self.source, dates))
+        if self.source.reads_commits:
+            self._note_unfinished(dates)
         if self.source.recheck_days:
             self._files.update(file_digests.of_dates(self.spark, self.source, dates[-self.source.recheck_days :]))
         if not self.run.config.is_partial:

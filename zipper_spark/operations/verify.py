@@ -28,7 +28,7 @@ from zipper_spark.operations.run import Run
 from zipper_spark.operations.scheduling import Agenda, replaying, screened
 from zipper_spark.operations.status import hides_unfinished_runs
 from zipper_spark.results import Finding
-from zipper_spark.spark import sql
+from zipper_spark.spark import catalog, sql
 from zipper_spark.storage.interface import StoredTable
 from zipper_spark.storage.ledger.state import State
 from zipper_spark.storage.opening import begin, expired_before
@@ -138,7 +138,7 @@ def differing_versions(table: StoredTable, layout: Layout, other: str, since: dt
     """Gives the versions in which two tables differ, in the working form, with the `kind` of each."""
     if not table.spark.catalog.tableExists(sql.table_name(require_table_name(other, "The other table"))):
         raise ConfigError(f"There is no table {other} to compare with.")
-    table.spark.catalog.refreshTable(sql.table_name(other))
+    catalog.refresh(table.spark, sql.table_name(other))
     theirs = table.spark.table(sql.table_name(other))
     their_columns = Schema(theirs.schema)
     compared = [layout.slots[slot] for slot in layout.key_slots + layout.tracked]

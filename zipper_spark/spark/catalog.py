@@ -52,6 +52,8 @@ def describe(spark: SparkSession, quoted_table: str) -> Description | None:
             section = name
         elif section == "# Partition Information" and name and name != "# col_name":
             partition_columns.append(name.strip("`"))
+        elif section == "# Partitioning" and name.startswith("Part ") and not value.endswith(")"):  # no transform
+            partition_columns.append(value.strip("`"))
         elif section in ("# Detailed Table Information", "# Storage Information"):
             details[name] = value
     if "Location" in details:
@@ -60,6 +62,11 @@ def describe(spark: SparkSession, quoted_table: str) -> Description | None:
             shown_location(spark, details["Location"]) if is_v1 else plain_location(details["Location"])
         )
     return Description(details, partition_columns)
+
+
+def refresh(spark: SparkSession, quoted_table: str) -> None:
+    """Makes the session forget what it knows of a table. `catalog.refreshTable` leaves a catalog's own cache alone."""
+    spark.sql(f"REFRESH TABLE {quoted_table}")
 
 
 def shown_location(spark: SparkSession, shown: str) -> str:

@@ -51,7 +51,7 @@ class CatalogTable(StoredTable):
 
     def rows(self, refresh: bool = False) -> DataFrame:
         if refresh and self.description.provider != "delta":  # Delta reads its log anew for each query
-            self.spark.catalog.refreshTable(self.quoted_name)
+            catalog.refresh(self.spark, self.quoted_name)
         return self.spark.table(self.quoted_name)
 
     def holds_file(self, path: str) -> bool:
@@ -76,8 +76,12 @@ class CatalogTable(StoredTable):
                 f"The catalog refused to create {self.config.table}: {catalog.cause_of(error)}. Nothing was changed. "
                 "If a column is the cause, rename or cast it in source.query."
             ) from error
-        if sql.column_list(data_columns(self)) != sql.column_list(columns):
+        if sql.column_list(data_columns(self)) != sql.column_list(self.as_stored(columns)):
             raise refusals.lost_race(self.config)
+
+    def as_stored(self, columns: Schema) -> Schema:
+        """Gives new columns the types that the table will show for them."""
+        return columns
 
     def announced_expiry(self) -> dt.date | None:
         return ISO.read(self.description.properties.get(_EXPIRY, ""))

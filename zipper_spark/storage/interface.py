@@ -37,6 +37,7 @@ class TableFormat:
     # Its configuration keys, each with `bool`, `float`, or its choices with the default first.
     options: Mapping[str, type | Sequence[str]] = field(default_factory=dict)
     session_settings: Mapping[str, str] = field(default_factory=dict)  # held during its operations
+    catalog: str = ""  # of its tables in local mode, if that is not the session's own
     commit_is_visible: bool = False  # readers see a run as soon as it commits, with no step to publish it
     adoption_comments: Sequence[str] = ()  # for the configuration that `init` writes
 
@@ -44,6 +45,11 @@ class TableFormat:
     def provider(self) -> str:
         """Gives what Spark's catalog calls its tables."""
         return self.extension.name if self.extension else ""
+
+    def name_for(self, table: str) -> str:
+        """Completes the name that `init` or the demo gives to a new table."""
+        left_out = [self.catalog, "default"][: max(0, 2 - table.count("."))] if self.catalog else []
+        return ".".join([*left_out, table])
 
 
 class Use(Enum):
