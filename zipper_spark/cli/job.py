@@ -19,7 +19,7 @@ from zipper_spark.config.variables import declared, require_declared, substitute
 from zipper_spark.model.table_config import TableConfig
 from zipper_spark.results import RunResult
 from zipper_spark.spark import session
-from zipper_spark.spark.extensions import DELTA, Extension
+from zipper_spark.spark.extensions import DELTA, ICEBERG, Extension
 from zipper_spark.spark.session import shipped_file
 from zipper_spark.storage import registry
 from zipper_spark.table import ZipperTable
@@ -43,7 +43,7 @@ class Job:
                 self._spark.sparkContext.setLogLevel(os.environ.get("ZIPPER_SPARK_LOG_LEVEL", "OFF"))
             else:
                 folder = self.warehouse or os.environ.get("ZIPPER_WAREHOUSE") or "warehouse"
-                self._spark = session.local_session(folder, delta=DELTA in extensions)
+                self._spark = session.local_session(folder, delta=DELTA in extensions, iceberg=ICEBERG in extensions)
         return self._spark
 
     def spark_for(self, *formats: str) -> SparkSession:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from urllib.parse import unquote
 
@@ -67,6 +68,13 @@ def describe(spark: SparkSession, quoted_table: str) -> Description | None:
 def refresh(spark: SparkSession, quoted_table: str) -> None:
     """Makes the session forget what it knows of a table. `catalog.refreshTable` leaves a catalog's own cache alone."""
     spark.sql(f"REFRESH TABLE {quoted_table}")
+
+
+def exists_now(spark: SparkSession, quoted_table: str) -> bool:
+    """Asks past a catalog's cache, which may still have a table that another process has dropped."""
+    with suppress(AnalysisException):
+        refresh(spark, quoted_table)
+    return spark.catalog.tableExists(quoted_table)
 
 
 def shown_location(spark: SparkSession, shown: str) -> str:

@@ -61,28 +61,7 @@ class Extension:
             )
 
     def local_jars(self) -> list[str]:
-        """Lists the JARs. They are fetched on first use, in another process: the resolver is slow, and prints."""
-        package = self.package()
-        cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "zipper-spark"
-        listing = cache / f"{package.replace(':', '_')}.txt"
-        jars = listing.read_text("utf-8").splitlines() if listing.exists() else []
-        if jars and all(map(os.path.exists, jars)):
-            return jars
-        log.info("Fetching %s, once", package)
-        cache.mkdir(parents=True, exist_ok=True)
-        done = subprocess.run(
-            [sys.executable, "-c", _RESOLVE, package, cache], capture_output=True, text=True, check=False
-        )
-        if done.returncode:
-            causes = [line for line in done.stderr.splitlines() if line.startswith("Exception")] or [done.stderr[-500:]]
-            raise ConfigError(
-                f"Could not fetch {package}: {causes[0]}. Offline, use spark-submit and pass the JARs with --jars."
-            )
-        jars = [unquote(uri.removeprefix("file://")) for uri in done.stdout.splitlines()[-1].split(",")]
-        draft = listing.with_suffix(f".{os.getpid()}")
-        draft.write_text("\n".join(jars), "utf-8")
-        draft.replace(listing)
-        return jars
+        return jars_of(self.package())
 
 
 DELTA = Extension(
@@ -97,12 +76,44 @@ DELTA = Extension(
     },
     settings={"spark.sql.catalog.spark_catalog": "org.apache.spark.sql.delta.catalog.DeltaCatalog"},
 )
-KNOWN = (DELTA,)
+ICEBERG = Extension(
+    name="iceberg",
+    title="Iceberg",
+    class_name="org.apache.iceberg.spark.extensions.IcebergSparkSessionExtensions",
+    packages={
+        "3.5": "org.apache.iceberg:iceberg-spark-runtime-3.5_2.12:1.12.0",
+        "4.0": "org.apache.iceberg:iceberg-spark-runtime-4.0_2.13:1.12.0",
+        "4.1": "org.apache.iceberg:iceberg-spark-runtime-4.1_2.13:1.12.0",
+    },
+)
+KNOWN = (DELTA, ICEBERG)
 
 
 def settings_for(extensions: Sequence[Extension]) -> dict[str, str]:
     classes = {"spark.sql.extensions": ",".join(each.class_name for each in extensions)} if extensions else {}
     return {**classes, **{key: value for each in extensions for key, value in each.settings.items()}}
+
+
+def jars_of(package: str) -> list[str]:
+    """Lists a package's JARs. They are fetched on first use, in another process: the resolver is slow, and prints."""
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "zipper-spark"
+    listing = cache / f"{package.replace(':', '_')}.txt"
+    jars = listing.read_text("utf-8").splitlines() if listing.exists() else []
+    if jars and all(map(os.path.exists, jars)):
+        return jars
+    log.info("Fetching %s, once", package)
+    cache.mkdir(parents=True, exist_ok=True)
+    done = subprocess.run([sys.executable, "-c", _RESOLVE, package, cache], capture_output=True, text=True, check=False)
+    if done.returncode:
+        causes = [line for line in done.stderr.splitlines() if line.startswith("Exception")] or [done.stderr[-500:]]
+        raise ConfigError(
+            f"Could not fetch {package}: {causes[0]}. Offline, use spark-submit and pass the JARs with --jars."
+        )
+    jars = [unquote(uri.removeprefix("file://")) for uri in done.stdout.splitlines()[-1].split(",")]
+    draft = listing.with_suffix(f".{os.getpid()}")
+    draft.write_text("\n".join(jars), "utf-8")
+    draft.replace(listing)
+    return jars
 
 
 def _spark_release() -> str:

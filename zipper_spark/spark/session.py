@@ -18,21 +18,34 @@ from pyspark.sql import SparkSession
 
 from zipper_spark.errors import ConfigError
 from zipper_spark.spark import extensions, jvm
-from zipper_spark.spark.extensions import DELTA, Extension
+from zipper_spark.spark.extensions import DELTA, ICEBERG, Extension
 from zipper_spark.spark.files import lock_file
 
+_ICEBERG_FOLDER = "iceberg.catalog"  # no table or database can have this name
+_SQLITE = "org.xerial:sqlite-jdbc:3.53.4.0"  # Iceberg's JDBC catalog does not speak Derby's SQL
 _held_warehouses: list[IO[str]] = []  # the embedded metastore is busy for as long as its JVM lives
 
 
 def local_session(
-    warehouse: str | os.PathLike[str] = "warehouse", delta: bool = False, settings: Mapping[str, str] | None = None
+    warehouse: str | os.PathLike[str] = "warehouse",
+    delta: bool = False,
+    settings: Mapping[str, str] | None = None,
+    *,
+    iceberg: bool = False,
 ) -> SparkSession:
-    """Starts Spark in local mode, with its tables, its metastore and its log (spark.log) in one folder."""
+    """Starts Spark in local mode, with its tables, its metastore and its log (spark.log) in one folder.
+
+    With `iceberg`, or if the folder has Iceberg tables, it also has the catalog `iceberg`.
+    """
     folder = Path(warehouse).expanduser().resolve()
-    wanted = [DELTA] * delta
+    wanted = [DELTA] * delta + [ICEBERG] * iceberg
     if SparkContext._active_spark_context is not None:
         return _running_session(folder, wanted)
     require_java()
+    if not iceberg and ICEBERG.suits_this_spark and (folder / _ICEBERG_FOLDER).exists():  # they may be a source
+        wanted.append(ICEBERG)
+    packages = [each.package() for each in wanted] + [_SQLITE] * (ICEBERG in wanted)
+    jars = [Path(jar).as_uri() for package in packages for jar in extensions.jars_of(package)]
     jvm.shut_down_idle_driver()
     while _held_warehouses:
         _held_warehouses.pop().close()
@@ -51,9 +64,10 @@ def local_session(
         "spark.sql.sources.parallelPartitionDiscovery.parallelism": cores,
         **embedded_metastore(folder),
         **extensions.settings_for(wanted),
+        **(embedded_iceberg_catalog(folder) if ICEBERG in wanted else {}),
     }
-    if wanted:
-        conf["spark.jars"] = ",".join(Path(jar).as_uri() for each in wanted for jar in each.local_jars())
+    if jars:
+        conf["spark.jars"] = ",".join(jars)
     if delta:
         conf["spark.databricks.delta.snapshotPartitions"] = "1"
     conf.update(settings or {})
@@ -117,6 +131,20 @@ def embedded_metastore(folder: Path) -> dict[str, str]:
         "spark.sql.warehouse.dir": str(folder),
         "spark.hadoop.javax.jdo.option.ConnectionURL": f"jdbc:derby:{folder}/metastore_db;create=true",
         "spark.driver.extraJavaOptions": f'"-Dderby.stream.error.file={derby_log}"',
+    }
+
+
+def embedded_iceberg_catalog(folder: Path) -> dict[str, str]:
+    """Gives the settings for a JDBC catalog on SQLite, in a folder that `embedded_metastore` has claimed."""
+    catalog, home = f"spark.sql.catalog.{ICEBERG.name}", folder / _ICEBERG_FOLDER
+    home.mkdir(exist_ok=True)
+    return {
+        catalog: "org.apache.iceberg.spark.SparkCatalog",
+        f"{catalog}.type": "jdbc",
+        f"{catalog}.uri": f"jdbc:sqlite:{home.as_uri()}/catalog.sqlite",
+        f"{catalog}.jdbc.busy_timeout": "30000",  # milliseconds, for tables that load side by side
+        f"{catalog}.warehouse": f"file:{home}",
+        f"{catalog}.jdbc.schema-version": "V1",  # it has views
     }
 
 

@@ -83,7 +83,7 @@ class Head:
     partitions: Mapping[str, Partition] = field(default_factory=dict)  # those that such a run reads
     settings: Settings = Settings()
     labels: str = ""  # Hive: a digest of all partition names
-    app_id: str = "zipper-spark"  # Delta: the txnAppId
+    app_id: str = "zipper-spark"  # tells our commits from those of an earlier ledger; Delta's txnAppId
     batches: Mapping[dt.date, Batch] = field(default_factory=dict)  # of `days`, and those with events for the last on
     expired_before: dt.date | None = None
     erasure: Erasure | None = None  # the one that reaches furthest
