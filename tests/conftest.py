@@ -8,6 +8,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 from pyspark.sql import SparkSession
 
+from tests.support import catalogs
 from tests.support.processes import ROOT, SETTINGS_VARIABLE, TEST_JVM, free_port, server
 from tests.support.release import first_release, last_release  # noqa: F401 (fixtures)
 from tests.support.submitting import bare, dist_zip  # noqa: F401 (fixtures)
@@ -51,6 +52,7 @@ def thrift_metastore(tmp_path_factory):
         yield {
             "spark.hadoop.hive.metastore.uris": f"thrift://127.0.0.1:{port}",
             "spark.sql.warehouse.dir": f"{folder}/tables",
+            **catalogs.shared_settings(folder, f"thrift://127.0.0.1:{port}"),
         }
 
 
@@ -61,14 +63,18 @@ def spark(request, tmp_path_factory):
         yield SparkSession.builder.getOrCreate()
         return
     is_shared = any("thrift_metastore" in item.fixturenames for item in request.session.items)
-    shared = request.getfixturevalue("thrift_metastore") if is_shared or SETTINGS_VARIABLE in os.environ else {}
+    if is_shared or SETTINGS_VARIABLE in os.environ or catalogs.KIND == "iceberg-hive":
+        own = request.getfixturevalue("thrift_metastore")
+    else:
+        own = catalogs.own_settings(tmp_path_factory.mktemp("catalog"))
     # The space in the name tries every path that goes through a URI.
-    session = local_session(tmp_path_factory.mktemp("ware house"), delta=True, settings={**TINY_DATA, **shared})
+    folder = tmp_path_factory.mktemp("ware house")
+    session = local_session(folder, not catalogs.HAS_ICEBERG, {**TINY_DATA, **own}, iceberg=catalogs.HAS_ICEBERG)
     yield session
     session.stop()
 
 
-@pytest.fixture(params=["hive", "delta"])
+@pytest.fixture(params=["hive", catalogs.LAKE])
 def table_format(request):
     return request.param
 
@@ -76,7 +82,8 @@ def table_format(request):
 @pytest.fixture
 def new_hive_table(spark):
     def create(**config):
-        return ZipperTable.from_config(spark, {"table": f"dw.t{next(_numbers)}", "keys": ["id"], **config})
+        name = catalogs.in_catalog(f"dw.t{next(_numbers)}", config.get("format"))
+        return ZipperTable.from_config(spark, {"table": name, "keys": ["id"], **config})
 
     return create
 

@@ -14,6 +14,7 @@ import pytest
 
 import zipper_spark
 from tests.support import model
+from tests.support.catalogs import needs_iceberg
 from tests.support.forcing import by_every_plan
 from tests.support.memory_format import Memory, memory_format
 from tests.support.random_steps import DATES, NARROW, RULES, History, apply_to_table
@@ -44,6 +45,7 @@ REAL_STORAGE = {
     "delta": {"format": "delta"},
     "orc": {"publish": "repoint", "stored_as": "orc", "grace_hours": 0},
 }
+LAKE_STORAGE = {"ledger": {"format": "delta", "ledger": "delta"}, "iceberg": {"format": "iceberg"}}
 
 
 ALL_SHAPES = {**SHAPES, **{name: {"validity": validity} for name, validity in CONVENTIONS.items()}}
@@ -74,6 +76,11 @@ def sequences():
     for seed in range(100, 142):
         shape, storage = list(ALL_SHAPES)[seed % len(ALL_SHAPES)], storages[seed % len(storages)]
         yield pytest.param(seed, shape, storage, 1 if seed % 3 else CASES, marks=pytest.mark.slow)
+    yield pytest.param(150, "derived", "ledger", CASES, marks=pytest.mark.slow)
+    for seed, shape in enumerate(["default", "derived", "unpartitioned", "by_flag", "by_month", "dbt", "oracle"], 160):
+        yield pytest.param(
+            seed, shape, "iceberg", CASES if seed % 4 < 3 else 1, marks=[pytest.mark.slow, needs_iceberg]
+        )
 
 
 def sequences_with_times():
@@ -84,6 +91,7 @@ def sequences_with_times():
     for seed in range(203, 215):
         times = seed % 4 != 3, seed % 4 > 0
         yield pytest.param(seed, shapes[seed % 3], storages[seed % len(storages)], *times, marks=pytest.mark.slow)
+    yield pytest.param(215, "timestamps", "iceberg", True, True, marks=[pytest.mark.slow, needs_iceberg])
 
 
 def state_on(days, date, untracked):
@@ -132,6 +140,7 @@ def assert_partitions_have_their_files(table):
     """A Hive partition whose directory is gone would read as empty, with no error."""
     if table.config.format == "delta":
         assert all(file.is_file() for file in live_files(table.history()))
+    if table.config.format != "hive":
         return
     stored = stored_table(table)
     with begin(stored, heal=False) as transaction:
@@ -173,7 +182,8 @@ def follow_sequence(new_hive_table, monkeypatch, request):
         draw, is_real = random.Random(seed), storage != "memory"
         monkeypatch.setitem(registry.FORMATS, "memory", memory_format(Memory()))
         rules = RULES if seed % 3 != 1 else {}
-        table = new_hive_table(**shape, **options, **rules, **REAL_STORAGE.get(storage, {"format": "memory"}))
+        stored = {**REAL_STORAGE, **LAKE_STORAGE}.get(storage, {"format": "memory"})
+        table = new_hive_table(**shape, **options, **rules, **stored)
         has_ballast, has_times_of_day = (
             storage == "vectors" or draw.random() < 0.5,
             table.config.validity.grain == "event",

@@ -6,6 +6,7 @@ from itertools import cycle
 
 import pytest
 
+from tests.support.catalogs import CATALOG, HAS_ICEBERG, LAKE, needs_iceberg
 from tests.support.chaos import OPERATIONS, Chaos, Killed, stop
 from tests.support.frames import assert_rows, frame
 from tests.support.kills import kill_and_recover
@@ -16,8 +17,10 @@ from zipper_spark.spark.settings import temporarily
 from zipper_spark.storage.delta.transaction import DeltaTransaction
 from zipper_spark.storage.hive import overwrite, staging
 from zipper_spark.storage.hive.partitions import Partitions, WholeTable
+from zipper_spark.storage.iceberg.branch import Branch
+from zipper_spark.storage.lake.ledger import LakeLedger
 from zipper_spark.storage.ledger.parquet import ParquetLedger
-from zipper_spark.storage.rejects_table import PointingTable, RejectsTable
+from zipper_spark.storage.rejects_table import CopyingTable, PointingTable, RejectsTable
 
 # (class, method, before or after it, whether the run has committed and is unfinished)
 STEPS = {
@@ -41,7 +44,18 @@ STEPS = {
         (ParquetLedger, "_claim", "before", True),
     ],
 }
-CONFIGS = {"overwrite": {"publish": "overwrite"}, "delta": {"format": "delta"}}
+if CATALOG:
+    STEPS["delta"][-1] = (LakeLedger, "append", "before", True)
+if HAS_ICEBERG:
+    del STEPS["delta"]
+    STEPS["iceberg"] = [
+        (Branch, "create", "after", False),
+        (Branch, "publish", "before", False),
+        (Branch, "publish", "after", True),
+        (Branch, "drop", "after", True),
+        (LakeLedger, "append", "after", False),
+    ]
+CONFIGS = {"overwrite": {"publish": "overwrite"}, LAKE: {"format": LAKE}}
 
 
 @pytest.mark.parametrize(
@@ -79,7 +93,7 @@ def stops(protocol, monkeypatch, repoints_table=False):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("shape", PARTITIONINGS)
-@pytest.mark.parametrize("protocol", ["hive", "overwrite", "delta"])
+@pytest.mark.parametrize("protocol", ["hive", "overwrite", LAKE])
 def test_stop_at_each_step_with_other_partitions(protocol, shape, new_hive_table, monkeypatch):
     chaos = Chaos(new_hive_table(**SHAPES[shape], **CONFIGS.get(protocol, {})), shape=SHAPES[shape])
     for stopped, operation in zip(stops(protocol, monkeypatch, shape == "unpartitioned"), cycle(OPERATIONS)):
@@ -91,7 +105,7 @@ def test_stop_at_each_step_with_other_partitions(protocol, shape, new_hive_table
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("protocol", ["hive", "overwrite", "delta"])
+@pytest.mark.parametrize("protocol", ["hive", "overwrite", LAKE])
 def test_expire_that_stops_at_each_step(protocol, new_hive_table, monkeypatch):
     chaos = Chaos(new_hive_table(**CONFIGS.get(protocol, {})))
     for stopped in stops(protocol, monkeypatch):
@@ -107,7 +121,7 @@ def test_expire_that_stops_at_each_step(protocol, new_hive_table, monkeypatch):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("protocol", ["hive", "overwrite", "delta"])
+@pytest.mark.parametrize("protocol", ["hive", "overwrite", LAKE])
 def test_alter_that_stops_at_each_step(protocol, new_hive_table, spark, monkeypatch):
     table, expected = new_hive_table(**CONFIGS.get(protocol, {})), []
 
@@ -174,23 +188,28 @@ def test_kill_9(kills, new_table, thrift_metastore, tmp_path):
     kill_and_recover(new_table(), kills, thrift_metastore, tmp_path)
 
 
-@pytest.mark.parametrize(
-    "protocol", [pytest.param("hive", marks=pytest.mark.ci), *slow("sql_only", "overwrite", "delta")]
-)
+@pytest.mark.slow
+@needs_iceberg
+def test_ten_kills(new_hive_table, thrift_metastore, tmp_path):
+    kill_and_recover(new_hive_table(format="iceberg"), 10, thrift_metastore, tmp_path)
+
+
+@pytest.mark.parametrize("protocol", [pytest.param("hive", marks=pytest.mark.ci), *slow("sql_only", "overwrite", LAKE)])
 def test_side_rows_and_an_undo_that_stop_at_each_step(protocol, new_hive_table, spark, monkeypatch):
     if protocol == "sql_only":
         monkeypatch.setattr(jvm, "is_available", lambda spark: False)
     table = new_hive_table(**CONFIGS.get(protocol, {}), rules={"r": {"check": "status != 'z'", "else": "hold"}})
     right, wrong = frame(spark, [[1, "a"], [2, "a"]]), frame(spark, [[1, "wrong"], [2, "z"]])
     table.load(right, "2024-01-01")
+    ledger, shown = (LakeLedger, CopyingTable) if CATALOG and protocol == LAKE else (ParquetLedger, PointingTable)
     steps = [
-        (ParquetLedger, "write_side_rows", "after"),
+        (ledger, "write_side_rows", "after"),
         *(
             (Partitions, "point", when) if owner is Partitions else (owner, method, when)
             for owner, method, when, _ in STEPS[protocol]
         ),
         (RejectsTable, "show", "before"),
-        (PointingTable, "_replace", "after"),
+        (shown, "_replace", "after"),
     ]
 
     def stopped(operation, step):

@@ -11,8 +11,9 @@ from zipper_spark import ConcurrentRunError, TableStateError
 from zipper_spark.storage.delta.transaction import DeltaTransaction
 from zipper_spark.storage.hive import publish
 from zipper_spark.storage.hive.transaction import HiveTransaction
+from zipper_spark.storage.iceberg.transaction import IcebergTransaction
 
-TRANSACTIONS = {"hive": HiveTransaction, "delta": DeltaTransaction}
+TRANSACTIONS = {"hive": HiveTransaction, "delta": DeltaTransaction, "iceberg": IcebergTransaction}
 
 
 @pytest.mark.parametrize("rounds", [pytest.param(1, marks=pytest.mark.ci), pytest.param(5, marks=pytest.mark.slow)])

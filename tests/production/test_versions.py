@@ -7,11 +7,11 @@ from pathlib import Path
 import pyspark
 import pytest
 
+from tests.support.catalogs import REQUIREMENTS
 from tests.support.processes import ROOT, TEST_JVM, cached_environment, call, free_port, server
 from tests.support.scenario import CASES
 from zipper_spark.spark.extensions import DELTA, settings_for
 
-OTHERS = ["chispa", "click", "hypothesis", "Jinja2", "pytest", "pytest-timeout", "PyYAML", "rich"]
 BEYOND_CONFORMANCE = [
     "tests/cli/test_commands.py::test_a_week_on_call",
     "tests/storage/test_hive.py::test_superseded_files_and_orphans_go_after_the_grace_period",
@@ -32,7 +32,7 @@ JOBS = "tests/cli/test_jobs.py::test_a_failure_stays_with_its_table"
 @pytest.mark.ci
 def test_oldest_spark():
     """It prints locations as URIs, and the tests' warehouse has a space in its name."""
-    folder = cached_environment("spark-3.5.3", "pyspark==3.5.3", "setuptools", *OTHERS)
+    folder = cached_environment("spark-3.5.3", "pyspark==3.5.3", "setuptools", *REQUIREMENTS)
     print(call(folder / "pytest", "-q", BEYOND_CONFORMANCE[1], cwd=ROOT).stdout)
 
 
@@ -40,20 +40,22 @@ def test_oldest_spark():
 def test_spark_3_5(table_format):
     """Set ZIPPER_OLDEST_PYTHON to a Python 3.9 to try that too."""
     python = os.environ.get("ZIPPER_OLDEST_PYTHON", sys.executable)
-    folder = cached_environment("spark-3.5", "pyspark==3.5.*", "setuptools", *OTHERS, python=python)
+    folder = cached_environment("spark-3.5", "pyspark==3.5.*", "setuptools", *REQUIREMENTS, python=python)
     tests = [f"tests/test_conformance.py::test_case[{table_format}-{case['name']}]" for case in CASES]
     print(call(folder / "pytest", "-q", *tests, *BEYOND_CONFORMANCE * (table_format == "hive"), cwd=ROOT).stdout)
 
 
 @pytest.mark.slow
 def test_change_logs_on_spark_3_5():
-    folder = cached_environment("spark-3.5", "pyspark==3.5.*", "setuptools", *OTHERS)
+    folder = cached_environment("spark-3.5", "pyspark==3.5.*", "setuptools", *REQUIREMENTS)
     print(call(folder / "pytest", "-q", *RECORDS, cwd=ROOT).stdout)
 
 
 @pytest.mark.slow
 def test_spark_connect(tmp_path):
-    folder = cached_environment(f"connect-{pyspark.__version__}", f"pyspark[connect]=={pyspark.__version__}", *OTHERS)
+    folder = cached_environment(
+        f"connect-{pyspark.__version__}", f"pyspark[connect]=={pyspark.__version__}", *REQUIREMENTS
+    )
     home, port = Path(pyspark.__file__).parent, free_port()
     settings = {
         **settings_for([DELTA]),

@@ -7,15 +7,16 @@ import sys
 from contextlib import nullcontext
 from unittest.mock import patch
 
+from tests.support.catalogs import HAS_ICEBERG
 from tests.support.processes import ROOT, SHORT_LIVED_JVM, clean_environment, kill
 from zipper_spark import local_session
 from zipper_spark.cli import main
 
 
 class Driver:
-    def __init__(self, folder, settings, delta, **variables):
+    def __init__(self, folder, settings, delta, python=sys.executable, **variables):
         self.process = subprocess.Popen(
-            [sys.executable, "-m", __name__, str(folder), json.dumps(settings), json.dumps(delta)],
+            [python, "-m", __name__, str(folder), json.dumps(settings), json.dumps(delta)],
             cwd=ROOT,
             env=clean_environment(**variables),
             stdin=subprocess.PIPE,
@@ -83,7 +84,7 @@ def pausing(target):
 
 def serve(folder, settings, delta):
     small = {"spark.driver.defaultJavaOptions": SHORT_LIVED_JVM, "spark.driver.memory": "2g"}
-    spark = local_session(folder, delta, {**small, **settings})
+    spark = local_session(folder, delta, {**small, **settings}, iceberg=HAS_ICEBERG)
     spark.sql("SHOW DATABASES").collect()
     print("ready", flush=True)
     with patch("zipper_spark.cli.job.Job.spark", return_value=spark):

@@ -7,12 +7,17 @@ from tests.support.driver import Driver
 
 LEDGER = "zipper_spark.storage.ledger.parquet.ParquetLedger"
 DELTA = "zipper_spark.storage.delta.transaction.DeltaTransaction"
+ICEBERG = "zipper_spark.storage.iceberg"
 # Where a driver is held until it is killed, and what that must leave.
 AIMS = {
     "hive": [(f"{LEDGER}.mark_done", "unfinished"), (f"{LEDGER}._claim", "not committed")],
     "delta": [
         (f"{LEDGER}._claim", "unfinished"),
         (f"{DELTA}._write", "not committed"),
+    ],
+    "iceberg": [
+        (f"{ICEBERG}.table.IcebergTable.finish", "unfinished"),
+        (f"{ICEBERG}.branch.Branch.publish", "not committed"),
     ],
 }
 
@@ -21,7 +26,7 @@ def kill_and_recover(table, kills, settings, folder):
     """The first kills land at known steps. The others land at random moments, which must not all be too late."""
     table_format = table.config.format
     chaos, outcomes, aims = Chaos(table, seed=kills), [], AIMS[table_format]
-    commit_seconds = {"hive": 2.5, "delta": 5}[table_format]  # of a cold driver, roughly
+    commit_seconds = {"hive": 2.5, "delta": 5, "iceberg": 5}[table_format]  # of a cold driver, roughly
     for number in range(kills):
         step, runs_before = chaos.draw(OPERATIONS[number % 4]), chaos.runs
         aim = aims[number][0] if number < len(aims) else ""

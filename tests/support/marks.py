@@ -1,5 +1,7 @@
 import pytest
 
+from tests.support.catalogs import LAKE
+
 
 def slow(*values):
     """Parameters that only `make test-all` tries."""
@@ -7,4 +9,4 @@ def slow(*values):
 
 
 # A Delta commit takes seconds. Where the format is not what is at risk, CI runs a test on Hive alone.
-slow_on_delta = pytest.mark.parametrize("table_format", ["hive", *slow("delta")])
+slow_on_delta = pytest.mark.parametrize("table_format", ["hive", *slow(LAKE)])

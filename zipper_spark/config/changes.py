@@ -14,8 +14,8 @@ from zipper_spark.model.names import suggestion
 from zipper_spark.model.table_config import BEFORE_IMAGES, ChangesConfig
 from zipper_spark.records import tools
 from zipper_spark.records.debezium_values import NANOSECONDS
+from zipper_spark.spark.extensions import DELTA
 
-_FEED = "delta"  # a kind of log, whatever the format of the history
 _CODE_KEYS = ["delete_values", "upsert_values", "truncate_values", "skip_values"]
 _FLAT_KEYS = ["op_column", *_CODE_KEYS, "time_column", "positions"]
 _RECORD_KEYS = ["record_column", "table", "columns", "decimals", "time_unit"]
@@ -34,8 +34,8 @@ _KEYS = [
 
 def read_changes(values: Any, has_quiet_days: bool) -> ChangesConfig:
     section = Section(values, "changes", _KEYS)
-    tool = section.choice("format", [*tools.BY_NAME, _FEED], default="")
-    if tool == _FEED:
+    tool = section.choice("format", [*tools.BY_NAME, DELTA.name], default="")
+    if tool == DELTA.name:  # a kind of log, whatever the format of the history
         return _feed(section)
     changes = _records(section, tool) if tool else _flat(section)
     if section.has("late_days") and not (changes.has_times or has_quiet_days):

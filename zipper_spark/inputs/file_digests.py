@@ -12,12 +12,14 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from pyspark.sql import SparkSession
 
+from zipper_spark.errors import ConfigError
 from zipper_spark.inputs import parts
 from zipper_spark.inputs.listing import Listed, parent
 from zipper_spark.inputs.paths import listed_days
 from zipper_spark.inputs.tables import unread_day
 from zipper_spark.model.table_config import SourceConfig
 from zipper_spark.spark import catalog, sql
+from zipper_spark.spark.extensions import ICEBERG
 from zipper_spark.spark.files import File, files_for, from_uri, is_below
 
 
@@ -53,6 +55,11 @@ def _files_read(spark: SparkSession, source: SourceConfig, day: dt.date) -> Iter
         description = catalog.describe(spark, sql.table_name(table))
         if description is None or "Location" not in description.details:
             continue
+        if description.provider == ICEBERG.name:
+            raise ConfigError(
+                f"source.recheck_days cannot tell a day's files in {table}, since Spark does not name those of an "
+                "Iceberg table. Nothing was changed. Remove the setting, and run a repaired date yourself."
+            )
         root, directories = description.location, _partitions_of_day(spark, table, description, spellings)
         if directories:
             paths = {path for path in paths if not is_below(path, root)}

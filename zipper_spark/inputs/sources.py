@@ -14,12 +14,12 @@ from zipper_spark.errors import ConfigError, NotArrivedError, SourceError
 from zipper_spark.history.chosen_keys import with_origin
 from zipper_spark.inputs.databases import read_database
 from zipper_spark.inputs.delivery import Delivery
-from zipper_spark.inputs.delta_tables import read_delta
 from zipper_spark.inputs.misfits import Tolerance
 from zipper_spark.inputs.parts import digest_of
 from zipper_spark.inputs.paths import read_paths
 from zipper_spark.inputs.spelling import Zones
 from zipper_spark.inputs.tables import read_table
+from zipper_spark.inputs.versioned_tables import read_versions
 from zipper_spark.model.table_config import SourceConfig, TableConfig
 
 FEW_DAYS = 14
@@ -78,7 +78,7 @@ def read_days(
     if source.jdbc:
         return [read_database(spark, source, source.jdbc, day) for day in dates]
     if source.reads_commits:
-        return read_delta(spark, config, source, dates)
+        return read_versions(spark, config, source, dates)
     if source.path:
         return read_paths(spark, source, config.keys, dates, Zones.of(config), Tolerance.of(config), skips_unfinished)
     return read_table(spark, source, dates, may_be_empty)

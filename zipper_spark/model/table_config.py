@@ -65,7 +65,7 @@ class SourceConfig:
 
     @property
     def reads_commits(self) -> bool:
-        """Tells whether the dates are those of a Delta table's commits."""
+        """Tells whether the dates are those of a table's commits."""
         return self.time_travel or self.is_feed
 
     @property

@@ -9,8 +9,8 @@ from pyspark.sql import functions as F
 
 from zipper_spark.errors import ConfigError, NotArrivedError, OutOfOrderError
 from zipper_spark.inputs import file_digests, parts, sources
+from zipper_spark.inputs.commits import is_over
 from zipper_spark.inputs.delivery import Delivery
-from zipper_spark.inputs.delta_commits import is_over
 from zipper_spark.inputs.tables import names_the_date
 from zipper_spark.model.calendar import Day, Receipt
 from zipper_spark.model.table_config import TableConfig

@@ -122,6 +122,12 @@ def catalog_of(spark: SparkSession, table: str) -> str:
     return table.split(".")[0] if table.count(".") > 1 else spark.catalog.currentCatalog()
 
 
+def full_name(spark: SparkSession, table: str) -> str:
+    if table.count(".") > 1:
+        return table
+    return f"{catalog_of(spark, table)}.{database_of(spark, table)}.{table.rpartition('.')[2]}"
+
+
 def is_in_session_catalog(spark: SparkSession, table: str) -> bool:
     return catalog_of(spark, table).lower() == SESSION_CATALOG
 

@@ -14,9 +14,7 @@ OWN_PROPERTIES = {"write.metadata.delete-after-commit.enabled": "true"}
 class Metadata:
     def __init__(self, spark: SparkSession, table: str) -> None:
         self.spark, self.catalog = spark, catalog.catalog_of(spark, table)
-        within = f"{catalog.database_of(spark, table)}.{table.rpartition('.')[2]}"
-        self.name = table if table.count(".") > 1 else f"{self.catalog}.{within}"
-        self.quoted_name = sql.table_name(self.name)
+        self.quoted_name = sql.table_name(catalog.full_name(spark, table))
 
     def table(self, name: str, version: int | None = None) -> DataFrame:
         travel = "" if version is None else f" VERSION AS OF {version}"

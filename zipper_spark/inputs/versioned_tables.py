@@ -1,4 +1,4 @@
-"""A Delta table as a source: as it was at the end of each date, or through its change data feed."""
+"""A table with versions as a source: as it was at the end of each date, or through Delta's change data feed."""
 
 from __future__ import annotations
 
@@ -11,8 +11,8 @@ from pyspark.sql import Column, DataFrame, SparkSession, Window
 from pyspark.sql import functions as F
 
 from zipper_spark.errors import ConfigError, DuplicateKeyError, SchemaError, SourceError
+from zipper_spark.inputs.commits import Commits
 from zipper_spark.inputs.delivery import Delivery, renamed
-from zipper_spark.inputs.delta_commits import Commits
 from zipper_spark.inputs.logs import selecting
 from zipper_spark.inputs.tables import MAX_QUERY_DAYS
 from zipper_spark.model.dates import as_ranges, days_between
@@ -36,14 +36,14 @@ _CAUSES = {
 }
 
 
-def read_delta(
+def read_versions(
     spark: SparkSession, config: TableConfig, source: SourceConfig, dates: Sequence[dt.date]
 ) -> list[Delivery]:
     if source.time_travel and len(dates) > MAX_QUERY_DAYS:
         raise ConfigError(
             f"Time travel reads each day apart, and {len(dates):,} are over the limit of {MAX_QUERY_DAYS:,}."
         )
-    commits = Commits.read(spark, source.table, dates, config.time_zone)
+    commits = Commits.read(spark, source.table, dates, config.time_zone, needs_feed=source.is_feed)
     if source.time_travel:
         return [Delivery(_at_end_of(spark, commits, day), [day]) for day in dates]
     deliveries = [_opening(spark, commits, day) for day in dates if day == source.opens_on]
