@@ -58,6 +58,13 @@ def fits(given: T.DataType, stored: T.DataType) -> bool:
     """Tells whether `given` is the stored type, or a narrower one."""
     if isinstance(given, T.DecimalType) and isinstance(stored, T.DecimalType):
         return given.scale <= stored.scale and given.precision - given.scale <= stored.precision - stored.scale
+    if isinstance(given, T.ArrayType) and isinstance(stored, T.ArrayType):
+        return fits(given.elementType, stored.elementType)
+    if isinstance(given, T.MapType) and isinstance(stored, T.MapType):
+        return fits(given.keyType, stored.keyType) and fits(given.valueType, stored.valueType)
+    if isinstance(given, T.StructType) and isinstance(stored, T.StructType):
+        has_same_names = list(map(str.lower, given.names)) == list(map(str.lower, stored.names))
+        return has_same_names and all(fits(a.dataType, b.dataType) for a, b in zip(given, stored))
     source, target = sql.type_name(given).lower(), sql.type_name(stored).lower()
     return source in (target, "void") or any(source in w and target in w[w.index(source) :] for w in _WIDENINGS)
 
@@ -68,7 +75,7 @@ def holding_both(stored: T.DataType, given: T.DataType) -> T.DataType | None:
         scale = max(given.scale, stored.scale)
         precision = max(given.precision - given.scale, stored.precision - stored.scale) + scale
         return T.DecimalType(precision, scale) if precision <= _MAX_PRECISION else None
-    return given if fits(stored, given) else None
+    return given if isinstance(given, T.AtomicType) and fits(stored, given) else None
 
 
 def declared_length(column: T.StructField) -> tuple[str, int] | None:
