@@ -216,7 +216,9 @@ def follow_sequence(new_hive_table, monkeypatch, request):
 @pytest.mark.parametrize(("seed", "shape", "storage", "cases"), list(sequences()))
 def test_every_plan_equals_the_model_after_every_step(seed, shape, storage, cases, follow_sequence):
     tries_every_plan = storage == "repoint" and seed < len(IN_CI)
-    options = {} if tries_every_plan else OPTIONS[seed % len(OPTIONS)]
+    options = OPTIONS[seed % len(OPTIONS)]
+    if tries_every_plan:
+        options = {"ignore": ["note"]} if shape == "by_month" else {}
     tried = follow_sequence(seed, ALL_SHAPES[shape], storage, cases, options)
     assert not tries_every_plan or tried >= {"one_pass", "append", "splice"}
 

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.chaos import Chaos, Killed, stop
-from tests.support.frames import assert_rows, frame
+from tests.support.frames import assert_rows, assert_same, frame
 from tests.support.storage import live_files, root_of
 from zipper_spark import DuplicateKeyError, GuardError, SourceError
 from zipper_spark.history import scale
@@ -42,6 +42,25 @@ def test_refused_and_unchanged_days_leave_the_files_as_they_were(table, spark):
     assert table.load(frame(spark, SECOND), "2024-01-03").unchanged == 3
     assert set(root_of(table).rglob("*")) == files
     assert table.verify() == []
+
+
+def test_version_that_stays_keeps_its_untracked_values_and_its_surrogate_key(new_hive_table, spark):
+    config = {"ignore": ["loaded", "tags"], "derived": {"surrogate_key": {"column": "sk", "type": "bigint"}}}
+    in_one_pass, spliced = new_hive_table(**config), new_hive_table(**config)
+    schema = "id string, loaded int, status string, tags map<string,int>"
+    days = {
+        "2024-01-01": [["a", None, "x", {"n": 1}], ["b", 1, "x", None], ["c", 1, "x", None]],
+        "2024-01-02": [["a", 2, "x", None], ["b", 2, "y", {"n": 2}], [None, 2, "x", None]],
+        "2024-01-03": [["a", 3, "x", {"n": 3}], ["b", None, "y", None], [None, 3, "y", None]],
+    }
+    plans = [in_one_pass.load(frame(spark, rows, schema), day).plan for day, rows in days.items()]
+    spliced.backfill(frame(spark, [[*row, day] for day, rows in days.items() for row in rows], f"{schema}, dt string"))
+
+    assert plans == ["append", "one_pass", "one_pass"]
+    assert_same(in_one_pass.history(), spliced.history())
+    assert_rows(
+        in_one_pass.current().select("id", "loaded"), [["a", None], ["b", 2], [None, 3]], "id string, loaded int"
+    )
 
 
 def test_a_repeated_row_does_not_hide_a_deleted_key(table, spark):

@@ -12,7 +12,10 @@ ALL_DERIVED = {"current": "is_current", "version": "version_no", "surrogate_key"
 SHAPES = {
     "derived": {"derived": ALL_DERIVED},
     "unpartitioned": {"partition_by": []},
-    "by_flag": {"derived": {"current": STATUS}, "partition_by": ["dp"]},
+    "by_flag": {
+        "derived": {"current": STATUS, "surrogate_key": {"column": "sk", "type": "bigint"}},
+        "partition_by": ["dp"],
+    },
     "by_flag_and_end": {
         "validity": {"format": "yyyy/MM/dd"},
         "derived": {"current": STATUS, "version": "version_no"},
@@ -21,7 +24,7 @@ SHAPES = {
     "by_month": {"validity": {"type": "date", "partition": "end_month", "partition_format": "yyyyMM"}},
     "null_end": {"validity": {"type": "date", "open_end": "none", "interval": "half_open"}},
     "text_end": {"validity": {"format": "yyyy-MM-dd", "open_end": "9999-99-99"}},
-    "timestamps": {"validity": {"type": "timestamp"}, "time_zone": ZONE},
+    "timestamps": {"validity": {"type": "timestamp"}, "derived": {"surrogate_key": "sk"}, "time_zone": ZONE},
     "dbt": {
         "validity": {"type": "timestamp", "open_end": "none"},
         "derived": {**ALL_DERIVED, "surrogate_key": {"column": "sk", "type": "bigint"}},

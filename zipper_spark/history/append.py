@@ -7,6 +7,7 @@ from dataclasses import replace
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+from zipper_spark.history import carried
 from zipper_spark.history.change_set import ChangeSet
 from zipper_spark.history.revision import Revision
 from zipper_spark.history.tally import Tally
@@ -24,8 +25,8 @@ def obstacle(work: Work) -> str:
         return "versions start at their events' times"
     if layout.overwritten:
         return "a change to an `overwrite` column opens no version"
-    if layout.carried:
-        return "new versions need a number or a surrogate key"
+    if layout.carried and layout.derived.version:
+        return "new versions need a number"
     return ""
 
 
@@ -42,7 +43,9 @@ def apply(work: Work, revision: Revision) -> ChangeSet:
     stays = F.col("present") & (F.col("fingerprint") == layout.fingerprint(layout.compared))
     met = work.stored.within(found.key_range).join(scale.joinable(states, found.total), on=layout.key, how="inner")
     # Without `fingerprint`, Spark forgets how `stays` was made: see spark/constraints.py.
-    met = scale.checkpoint(met.select(*layout.key, *layout.slots, "since", "present", stays.alias("stays")))
+    met = scale.checkpoint(
+        met.select(*layout.key, *layout.slots, *layout.carried, "since", "present", stays.alias("stays"))
+    )
     is_staying, is_deleted = F.col("stays"), ~F.col("present")
     staying, closed, deleted = met.select(*map(F.count_if, [is_staying, ~is_staying, is_deleted])).collect()[0]
 
@@ -61,11 +64,13 @@ def close_and_open(
         return work.unchanged()
     layout, columns = work.layout, [*work.layout.key, *work.layout.slots]
     day, never = F.lit(str(work.stored.first)), F.lit(str(work.open_end)).alias("until")
-    new = opening.select(*columns, day.alias("since"), never)
+    new, old = opening.select(*columns, day.alias("since"), never), closing.select(*columns, *layout.carried, "since")
+    if layout.carried:
+        new = carried.with_new_surrogate_keys(new, opened, work.stored)
     versions = ChangeSet(
         layout,
-        removed=closing.select(*columns, "since", never),
-        added=work.scale.fit(new.unionByName(closing.select(*columns, "since", day.alias("until")))),
+        removed=old.select("*", never),
+        added=work.scale.fit(new.unionByName(old.select("*", day.alias("until")))),
         keys=work.scale.joinable(closing.select(*layout.key), closed),
         input_rows=opening.select(*columns, day.alias("day"), never, F.lit(True).alias("present")),
     )

@@ -24,6 +24,15 @@ def with_surrogate_keys(added: DataFrame, removed: DataFrame, layout: Layout) ->
     return joined.selectExpr(*added.columns, f"coalesce(old, {new_surrogate_key(layout)}) AS {slot}")
 
 
+def with_new_surrogate_keys(opening: DataFrame, count: int, stored: StoredVersions) -> DataFrame:
+    """Adds the surrogate keys to versions that all have new starts."""
+    layout = stored.layout
+    assert layout.derived.surrogate_key
+    rows = opening.selectExpr("*", f"{new_surrogate_key(layout)} AS {layout.slot_of(layout.derived.surrogate_key)}")
+    _require_no_clash(rows, stored, count)
+    return rows
+
+
 def new_surrogate_key(layout: Layout) -> str:
     """Gives SQL for a new surrogate key. Facts in other tables hold these hashes, so their input must never change."""
     assert layout.derived.surrogate_key
@@ -75,12 +84,14 @@ def numbered(added: DataFrame, next_numbers: DataFrame | None, layout: Layout) -
     return rows.selectExpr(*added.columns, f"coalesce({number}, raise_error({message})) AS {layout.slot_of(version)}")
 
 
-def clashing(added: DataFrame, stored: DataFrame, layout: Layout) -> DataFrame:
-    """Finds the added versions whose surrogate key another version has."""
+def clashing(added: DataFrame, stored: DataFrame, layout: Layout, is_few: bool = False) -> DataFrame:
+    """Finds the added versions whose surrogate key another version has. With few, the stored ones are not shuffled."""
     assert layout.derived.surrogate_key
     slot = layout.slot_of(layout.derived.surrogate_key)
     identity = f"struct({', '.join(layout.key)}, since) AS identity"
     new = added.selectExpr(*layout.key_slots, slot, identity)
+    if is_few:
+        stored = stored.join(new.select(slot).hint("broadcast"), on=slot, how="left_semi")
     others = stored.selectExpr(slot, identity).unionByName(new.select(slot, "identity")).toDF(slot, "other")
     return new.join(others, on=slot).where("NOT identity <=> other")
 
@@ -103,8 +114,7 @@ def with_values(
     if layout.derived.version:
         rows = numbered(scale.fit(rows), _next_numbers(added, removed, stored), layout)
     rows = scale.checkpoint(rows)
-    if layout.derived.surrogate_key and layout.derived.surrogate_key.type != "string":
-        _require_no_clash(rows, stored)
+    _require_no_clash(rows, stored)
     return rows
 
 
@@ -124,10 +134,12 @@ def _next_numbers(added: DataFrame, removed: DataFrame, stored: StoredVersions) 
     return scale.joinable(scale.fit(numbers))
 
 
-def _require_no_clash(added: DataFrame, stored: StoredVersions) -> None:
+def _require_no_clash(added: DataFrame, stored: StoredVersions, count: int | None = None) -> None:
+    """Checks hashes of 64 bits. Those that are text have 128, and do not clash."""
     layout = stored.layout
-    assert layout.derived.surrogate_key
-    if keys := layout.sample_keys(clashing(added, stored.all_versions(), layout)):
+    if not layout.derived.surrogate_key or layout.derived.surrogate_key.type == "string":
+        return
+    if keys := layout.sample_keys(clashing(added, stored.all_versions(), layout, stored.scale.broadcasts(count))):
         raise TableStateError(
             f"A new version of {describe_keys(keys)} would get a {layout.derived.surrogate_key.name} that another "
             "version has. Nothing was changed. Copy the table with `zipper-spark convert`, into one with "

@@ -66,7 +66,7 @@ class Scale:
     def joinable(self, frame: DataFrame, rows: int | None = None) -> DataFrame:
         """Holds in a hash table only what is known to be small. A sort-merge join spills, so it suits any size."""
         if self.is_small:
-            return frame.hint("merge" if _unbounded_sizes(frame) else "shuffle_hash")
+            return frame.hint("merge" if unbounded_sizes(frame) else "shuffle_hash")
         return frame.hint("broadcast" if self.broadcasts(rows) and _fits_in_a_broadcast(frame, rows or 0) else "merge")
 
     def broadcasts(self, rows: int | None) -> bool:
@@ -77,13 +77,13 @@ class Scale:
 def _fits_in_a_broadcast(frame: DataFrame, rows: int) -> bool:
     """Tells whether the rows fit in one of a run's broadcasts. It runs a job if they have values of any length."""
     room = (broadcast_bytes(frame.sparkSession) or _UNKNOWN_HEAP_BYTES) / 2 - rows * (64 + 8 * len(frame.columns))
-    sizes = _unbounded_sizes(frame)
+    sizes = unbounded_sizes(frame)
     if room < 0 or not (sizes and rows):
         return room >= 0
     return sum(filter(None, frame.selectExpr(*(f"sum({size})" for size in sizes)).collect()[0])) <= room
 
 
-def _unbounded_sizes(frame: DataFrame) -> list[str]:
+def unbounded_sizes(frame: DataFrame) -> list[str]:
     """Gives SQL for the bytes of each value whose type sets no limit."""
     sizes = []
     for field in frame.schema:

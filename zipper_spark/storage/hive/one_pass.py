@@ -1,7 +1,8 @@
 """A new day in one read of the snapshot, which itself becomes the new open partition.
 
 Each row looks its fingerprint up among those of the open versions. A row that is found keeps that version's start,
-and the others are the changed set. The other sets, and the checks, then need only narrow columns of what was written.
+untracked values and surrogate key, and the others are the changed set. The other sets, and the checks, then need only
+narrow columns of what was written.
 """
 
 from __future__ import annotations
@@ -10,11 +11,11 @@ import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from pyspark.sql import Column, DataFrame
+from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from zipper_spark.history import append, comparison, scale
+from zipper_spark.history import append, carried, comparison, scale
 from zipper_spark.history.change_set import ChangeSet
 from zipper_spark.history.layout import Layout
 from zipper_spark.history.plans import Plan
@@ -29,7 +30,7 @@ from zipper_spark.storage.hive.partitions import Partitions
 from zipper_spark.storage.ledger.state import State
 
 FINGERPRINT = "__zipper_fingerprint"  # a column of the files, which the table does not declare
-_LOOKUP_BYTES = 128  # for each row of a broadcast hash table, without the text of its key
+_LOOKUP_BYTES = 96  # for each row of a broadcast hash table, without its columns
 
 
 @dataclass
@@ -61,8 +62,6 @@ class OnePass:
             return "readers by path, or of ORC, would see the fingerprints of one pass"
         if not (self.hive.columns and jvm.is_available(self.hive.spark)):
             return "one pass needs partitions, and cannot run on Spark Connect"
-        if len(layout.key_slots) + len(layout.tracked) < len(layout.slots):
-            return "untracked columns keep values that the snapshot does not have"
         return append.obstacle(work) or ("" if work.stored.open_count else "the table has no open rows")
 
     def _apply(self, work: Work) -> ChangeSet:
@@ -76,11 +75,13 @@ class OnePass:
             raise RepeatedKeysError
 
         # The versions that end are those that the snapshot does not have. Their keys are changed or deleted.
-        survivors = new.where(f"NOT {is_changed}").select(*layout.key_slots, "fingerprint")
-        ended = old.alias("old").join(survivors.hint("broadcast").alias("new"), _is_same_row(layout), "left_anti")
-        closing = stored.scale.checkpoint(ended.select(*layout.key, *layout.slots, "since"))
+        survivors = new.where(f"NOT {is_changed}").select("fingerprint")
+        ended = old.join(survivors.hint("broadcast"), on="fingerprint", how="left_anti")
+        closing = stored.scale.checkpoint(ended.select(*layout.key, *layout.slots, *layout.carried, "since"))
         closed, deleted, repeated = _counts(new, new.where(is_changed).select(*layout.key), closing, stored, changed)
-        if repeated or rows - changed != stored.open_count - closed:  # or some version was found twice
+        if (
+            repeated or rows - changed != stored.open_count - closed
+        ):  # or a version was found twice, or by another's hash
             self.discard()
             raise RepeatedKeysError
         if not (changed or closed):
@@ -95,7 +96,7 @@ class OnePass:
             old = _packed(self.read([label], T.StructField(FINGERPRINT, T.LongType())), layout)
         else:
             old = _fingerprinted(work.stored.rows, layout)
-        rows = _with_starts(_fingerprinted(work.given.rows, layout), old, work.stored)
+        rows = _as_open_versions(_fingerprinted(work.given.rows, layout), old, work.stored)
         self.written = {label: recipe}
         place = staging.stage_open_rows(self.hive, f"{self.hive.visible_root}/{self.run}", rows, self.table_columns)
         return old, _packed(self.hive.read({place: label}, Schema(rows.schema)), layout)
@@ -104,21 +105,36 @@ class OnePass:
 def _drawback(work: Work) -> str:
     if work.given.is_checkpointed:
         return "the input is held on the executors already"
-    return "" if _fits_in_a_broadcast(work.stored) else "the open keys do not fit in a broadcast"
+    return "" if _fits_in_a_broadcast(work.stored) else "what the open versions keep does not fit in a broadcast"
 
 
-def _with_starts(snapshot: DataFrame, old: DataFrame, stored: StoredVersions) -> DataFrame:
-    """Gives the snapshot as open versions, in the stored form and with FINGERPRINT."""
-    layout = stored.layout
+def _kept_slots(layout: Layout) -> list[str]:
+    """Lists the values that a version keeps, and that a snapshot with its tracked values does not have."""
     starts = [layout.slot_of(column) for column in (layout.validity.start, layout.derived.start_copy) if column]
-    lookup = old.select(*layout.key_slots, "fingerprint", *starts).hint("broadcast")
+    return [*starts, *layout.carried, *(slot for slot in layout.slots if slot not in _identifying(layout))]
+
+
+def _identifying(layout: Layout) -> list[str]:
+    return [slot for slot in layout.slots if slot in layout.key_slots or slot in layout.tracked]
+
+
+def _as_open_versions(snapshot: DataFrame, old: DataFrame, stored: StoredVersions) -> DataFrame:
+    """Gives the snapshot as open versions, in the stored form and with FINGERPRINT."""
+    layout, kept = stored.layout, _kept_slots(stored.layout)
+    lookup = old.selectExpr(*(f"{slot} AS old_{slot}" for slot in [*layout.key_slots, "fingerprint", *kept]))
     dated = snapshot.selectExpr("*", f"'{stored.first}' AS since", f"{layout.validity.open_until} AS until")
-    joined = dated.alias("new").join(lookup.alias("old"), _is_same_row(layout), "left")
-    values = {slot: f"coalesce(old.{slot}, {v})" if slot in starts else v for slot, v in layout.managed_values.items()}
+    # Only the fingerprint is a join key, for Spark's map of longs. A hit compares the keys.
+    keys = (f"coalesce(old_{s} = {s}, old_{s} IS NULL AND {s} IS NULL)" for s in layout.key_slots)
+    joined = dated.join(
+        lookup.hint("broadcast"), F.expr(" AND ".join(["old_fingerprint = fingerprint", *keys])), "left"
+    )
+    values = {**{slot: slot for slot in layout.slots}, **layout.managed_values}
+    values.update({slot: carried.new_surrogate_key(layout) for slot in layout.carried})
+    values.update({slot: f"if(old_fingerprint IS NULL, {values[slot]}, old_{slot})" for slot in kept})
     return joined.selectExpr(
-        *(f"new.{slot} AS {sql.name(column.name)}" for slot, column in layout.slots.items()),
+        *(f"{values[slot]} AS {sql.name(column.name)}" for slot, column in layout.slots.items()),
         *(f"{values[slot]} AS {column.quoted}" for slot, column in layout.managed_slots.items()),
-        f"new.fingerprint AS {FINGERPRINT}",
+        f"fingerprint AS {FINGERPRINT}",
     ).coalesce(scale.tasks_for(stored.open_count, layout))
 
 
@@ -138,17 +154,8 @@ def _counts(
     return closed, deleted, repeated
 
 
-def _is_same_row(layout: Layout) -> Column:
-    """Gives the join's condition.
-
-    Only the fingerprint is a join key, for Spark's map of longs. A hit compares the keys.
-    """
-    keys = (f"coalesce(old.{s} = new.{s}, old.{s} IS NULL AND new.{s} IS NULL)" for s in layout.key_slots)
-    return F.expr(" AND ".join(["old.fingerprint = new.fingerprint", *keys]))
-
-
 def _fingerprinted(rows: DataFrame, layout: Layout) -> DataFrame:
-    return rows.selectExpr("*", f"{layout.fingerprint_sql(layout.slots)} AS fingerprint")
+    return rows.selectExpr("*", f"{layout.fingerprint_sql(_identifying(layout))} AS fingerprint")
 
 
 def _packed(stored: DataFrame, layout: Layout) -> DataFrame:
@@ -157,15 +164,19 @@ def _packed(stored: DataFrame, layout: Layout) -> DataFrame:
 
 def _recipe(layout: Layout, spark_version: str) -> str:
     """Gives a digest of all that decides a row's fingerprint."""
-    made_of = spark_version, sql.column_list(layout.columns), layout.fingerprint_sql(layout.slots)
+    made_of = spark_version, sql.column_list(layout.columns), layout.fingerprint_sql(_identifying(layout))
     return hashlib.sha256("\n".join(made_of).encode()).hexdigest()[:16]
 
 
 def _fits_in_a_broadcast(stored: StoredVersions) -> bool:
-    layout, room = stored.layout, scale.broadcast_bytes(stored.rows.sparkSession)
-    room -= stored.open_count * (_LOOKUP_BYTES + 16 * (len(layout.key_slots) - 1))
-    kinds = {slot: layout.slots[slot].dataType.typeName() for slot in layout.key_slots}
-    if room < 0 or {"array", "struct"} & set(kinds.values()):
+    """Estimates the mean of the run's two broadcasts. It runs a job if they have values of any length."""
+    layout = stored.layout
+    lookup = stored.rows.select(*layout.key_slots, *_kept_slots(layout))
+    if {"array", "struct"} & {layout.slots[slot].dataType.typeName() for slot in layout.key_slots}:
         return False
-    lengths = [f"sum(octet_length({slot}))" for slot, kind in kinds.items() if kind in ("string", "binary")]
-    return not lengths or 2 * sum(filter(None, stored.rows.selectExpr(*lengths).collect()[0])) <= room
+    room = scale.broadcast_bytes(lookup.sparkSession) - stored.open_count * (_LOOKUP_BYTES + 8 * len(lookup.columns))
+    # A start is as short as `_LOOKUP_BYTES` takes it to be.
+    sizes = scale.unbounded_sizes(lookup.drop(layout.slot_of(layout.validity.start)))
+    if room < 0 or not sizes:
+        return room >= 0
+    return sum(filter(None, lookup.selectExpr(*(f"sum({size})" for size in sizes)).collect()[0])) <= room
