@@ -291,14 +291,16 @@ class ZipperTable:
         date_column: str | None = None,
         dialect: str = "spark",
         *,
+        every_day: bool = False,
         dry_run: bool = False,
     ) -> dict[str, str]:
         """Creates SQL views of the current rows and of each day's snapshot. It gives their names and statements.
 
-        With the dialect `hive` or `trino` it creates nothing: run the statements in that engine.
+        With the dialect `hive` or `trino` it creates nothing: run the statements in that engine. With `every_day`, the
+        daily view also shows the dates between the loaded ones.
         """
         with self._operation() as table:
-            return create_views(table, current, daily, date_column, dry_run, dialects.named(dialect))
+            return create_views(table, current, daily, date_column, dry_run, dialects.named(dialect), every_day)
 
     def report(self, keys: ChosenKeys | None = None) -> str:
         """Gives one self-contained HTML page about the history, with the timelines of `keys`."""

@@ -1,5 +1,6 @@
 """The point-in-time join, the views, diff and the report."""
 
+import datetime as dt
 import json
 import re
 
@@ -7,7 +8,9 @@ import pytest
 
 from tests.support.frames import assert_rows, frame
 from tests.support.scenario import CONVENTIONS
+from tests.support.storage import live_files
 from zipper_spark import ConfigError, ZipperTable
+from zipper_spark.model.dates import days_between
 
 SCHEMA = "id int, status string, tier int"
 SCRIPT = "<script>alert(1)</script>"
@@ -77,6 +80,27 @@ def test_views_follow_later_loads_and_rollbacks(new_hive_table, spark):
     table.rollback("2024-01-02")
     table.load(frame(spark, [[1, "b"]]), "2024-01-03")
     assert_rows(spark.table(daily), [[1, "a", "20240101"], [1, "b", "20240103"]], "id int, status string, dt string")
+
+
+@pytest.mark.ci
+def test_daily_view_reads_only_the_months_that_it_needs_and_can_show_every_day(new_hive_table, spark):
+    table, this_month = new_hive_table(), dt.date.today().replace(day=1)
+    days = [this_month + dt.timedelta(days=offset) for offset in (-100, -70, -40, -2, 0, 40)]
+    table.load(frame(spark, [[1, str(days[0])]]), days[0])
+    _, daily = table.views()
+    _, every_day = table.views(daily=f"{daily}_all", every_day=True)
+    table.backfill(frame(spark, [[1, str(day), day] for day in days[1:]], "id int, status string, dt date"), force=True)
+
+    def shown(dates):
+        return [[1, str(max(day for day in days if day <= date)), f"{date:%Y%m%d}"] for date in dates]
+
+    assert_rows(spark.table(daily), shown(days), "id int, status string, dt string")
+    assert_rows(spark.table(every_day), shown(days_between(days[0], days[-1])), "id int, status string, dt string")
+    for file in live_files(table.history().where(f"edate < '{days[2]:%Y%m}'")):
+        file.write_text("a read of this file would fail")
+    assert_rows(
+        spark.table(daily).where(f"dt = '{days[3]:%Y%m%d}'"), shown(days[3:4]), "id int, status string, dt string"
+    )
 
 
 def test_diff(command):

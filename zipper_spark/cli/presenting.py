@@ -52,6 +52,7 @@ def diff(job: Job, config: str, first: dt.date, second: dt.date, keys: Pairs, **
 @click.option("--current", metavar="NAME", help="The view of the current rows.  [default: TABLE_current]")
 @click.option("--daily", metavar="NAME", help="The view of every day's snapshot.  [default: TABLE_daily]")
 @click.option("--date-column", metavar="NAME", help="The daily view's.  [default: source.date_column, or dt]")
+@click.option("--every-day", is_flag=True, help="The daily view also shows the dates between the loaded ones.")
 @click.option(
     "--dialect",
     type=click.Choice(list(dialects.BY_ENGINE), case_sensitive=False),
@@ -60,10 +61,10 @@ def diff(job: Job, config: str, first: dt.date, second: dt.date, keys: Pairs, **
 )
 @dry_run_option
 @json_options
-def views(job: Job, config: str, dialect: str, dry_run: bool, **names: str | None) -> None:
+def views(job: Job, config: str, dialect: str, every_day: bool, dry_run: bool, **names: str | None) -> None:
     """Create SQL views of the current rows and of each day's snapshot."""
     dry_run = dry_run or dialect != dialects.SPARK.engine
-    statements = job.table(config).views(dry_run=dry_run, dialect=dialect, **names)
+    statements = job.table(config).views(dry_run=dry_run, dialect=dialect, every_day=every_day, **names)
     if not job.as_json:
         for name, statement in statements.items():
             click.echo(f"{statement};" if dry_run else f"Created {name}")

@@ -161,6 +161,25 @@ class Partitioning:
         lasts = (self.validity.lasts_through(iso, end, dialect) for end in self._ends)
         return " AND ".join([self.validity.has_started_sql(iso, dialect), *lasts])
 
+    def month_join_sql(self, iso: str) -> tuple[str, str] | None:
+        """Gives Spark's SQL for the month of a row's partition, and for those that the date `iso` must read.
+
+        Spark prunes partitions at run time by an equality, but not by `holds_on_sql`. All from the present month on
+        count as one, with the open rows. So no row depends on how far the ledger has got.
+        """
+        if not self._dated:
+            return None
+        column, now = self._dated[-1], "trunc(current_date(), 'MM')"
+
+        def month(value: str) -> str:
+            return f"left(CAST({value} AS string), {column.format.index('MM') + 2})"
+
+        def of_date(date: str) -> str:
+            return month(column.encode(f"CAST({date} AS string)"))
+
+        months = f"sequence(least(trunc({iso}, 'MM'), {now}), {now}, INTERVAL 1 MONTH)"
+        return f"least({month(column.quoted)}, {of_date(now)})", f"transform({months}, first -> {of_date('first')})"
+
     @property
     def _dated(self) -> list[DateColumn]:
         return [column for column in self.columns if isinstance(column, DateColumn)]

@@ -32,14 +32,32 @@ _LOADS = {
     CROSS JOIN UNNEST(sequence(0, least(999, date_diff('day', date(span[1]), date(span[2])) - thousands)))
     AS offsets(n)""",
 }
+# Every date from `first_on` to `last_on`.
+_BETWEEN = {
+    SPARK: "SELECT date_add(first_on, n) AS loaded_on FROM ({ends}) LATERAL VIEW explode(sequence(0, datediff(last_on, "
+    "first_on))) AS n",
+    HIVE: """SELECT date_add(first_on, n) AS loaded_on FROM ({ends}) ends
+    LATERAL VIEW posexplode(split(space(datediff(last_on, first_on)), ' ')) offsets AS n, blank""",
+    TRINO: """SELECT date_add('day', thousands + n, first_on) AS loaded_on FROM ({ends}) ends
+    CROSS JOIN UNNEST(sequence(0, date_diff('day', first_on, last_on), 1000)) AS blocks(thousands)
+    CROSS JOIN UNNEST(sequence(0, least(999, date_diff('day', first_on, last_on) - thousands))) AS offsets(n)""",
+}
 _JSON_FIELD = {SPARK: "get_json_object", HIVE: "get_json_object", TRINO: "json_extract_scalar"}
 
 
-def loaded_dates_sql(ledger: str, column: str, dialect: Dialect) -> str:
-    """Gives a query whose `column` has the loaded dates, as ISO text."""
+def loaded_dates_sql(ledger: str, column: str, dialect: Dialect, every_day: bool = False) -> str:
+    """Gives a query whose `column` has the loaded dates, as ISO text. `every_day` adds the dates between them."""
+    as_text, loaded = f"{dialect.cast('loaded_on', 'string')} AS {column}", _loaded(ledger, dialect)
+    if not every_day:
+        return f"\n  SELECT DISTINCT {as_text} {loaded}"
+    ends = f"\n  SELECT min(loaded_on) AS first_on, max(loaded_on) AS last_on {loaded}"
+    return f"SELECT {as_text} FROM ({_BETWEEN[dialect].format(ends=ends)}) days"
+
+
+def _loaded(ledger: str, dialect: Dialect) -> str:
+    """Gives the clauses from FROM on."""
     runs = f"FROM {dialect.table_name(ledger)} WHERE phase = 'commit'"
-    return f"""
-  SELECT DISTINCT {dialect.cast("loaded_on", "string")} AS {column} FROM ({_LOADS[dialect].format(runs=runs)}
+    return f"""FROM ({_LOADS[dialect].format(runs=runs)}
   ) loads LEFT JOIN (
     SELECT seq, CAST({_JSON_FIELD[dialect]}(entry, '$.dropped_from') AS date) AS dropped_from,
       CAST({_JSON_FIELD[dialect]}(entry, '$.expired_before') AS date) AS expired_before
