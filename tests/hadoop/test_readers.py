@@ -4,6 +4,9 @@ import json
 
 import pytest
 
+from tests.support.catalogs import VARIABLE, hive_catalog, spark_with_iceberg
+from tests.support.driver import Driver
+
 pytestmark = pytest.mark.hadoop
 STORAGE = {
     "in_parquet": {},
@@ -80,6 +83,44 @@ def test_files_with_fingerprints(configs, driver, hive_engine, trino_client):
     query = "SELECT * FROM readers.large WHERE id = 7 AND edate = '99991231'"
     assert hive_engine.run(query)[-1] == [["7", "1", "20240102", "99991231"]]
     assert trino_client.run(query) == [[7, 1, "20240102", "99991231"]]
+
+
+def test_view_of_every_day(configs, driver, hive_engine, trino_client):
+    def create(dialect):
+        options = ["--dialect", dialect, "--every-day", "--daily", f"readers.every_{dialect}"]
+        return driver.json("views", configs / "in_parquet.yaml", *options)["views"][f"readers.every_{dialect}"]
+
+    query = "SELECT id, dt FROM readers.every_{} ORDER BY dt, id".format
+    expected = [[1, "20240101"], [2, "20240101"], [1, "20240102"], [1, "20240103"], [1, "20240104"]]
+    trino_client.run(create("trino"))
+    assert trino_client.run(query("trino")) == expected
+    assert hive_engine.run(create("hive"), query("hive"))[-1] == [[str(key), date] for key, date in expected]
+
+
+def test_trino_reads_iceberg(hive_3, trino_client, tmp_path):
+    settings = {**hive_3, **hive_catalog(hive_3["spark.hadoop.hive.metastore.uris"], hive_3["spark.sql.warehouse.dir"])}
+    name, path = "iceberg.lake.history", tmp_path / "t.yaml"
+    with Driver(tmp_path, settings, False, spark_with_iceberg() / "python", **{VARIABLE: "iceberg-hive"}) as driver:
+        for date, query in DAYS.items():
+            path.write_text(
+                json.dumps({"table": name, "format": "iceberg", "keys": ["id"], "source": {"query": query}})
+            )
+            driver.run("run", path, "--date", date)
+        driver.run("rollback", path, "--date", "20240105")
+        driver.run("alter", path, "--widen", "id=bigint", "--widen", "price=decimal(20,4)")
+        for statement in driver.json("views", path, "--dialect", "trino")["views"].values():
+            trino_client.run(statement)
+
+    def rows(query):
+        return [[cell and str(cell).removesuffix(" UTC") for cell in row] for row in trino_client.run(query)]
+
+    assert rows(f'SELECT id, price, seen, "order", born FROM {name} ORDER BY sdate, id') == [
+        FIRST,
+        DELETED,
+        SECOND,
+        CURRENT,
+    ]
+    assert rows(f"SELECT * FROM {name}_daily_trino ORDER BY dt, id") == DAILY
 
 
 def test_rejects(driver, hive_engine, trino_client, tmp_path):

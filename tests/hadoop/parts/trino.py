@@ -1,4 +1,4 @@
-"""Trino 476, with the catalogs `hive` and `delta`."""
+"""Trino 476, with the catalogs `hive`, `delta` and `iceberg`."""
 
 import contextlib
 import http.client
@@ -57,7 +57,7 @@ class Client:
 def trino(folder, metastore_uri):
     home, port = _installed(), free_port()
     (folder / "plugin").mkdir()
-    for plugin in ("hive", "delta-lake"):  # each further one would slow its start
+    for plugin in ("hive", "delta-lake", "iceberg"):  # each further one would slow its start
         (folder / "plugin" / plugin).symlink_to(home / "plugin" / plugin)
     own = {
         "coordinator": "true",
@@ -79,6 +79,7 @@ def trino(folder, metastore_uri):
     _write_properties(folder / "etc/config.properties", own)
     _write_properties(folder / "etc/catalog/hive.properties", {**catalog, **hive})
     _write_properties(folder / "etc/catalog/delta.properties", {**catalog, "connector.name": "delta_lake"})
+    _write_properties(folder / "etc/catalog/iceberg.properties", {**catalog, "connector.name": "iceberg"})
     java = [java_home(25) / "bin/java", *_OPTIONS, "-Dconfig=etc/config.properties", "-cp", f"{home}/lib/*"]
     with server(*java, "io.trino.server.TrinoServer", port=port, log=folder / "log"):
         yield Client(port)
