@@ -29,8 +29,15 @@ lint: $(READY) ## ruff on all code; mypy and the direction of imports on the sou
 	$(BIN)/lint-imports --no-cache
 
 bench: java $(READY) ## Time us against the baselines; ONLY="hive delta" picks some
+ifneq ($(strip $(ONLY)),iceberg)
 	$(BIN)/pip install -q --no-deps mack==0.5.0
-	$(BIN)/python -m benchmarks $(ONLY)
+	$(BIN)/python -m benchmarks $(filter-out iceberg,$(ONLY))
+endif
+ifneq ($(filter iceberg,$(or $(ONLY),iceberg)),)
+	$(PYTHON) -m venv build/iceberg
+	build/iceberg/bin/pip install -q -e ".[iceberg]"
+	build/iceberg/bin/python -m benchmarks iceberg
+endif
 
 # The dependencies are chosen for the oldest Python that a cluster may have, and lose their compiled parts.
 dist: $(READY) ## Build dist/zipper_spark.zip for spark-submit --py-files

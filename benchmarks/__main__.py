@@ -7,6 +7,7 @@ import click
 from benchmarks import measure
 from benchmarks.races import RACES, Bench
 from zipper_spark import local_session
+from zipper_spark.spark.extensions import ICEBERG
 
 SETTINGS = {"spark.driver.memory": "4g", "spark.hadoop.hive.exec.dynamic.partition.mode": "nonstrict"}
 
@@ -18,10 +19,11 @@ SETTINGS = {"spark.driver.memory": "4g", "spark.hadoop.hive.exec.dynamic.partiti
 @click.option("--profile", is_flag=True, help="Also list the stages of our last lap.")
 def main(names, laps, cache, profile):
     """Time zipper-spark against the SQL and the libraries that it replaces."""
+    names = names or [name for name in RACES if name != "iceberg" or ICEBERG.suits_this_spark]
     with tempfile.TemporaryDirectory(prefix="zipper-bench-") as warehouse:
-        spark = local_session(warehouse, delta=True, settings=SETTINGS)
+        spark = local_session(warehouse, names != ("iceberg",), SETTINGS, iceberg="iceberg" in names)
         bench = Bench(spark, cache.resolve(), Path(warehouse), laps)
-        for name in names or RACES:
+        for name in names:
             RACES[name](replace(bench, laps=1, is_warm_up=True))
             contenders = RACES[name](bench)
             measure.report(RACES[name].__doc__, contenders)

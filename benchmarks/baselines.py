@@ -32,18 +32,24 @@ def whole_row_sets(snapshots):
     return Contender("exceptAll and anti-joins on whole rows", run, lambda: spark.table(table))
 
 
-def full_outer_join(snapshots):
-    spark, table = snapshots.spark, _first_day(snapshots, "STORED AS PARQUET")
-    columns = snapshots.read(0).columns
+def full_outer_join(snapshots, ignore=(), has_derived=False):
+    """`has_derived` adds a current flag and a surrogate key."""
+    spark, columns = snapshots.spark, snapshots.read(0).columns
 
-    def version(side, start, end):
-        return f"struct({', '.join(f'{side}.{column}' for column in columns)}, {start} AS sdate, {end} AS edate)"
+    def derived(is_open, surrogate_key):
+        return [f"{is_open} AS is_current", f"{surrogate_key} AS sk"] * has_derived
+
+    def version(side, start, end, *more):
+        values = [*(f"{side}.{column}" for column in columns), *more, f"{start} AS sdate", f"{end} AS edate"]
+        return f"struct({', '.join(values)})"
+
+    table = _first_day(snapshots, "STORED AS PARQUET", *derived("true", f"xxhash64(id, '{date(0)}')"))
 
     def run(day):
         snapshots.read(day).createOrReplaceTempView("snapshot")
-        same = _same(columns, "t", "s")
-        old = version("t", "t.sdate", f"if({same}, '{OPEN}', '{date(day - 1)}')")
-        new = version("s", repr(date(day)), repr(OPEN))
+        same = _same([column for column in columns if column not in ignore], "t", "s")
+        old = version("t", "t.sdate", f"if({same}, '{OPEN}', '{date(day - 1)}')", *derived(same, "t.sk"))
+        new = version("s", repr(date(day)), repr(OPEN), *derived("true", f"xxhash64(s.id, '{date(day)}')"))
         spark.sql(f"""
             INSERT OVERWRITE TABLE {table} PARTITION (edate)
             SELECT version.* FROM (
@@ -51,12 +57,12 @@ def full_outer_join(snapshots):
               FROM (SELECT * FROM {table} WHERE edate = '{OPEN}') t FULL JOIN snapshot s ON t.id = s.id
             ) WHERE version IS NOT NULL""")
 
-    return Contender("Full outer join and overwrite", run, lambda: spark.table(table))
+    return Contender("Full outer join and overwrite", run, lambda: spark.table(table).drop("sk"))
 
 
-def staged_merge(snapshots):
+def staged_merge(snapshots, provider="delta", database=""):
     """The source is the whole snapshot, and once more, with no merge key, the rows that changed."""
-    spark, table = snapshots.spark, _first_day(snapshots, "USING delta")
+    spark, table = snapshots.spark, _first_day(snapshots, f"USING {provider}", database=database)
     columns = snapshots.read(0).columns
 
     def run(day):
@@ -113,13 +119,13 @@ def mack_upsert(snapshots):
     return Contender("mack 0.5.0", run)
 
 
-def _opened(snapshots, day):
-    return snapshots.read(day).selectExpr("*", f"'{date(day)}' AS sdate", f"'{OPEN}' AS edate")
+def _opened(snapshots, day, *more):
+    return snapshots.read(day).selectExpr("*", *more, f"'{date(day)}' AS sdate", f"'{OPEN}' AS edate")
 
 
-def _first_day(snapshots, storage):
-    table = new_name()
-    _opened(snapshots, 0).createOrReplaceTempView("first_day")
+def _first_day(snapshots, storage, *more, database=""):
+    table = f"{database}.{new_name()}".lstrip(".")
+    _opened(snapshots, 0, *more).createOrReplaceTempView("first_day")
     snapshots.spark.sql(f"CREATE TABLE {table} {storage} PARTITIONED BY (edate) AS SELECT * FROM first_day")
     return table
 

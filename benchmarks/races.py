@@ -7,7 +7,7 @@ from pathlib import Path
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from benchmarks import baselines, change_log
+from benchmarks import baselines, change_log, reading, workload
 from benchmarks.measure import Contender, race
 from benchmarks.stage import Snapshots, by_command_line, date, new_name, new_table, ours, parquet_bytes
 
@@ -20,9 +20,11 @@ class Bench:
     laps: int
     is_warm_up: bool = False
 
-    def snapshots(self, keys, days=None):
+    def snapshots(self, keys, days=None, variant=workload.plain):
         """A warm-up has a tenth of the keys."""
-        return Snapshots(self.spark, self.cache, keys // 10 if self.is_warm_up else keys, days or self.laps + 1)
+        return Snapshots(
+            self.spark, self.cache, keys // 10 if self.is_warm_up else keys, days or self.laps + 1, variant
+        )
 
     def race(self, *contenders, laps=None):
         return race(self.spark, contenders, laps or self.laps)
@@ -33,6 +35,32 @@ def hive(bench):
     days = bench.snapshots(2_000_000)
     floor = baselines.floor(days, bench.warehouse)
     return bench.race(ours(days), floor, baselines.whole_row_sets(days), baselines.full_outer_join(days))
+
+
+def load_time(bench):
+    """A day on Hive, 2M keys, with a load time under `ignore`"""
+    days = bench.snapshots(2_000_000, variant=workload.with_load_time)
+    return bench.race(ours(days, ignore=["etl_time"]), baselines.full_outer_join(days, ["etl_time"]))
+
+
+def dimension(bench):
+    """That day with a text key, a current flag and a surrogate key"""
+    days = bench.snapshots(2_000_000, variant=workload.with_load_time_and_text_key)
+    derived = {"current": "is_current", "surrogate_key": {"column": "sk", "type": "bigint"}}
+    join = baselines.full_outer_join(days, ["etl_time"], has_derived=True)
+    return bench.race(ours(days, ignore=["etl_time"], derived=derived), join)
+
+
+def view(bench):
+    """One recent day of 200k keys, with two years of partitions"""
+    return [] if bench.is_warm_up else bench.race(*reading.one_day(bench.spark), laps=7)
+
+
+def iceberg(bench):
+    """A day on Iceberg, 2M keys"""
+    days, database = bench.snapshots(2_000_000), "iceberg.bench"
+    we = ours(days, format="iceberg", table=f"{database}.{new_name()}")
+    return bench.race(we, baselines.staged_merge(days, "iceberg", database))
 
 
 def delta(bench):
@@ -210,7 +238,7 @@ def _repeat_last_run(table, runs):
 
 # `union` comes first, to be the first call of its session.
 _IN_ORDER = (
-    *(union, hive, delta, recent, backfill, age, scale, large),
+    *(union, hive, load_time, dimension, view, delta, iceberg, recent, backfill, age, scale, large),
     *(tiny, fleet, vectors, worst, log, rules, correction),
 )
 RACES = {each.__name__: each for each in _IN_ORDER}

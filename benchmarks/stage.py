@@ -34,12 +34,13 @@ def parquet_bytes(folder):
 class Snapshots:
     """The workload's first days as Parquet files. They are kept for the next run."""
 
-    def __init__(self, spark, folder, keys, days):
-        self.spark, self.folder, self.keys = spark, folder / f"{keys}-keys", keys
+    def __init__(self, spark, folder, keys, days, variant=workload.plain):
+        self.spark, self.folder, self.keys = spark, folder / f"{keys}-keys-{variant.__name__}", keys
         for day in range(days):
             if not (self.path(day) / "_SUCCESS").exists():
                 parts = max(4, keys // 500_000) if keys > 10_000 else 1
-                workload.snapshot(spark, keys, day, parts).write.mode("overwrite").parquet(str(self.path(day)))
+                rows = variant(workload.snapshot(spark, keys, day, parts), day)
+                rows.write.mode("overwrite").parquet(str(self.path(day)))
 
     def path(self, day):
         return self.folder / f"dt={date(day)}"
@@ -59,7 +60,7 @@ def ours(snapshots, name="zipper-spark", **config):
     """Holds day 0, and loads day N in lap N."""
     table = new_table(snapshots.spark, **config)
     table.load(snapshots.read(0), date(0))
-    return Contender(name, lambda day: table.load(snapshots.read(day), date(day)), table.history)
+    return Contender(name, lambda day: table.load(snapshots.read(day), date(day)), lambda: table.history().drop("sk"))
 
 
 def by_command_line(snapshots, folder, count, jobs):

@@ -37,3 +37,16 @@ def snapshot(spark, keys, day, parts=4):
         F.when(h(21, 5) == 0, text("note ", F.hex(h(22, 1 << 60)))).alias("note"),
         h(23, 200).cast("int").alias("country"),
     )
+
+
+def plain(rows, day):
+    return rows
+
+
+def with_load_time(rows, day):
+    """Every row has the time at which that day's export ran."""
+    return rows.withColumn("etl_time", F.timestamp_seconds(F.lit(1_704_074_400 + day * 86_400)))
+
+
+def with_load_time_and_text_key(rows, day):
+    return with_load_time(rows, day).withColumn("id", F.expr("concat('C', lpad(id, 10, '0'))"))
