@@ -67,7 +67,7 @@ def test_name_of_three_parts_in_the_sessions_catalog(name, spark):
 @pytest.mark.slow
 @needs_lakehouse
 def test_every_write_in_a_catalog_without_partitions_and_paths(new_hive_table, spark):
-    flag = {"derived": {"current": {"name": "is_current", "type": "boolean"}}, "partition_by": ["is_current"]}
+    flag = {"derived": {"current": {"column": "is_current", "type": "boolean"}}, "partition_by": ["is_current"]}
     table, wider = new_hive_table(format="delta", **flag, **HOLDING), "id int, status string, `seen at` timestamp_ntz"
     config = table.config
     table.load(frame(spark, [[1, "a"], [2, "a"], [3, "a"]]), "2024-01-01")

@@ -36,11 +36,11 @@ public class Lakehouse extends DeltaCatalog {
 
   @Override
   public Table createTable(Identifier name, StructType schema, Transform[] partitions, Map<String, String> given) {
-    if (given.containsKey(PROP_LOCATION) || !"delta".equalsIgnoreCase(given.get(PROP_PROVIDER))) {
+    if (given.containsKey(TableCatalog.PROP_LOCATION) || !"delta".equalsIgnoreCase(given.get(PROP_PROVIDER))) {
       throw new UnsupportedOperationException("This catalog has only managed Delta tables");
     }
     Map<String, String> properties = new HashMap<>(given);
-    properties.put(PROP_LOCATION, "vault:" + root + "/" + UUID.randomUUID());
+    properties.put(TableCatalog.PROP_LOCATION, "vault:" + root + "/" + UUID.randomUUID());
     properties.put(PROP_IS_MANAGED_LOCATION, "true");
     properties.put(KEY, "open");
     properties.put(OPTION_PREFIX + KEY, "open");
@@ -84,7 +84,7 @@ public class Lakehouse extends DeltaCatalog {
     }
 
     public Table createTable(Identifier table, StructType schema, Transform[] partitions, Map<String, String> given) {
-      Map<String, String> storage = Map.of("path", given.get(PROP_LOCATION), KEY, "open");
+      Map<String, String> storage = Map.of("path", given.get(TableCatalog.PROP_LOCATION), KEY, "open");
       CatalogStorageFormat files = org.apache.spark.sql.execution.datasources.DataSource.buildStorageFormatFromOptions(
           PythonUtils.toScalaMap(storage));
       TableIdentifier id = new TableIdentifier(table.name(), Option.apply(table.namespace()[0]), Option.apply(name));

@@ -51,7 +51,7 @@ def demo(job: Job, table_format: str, report: Path | None) -> None:
             name = registry.named(table_format).name_for(f"{name}_{uuid.uuid4().hex[:6]}")
             table = ZipperTable.from_config(spark, {"table": name, "keys": ["id"], "format": table_format})
             for created in (name, table.config.ledger, table.config.side_table, table.config.rejects_table):
-                cleanup.callback(spark.sql, f"DROP TABLE IF EXISTS {created} PURGE")
+                cleanup.callback(spark.sql, f"DROP TABLE IF EXISTS {created}")
             return table
 
         small = new_table("zipper_demo")

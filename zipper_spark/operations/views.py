@@ -5,7 +5,6 @@ from __future__ import annotations
 import datetime as dt
 from collections.abc import Mapping
 
-from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 
 from zipper_spark.errors import ConfigError
@@ -89,11 +88,12 @@ def _create_in_spark(spark: SparkSession, queries: Mapping[str, str], dry_run: b
             catalog.create_database_of(spark, name)
             try:
                 spark.sql(statement)
-            except PySparkException as error:
+            except Exception as error:
                 if catalog.is_in_session_catalog(spark, name):
                     raise
+                cause = catalog.cause_of(str(getattr(error, "java_exception", error)))
                 raise ConfigError(
-                    f"The catalog refused the view {name}: {catalog.cause_of(error)}. With --current and --daily, give "
+                    f"The catalog refused the view {name}: {cause}. With --current and --daily, give "
                     f"the views names in {catalog.SESSION_CATALOG}, such as {catalog.SESSION_CATALOG}.dw.t_current."
                 ) from error
     return statements

@@ -125,7 +125,7 @@ class CopyingTable(RejectsTable):
         self.ledger.create_table(self.table, columns, [self.date], _COMMENT, **{_SHOWS: _UNKNOWN})
 
     def _drop(self) -> None:
-        self.spark.sql(f"DROP TABLE IF EXISTS {self.table} PURGE")  # `forget` could not reach files that stayed
+        self.ledger.drop_table(self.table)
 
     def _replace(self, stale: list[str] | None, new: Mapping[dt.date, str]) -> None:
         date, rows = F.col(sql.name(self.date)), self.ledger.read(self.table).limit(0)

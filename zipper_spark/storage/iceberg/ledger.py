@@ -27,6 +27,9 @@ class IcebergLedger(LakeLedger):
         statistics = {f"write.metadata.metrics.column.{searched}": "full"} if searched else {}
         return {**OWN_PROPERTIES, "write.metadata.metrics.default": "none", **statistics}
 
+    def drop_table(self, table: str) -> None:
+        self.spark.sql(f"DROP TABLE IF EXISTS {table} PURGE")
+
     def insert_once(self, row: DataFrame, seq: int) -> None:
         """Overwrites nothing. Unlike an append, that fails if a rival has added a row with this `seq` meanwhile."""
         base = Metadata(self.spark, self.name).refs().get(MAIN)

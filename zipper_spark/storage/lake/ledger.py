@@ -54,6 +54,10 @@ class LakeLedger(TabledLedger):
             f"{sql.table_properties({**self.properties(columns, searched), **more})}"
         )
 
+    def drop_table(self, table: str) -> None:
+        """Drops a table with its files, which `forget` could not reach otherwise."""
+        self.spark.sql(f"DROP TABLE IF EXISTS {table}")
+
     def create(self) -> None:
         columns = Schema(sql.parsed_columns(self.spark, self.COLUMNS))
         self.create_table(self.table, columns, [], self.COMMENT, searched="seq")

@@ -8,24 +8,25 @@ from __future__ import annotations
 
 from zipper_spark.spark.dialects import HIVE, SPARK, TRINO, Dialect
 
-# For each engine: the dates that each run loaded, as (seq, loaded_on), and the first date that a run dropped.
+# For each engine: the dates that each run loaded, as `loaded_on`, with what later runs have dropped and expired.
 _LOADS = {
     SPARK: """
-    SELECT seq, date_add(date(span[0]), n) AS loaded_on FROM (
-      SELECT seq, explode(flatten(from_json(entry, 'loaded array<struct<dates:array<array<string>>>>').loaded.dates))
-      AS span {runs})
+    SELECT dropped, expired, date_add(date(span[0]), n) AS loaded_on FROM (
+      SELECT dropped, expired,
+        explode(flatten(from_json(entry, 'loaded array<struct<dates:array<array<string>>>>').loaded.dates)) AS span
+      {runs})
     LATERAL VIEW explode(sequence(0, datediff(date(span[1]), date(span[0])))) AS n""",
     # Hive cannot parse JSON into arrays. Each range becomes its 20 characters, as in 2024-01-012024-01-31.
     HIVE: """
-    SELECT seq, date_add(substr(span, 1, 10), n) AS loaded_on FROM (
-      SELECT seq, regexp_replace(piece, '[^0-9-]', '') AS span
-      FROM (SELECT seq, get_json_object(entry, '$.loaded[*].dates') AS spans {runs}) runs
+    SELECT dropped, expired, date_add(substr(span, 1, 10), n) AS loaded_on FROM (
+      SELECT dropped, expired, regexp_replace(piece, '[^0-9-]', '') AS span
+      FROM (SELECT dropped, expired, get_json_object(entry, '$.loaded[*].dates') AS spans {runs}) listed
       LATERAL VIEW explode(split(spans, ']')) pieces AS piece) ranges
     LATERAL VIEW posexplode(split(space(datediff(substr(span, 11), substr(span, 1, 10))), ' ')) offsets AS n, blank
     WHERE span != ''""",
     # Trino's sequences end at 10,000 entries, which an adopted table may exceed.
     TRINO: """
-    SELECT seq, date_add('day', thousands + n, date(span[1])) AS loaded_on FROM (SELECT seq, entry {runs}) runs
+    SELECT dropped, expired, date_add('day', thousands + n, date(span[1])) AS loaded_on {runs}
     CROSS JOIN UNNEST(CAST(json_extract(entry, '$.loaded') AS array(json))) AS alike(days)
     CROSS JOIN UNNEST(CAST(json_extract(days, '$.dates') AS array(array(varchar)))) AS ranges(span)
     CROSS JOIN UNNEST(sequence(0, date_diff('day', date(span[1]), date(span[2])), 1000)) AS blocks(thousands)
@@ -55,13 +56,16 @@ def loaded_dates_sql(ledger: str, column: str, dialect: Dialect, every_day: bool
 
 
 def _loaded(ledger: str, dialect: Dialect) -> str:
-    """Gives the clauses from FROM on."""
-    runs = f"FROM {dialect.table_name(ledger)} WHERE phase = 'commit'"
+    """Gives the clauses from FROM on. With a join in them, Spark may give up pruning the table's partitions."""
+
+    def date(field: str) -> str:
+        return f"CAST({_JSON_FIELD[dialect]}(entry, '$.{field}') AS date)"
+
+    from_the_last = "PARTITION BY phase ORDER BY seq DESC ROWS BETWEEN UNBOUNDED PRECEDING AND"
+    runs = f"""FROM (
+        SELECT entry, min({date("dropped_from")}) OVER ({from_the_last} 1 PRECEDING) AS dropped,
+          max({date("expired_before")}) OVER ({from_the_last} CURRENT ROW) AS expired
+        FROM {dialect.table_name(ledger)} WHERE phase = 'commit') runs"""
     return f"""FROM ({_LOADS[dialect].format(runs=runs)}
-  ) loads LEFT JOIN (
-    SELECT seq, CAST({_JSON_FIELD[dialect]}(entry, '$.dropped_from') AS date) AS dropped_from,
-      CAST({_JSON_FIELD[dialect]}(entry, '$.expired_before') AS date) AS expired_before
-    {runs} AND operation IN ('rollback', 'adopt', 'expire', 'convert', 'undo')
-  ) drops ON drops.seq > loads.seq AND drops.dropped_from <= loads.loaded_on OR loads.loaded_on < drops.expired_before
-  WHERE drops.seq IS NULL
+  ) loads WHERE (dropped IS NULL OR loaded_on < dropped) AND (expired IS NULL OR loaded_on >= expired)
 """
