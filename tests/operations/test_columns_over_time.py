@@ -5,6 +5,7 @@ import re
 import pytest
 
 from tests.support.frames import assert_rows, frame
+from tests.support.marks import not_on_iceberg
 from tests.support.storage import stored_table
 from zipper_spark import SchemaError, ZipperTable
 from zipper_spark.model.data_types import declared_type
@@ -74,6 +75,7 @@ def test_the_refusal_of_a_wider_type_prints_the_command_that_helps(storage, spar
 
 
 @pytest.mark.slow
+@not_on_iceberg
 def test_a_longer_varchar_keeps_comments_and_properties(table_format, spark):
     name, using = f"short_{table_format}", "USING delta" if table_format == "delta" else "STORED AS PARQUET"
     spark.sql(

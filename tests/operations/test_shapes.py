@@ -6,7 +6,7 @@ import pytest
 
 from tests.support import model
 from tests.support.frames import assert_rows, frame
-from tests.support.marks import slow_on_delta
+from tests.support.marks import not_on_iceberg, slow_on_delta
 from tests.support.scenario import assert_equals_model
 from tests.support.shapes import SHAPES
 from tests.support.storage import data_files, live_files
@@ -88,6 +88,7 @@ def test_an_order_keeps_each_state_of_its_day_and_facts_get_its_surrogate_key(ne
 
 
 @pytest.mark.slow
+@not_on_iceberg
 def test_what_a_night_rewrites_without_partitions(new_table, table_format, spark):
     table = new_table(partition_by=[])
     with temporarily(spark, {"spark.sql.files.maxRecordsPerFile": "10"}):

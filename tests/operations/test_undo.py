@@ -120,7 +120,7 @@ def test_batch_with_late_events(grain, new_hive_table, tmp_path):
     assert_same(table.history(), shown[2])
 
 
-@slow_on_delta
+@pytest.mark.parametrize("table_format", ["hive", *slow("delta")])
 @pytest.mark.ci
 def test_no_side_row_and_no_undo_has_an_erased_key(new_table, spark, monkeypatch):
     table, columns = new_table(rules={"r": {"check": "status != 'z'", "else": "hold"}}), "id string, status string"

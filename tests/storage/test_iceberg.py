@@ -182,7 +182,7 @@ def test_run_number_can_be_recorded_once(new_table, spark, monkeypatch):
 
 
 @pytest.mark.parametrize("mode", ["copy-on-write", "merge-on-read"])
-def test_forget_and_its_advice_leave_the_key_in_no_file(mode, new_table, spark):
+def test_forget_and_its_advice_leave_the_key_in_no_file(mode, new_table, spark, monkeypatch):
     table, secret, schema = new_table(**HOLDING), "erase-me", "id string, status string"
     config, others = table.config, [[str(key), "a"] for key in range(9)]
     table.load(frame(spark, [[secret, "a"], *others], schema), "2024-01-01")
@@ -190,6 +190,9 @@ def test_forget_and_its_advice_leave_the_key_in_no_file(mode, new_table, spark):
     table.load(frame(spark, [[secret, "b"], *others], schema), "2024-01-01")
     table.load(frame(spark, [[secret, "z"], *others], schema), "2024-01-02")
     table.load(frame(spark, others, schema), "2024-01-03")
+    with monkeypatch.context() as patch, pytest.raises(Killed):  # it leaves side rows and a branch
+        stop(patch, Branch, "publish", "before")
+        table.load(frame(spark, [[secret, "c"], *others], schema), "2024-01-03")
     assert spark.table(f"{config.table}.delete_files").isEmpty() == (mode == "copy-on-write")
 
     notes = " ".join(table.forget([{"id": secret}]).notes)
@@ -297,6 +300,13 @@ def test_mistakes_in_the_name_the_format_and_the_session_are_named(new_table, sp
     spark.sql(f"ALTER TABLE {name} SET TBLPROPERTIES ('write.wap.enabled' = 'true')")
     with temporarily(spark, {"spark.wap.id": "audit"}), pytest.raises(ConfigError, match="would keep the run from"):
         table.load(rows, "2024-01-02")
+
+
+def test_location_of_another_table_is_refused(new_table, spark, tmp_path):
+    """Removing one table's orphan files would delete the other's."""
+    new_table(location=str(tmp_path)).load(frame(spark, [[1, "a"]]), "2024-01-01")
+    with pytest.raises(ConfigError, match="holds files already"):
+        new_table(location=str(tmp_path)).load(frame(spark, [[1, "a"]]), "2024-01-01")
 
 
 def test_iceberg_as_the_current_catalog(spark):

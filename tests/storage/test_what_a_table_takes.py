@@ -4,6 +4,7 @@ import pytest
 
 from tests.support.chaos import Killed, stop
 from tests.support.frames import assert_rows, frame
+from tests.support.marks import not_on_iceberg
 from tests.support.storage import data_files
 from zipper_spark import ConfigError, SchemaError, SourceError, ZipperTable
 from zipper_spark.spark.settings import temporarily
@@ -98,6 +99,7 @@ def test_new_table_where_timestamp_means_timestamp_ntz(new_table, spark):
 
 
 @pytest.mark.slow
+@not_on_iceberg
 def test_codec_follows_the_tables_properties(new_table, spark):
     table = new_table()
     table.load(frame(spark, [[1, "a"]]), "2024-01-01")

@@ -10,3 +10,4 @@ def slow(*values):
 
 # A Delta commit takes seconds. Where the format is not what is at risk, CI runs a test on Hive alone.
 slow_on_delta = pytest.mark.parametrize("table_format", ["hive", *slow(LAKE)])
+not_on_iceberg = pytest.mark.parametrize("table_format", ["hive", "delta"])

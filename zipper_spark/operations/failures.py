@@ -58,8 +58,9 @@ def _as_refusal(error: Exception, table: StoredTable) -> ZipperError | None:
     if not _UNREADABLE.search(message):
         return _bad_value(error)
     files = [from_uri(uri.rstrip(".")) for uri in re.findall(r"\b\w+:/[^\s,;]+", message.split("\n\tat ")[0])]
-    if any(map(table.holds_file, files)):
-        return refusals.foreign_write(table.config, f"a data file is missing or damaged ({files[0]})")
+    unescaped = re.findall(r"\b\w+:/.*?\.(?:parquet|orc|avro)\b", message)  # some readers leave spaces as they are
+    for file in filter(table.holds_file, [*files, *unescaped]):
+        return refusals.foreign_write(table.config, f"a data file is missing or damaged ({file})")
     if "Unescaped quote" in message:
         cause = 'a quote inside a quoted value is not doubled. If the file writes it as \\", set source.options.escape'
     else:

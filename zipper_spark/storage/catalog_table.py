@@ -7,9 +7,11 @@ import os
 import re
 from abc import abstractmethod
 from collections.abc import Callable
+from contextlib import suppress
 from urllib.parse import unquote
 
-from pyspark.errors import AnalysisException
+from py4j.protocol import Py4JJavaError
+from pyspark.errors import AnalysisException, PySparkException
 from pyspark.sql import DataFrame, SparkSession
 
 from zipper_spark.errors import ConfigError, SchemaError, TableStateError
@@ -93,8 +95,11 @@ class CatalogTable(StoredTable):
             self._require_as_configured()
         elif use is Use.WRITE:
             require_original_warehouse(self.spark, self.config)
-        elif use is Use.CREATE and isinstance(self.ledger, ParquetLedger):  # other catalogs guard their own paths
+        elif use is Use.CREATE and isinstance(self.ledger, ParquetLedger):
             self._require_vacant()
+        elif use is Use.CREATE and self.config.location:
+            with suppress(Py4JJavaError, PySparkException):  # such a catalog may keep its paths to itself
+                self._require_vacant()
 
     def _require_vacant(self) -> None:
         location = planned_location(self.spark, self.config)
