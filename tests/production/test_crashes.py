@@ -133,7 +133,7 @@ def test_alter_that_stops_at_each_step(protocol, new_hive_table, spark, monkeypa
     load_a_day()
     load_a_day()
     for digits, stopped in enumerate(stops(protocol, monkeypatch), start=1):
-        wider = f"decimal({5 + 4 * digits},{2 + digits})"
+        wider = f"decimal({5 + 4 * digits},{2 + digits * (protocol != 'iceberg')})"  # Iceberg keeps the scale
         with stopped:
             table.alter({"price": wider})
         load_a_day()
