@@ -6,9 +6,10 @@ import pytest
 
 from tests.support.catalogs import needs_lakehouse
 from tests.support.frames import assert_rows, frame
-from tests.support.storage import stored_table
+from tests.support.storage import live_files, stored_table
 from zipper_spark import ConfigError, TableStateError, ZipperTable
 from zipper_spark.spark import catalog
+from zipper_spark.storage.delta import features
 
 HOLDING = {"rules": {"known": {"check": "status != 'z'", "else": "hold"}}}
 
@@ -47,6 +48,20 @@ def test_lost_side_rows_refuse_the_run_and_a_new_ledger_still_erases(new_hive_ta
     assert spark.table(config.rejects_table).isEmpty()
     assert spark.table(config.side_table).where("name LIKE 'side/%'").isEmpty()
     assert f"VACUUM {config.side_table}" in notes
+
+
+@pytest.mark.slow
+def test_forget_where_the_catalog_refuses_reorg(new_hive_table, spark, monkeypatch):
+    table, others = new_hive_table(format="delta", deletion_vectors=True), [[key, "a"] for key in range(2, 9)]
+    table.load(frame(spark, [[1, "a"], *others]), "2024-01-01")
+    table.load(frame(spark, others), "2024-01-02")
+    monkeypatch.setattr(features, "is_catalog_managed", lambda table: True)
+
+    table.forget([{"id": 1}])
+
+    in_files = spark.read.parquet(*map(str, live_files(table.history())))
+    assert_rows(in_files.select("id", "status"), others, "id int, status string")
+    assert spark.sql(f"DESCRIBE HISTORY {table.config.table}").first().operation == "WRITE"
 
 
 @pytest.mark.slow

@@ -83,6 +83,11 @@ def require_retypable(table: CatalogTable) -> None:
         )
 
 
+def is_catalog_managed(table: CatalogTable) -> bool:
+    """Tells whether the catalog keeps the table's maintenance to itself: REORG, OPTIMIZE and VACUUM."""
+    return "catalogManaged" in (detail(table).get("tableFeatures") or ())
+
+
 def has_column_mapping(description: catalog.Description) -> bool:
     return description.properties.get("delta.columnmapping.mode") in ("name", "id")
 

@@ -36,11 +36,13 @@ class DeltaTransaction(LakeTransaction):
         rows = self.spark.sql(f"SELECT * FROM {self.table.quoted_name} VERSION AS OF {version}")
         return rows.where(self.config.partitioning.is_in(labels))
 
-    def commit(self, entry: Entry, write: Write | None) -> None:
+    def commit(self, entry: Entry, write: Write | None, rewrites_all: bool = False) -> None:
         entry = self.with_head(entry, app_id=self.app_id)
         if entry.widened_columns:
             entry = replace(entry, clustered_by=features.detail(self.table).get("clusteringColumns") or ())
-        way = self._way_to_write(entry, write)
+        way = (
+            partial(writing.rewrite_all, self.table, entry, write) if rewrites_all else self._way_to_write(entry, write)
+        )
         busy = f"Another run is writing to {self.config.table}. Nothing was changed: retry."
         with writing.local_lock(self.table.description.location, busy):
             self._turn_on_features(entry)
@@ -69,9 +71,11 @@ class DeltaTransaction(LakeTransaction):
 
     def erase(self, entry: Entry, write: Write | None) -> list[str]:
         """Commits the erasure. VACUUM is left to the user, since it ends time travel."""
-        self.commit(entry, write)
+        # With deletion vectors, live files may hold rows of the keys that a vector hides.
+        rewrites_all = self._has_vectors and features.is_catalog_managed(self.table)
+        self.commit(entry, write, rewrites_all)
         table, *others = self.table.tables_with_keys()
-        if self._has_vectors:  # live files may hold rows of the keys that a vector hides
+        if self._has_vectors and not rewrites_all:
             self.spark.sql(f"REORG TABLE {self.table.quoted_name} APPLY (PURGE)")
         return [
             f"Older versions of the table still hold the keys. Run `VACUUM {table}` once "

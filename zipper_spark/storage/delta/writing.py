@@ -43,6 +43,15 @@ def rewrite(table: CatalogTable, entry: Entry, write: Write | None, sorts_open_r
         rows.writeTo(table.quoted_name).options(**options).overwrite(partitioning.is_in(write.partitions))
 
 
+def rewrite_all(table: CatalogTable, entry: Entry, write: Write | None) -> None:
+    """Writes every partition again, so that no live file holds a row that a deletion vector hides."""
+    rows = table.rows()
+    if write:
+        is_replaced = table.config.partitioning.is_in_sql(write.partitions)
+        rows = rows.where(f"({is_replaced}) IS NOT TRUE").unionByName(write.rows())
+    rows.writeTo(table.quoted_name).options(**_options(table, entry)).overwrite(F.lit(True))
+
+
 def retype(table: CatalogTable, entry: Entry, write: Write | None) -> None:
     """Writes every row again. Delta's own type widening would spare that, and lock most other engines out."""
     rows, fields = (
