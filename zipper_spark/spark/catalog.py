@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from contextlib import suppress
 from dataclasses import dataclass
 from urllib.parse import unquote
 
@@ -72,8 +71,9 @@ def refresh(spark: SparkSession, quoted_table: str) -> None:
 
 def exists_now(spark: SparkSession, quoted_table: str) -> bool:
     """Asks past a catalog's cache, which may still have a table that another process has dropped."""
-    with suppress(AnalysisException):
-        refresh(spark, quoted_table)
+    if not spark.catalog.tableExists(quoted_table):
+        return False
+    refresh(spark, quoted_table)
     return spark.catalog.tableExists(quoted_table)
 
 
