@@ -16,6 +16,7 @@ from zipper_spark import ConcurrentRunError, ConfigError, SchemaError, SourceErr
 from zipper_spark.spark import catalog
 from zipper_spark.spark.settings import temporarily
 from zipper_spark.storage.iceberg.branch import Branch
+from zipper_spark.storage.iceberg.table import IcebergTable
 from zipper_spark.storage.iceberg.transaction import IcebergTransaction
 
 pytestmark = [pytest.mark.slow, needs_iceberg]
@@ -143,7 +144,7 @@ def once_before(monkeypatch, owner, method, action):
     monkeypatch.setattr(owner, method, interleaved)
 
 
-@pytest.mark.parametrize("step", [(Branch, "create"), (IcebergTransaction, "_rewrite"), (Branch, "publish")], ids=str)
+@pytest.mark.parametrize("step", [(Branch, "create"), (IcebergTransaction, "_rewrite"), (Branch, "publish")], ids=lambda step: step[1])
 def test_rival_wins_at_each_step_of_the_commit(step, new_table, monkeypatch):
     chaos = Chaos(new_table())
     once_before(monkeypatch, *step, lambda: chaos.run(chaos.draw("correction")))
@@ -151,6 +152,14 @@ def test_rival_wins_at_each_step_of_the_commit(step, new_table, monkeypatch):
         chaos.apply(chaos.draw("daily"))
     chaos.assert_settled()
     assert len(branches(chaos.table)) == 2
+
+
+def test_rival_that_creates_the_table_just_after_it_was_missed_wins(new_table, spark, monkeypatch):
+    table = new_table()
+    once_before(monkeypatch, IcebergTable, "transaction", lambda: table.load(frame(spark, [[1, "a"]]), "2024-01-01"))
+    with pytest.raises(ConcurrentRunError):
+        table.load(frame(spark, [[2, "a"]]), "2024-01-02")
+    assert_rows(table.history(), [[1, "a", "20240101", "99991231"]])
 
 
 def test_compaction_during_a_run_costs_at_most_a_retry(new_table, spark, monkeypatch):
@@ -317,6 +326,12 @@ def test_iceberg_as_the_current_catalog(spark):
         for status in "ab":
             table.load(frame(spark, [[1, status]]), "2024-01-01")
         assert_rows(table.current(known_at=1), [[1, "a"]], "id int, status string")
+
+        on_hive = ZipperTable.from_config(spark, {"table": f"spark_catalog.dw.{table.config.table}", "keys": ["id"]})
+        on_hive.load(frame(spark, [[1, "a"]]), "2024-01-01")
+        on_hive.load(frame(spark, [[1, "a", 7]], "id int, status string, tier int"), "2024-01-02")
+        on_hive.alter({"tier": "bigint"})
+        assert f"dw.{table.config.table}" in catalog.table_locations(spark, "dw")
     finally:
         spark.sql("USE spark_catalog.default")
 

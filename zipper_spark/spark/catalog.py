@@ -136,12 +136,17 @@ def database_of(spark: SparkSession, table: str) -> str:
     return table.rpartition(".")[0] or spark.catalog.currentDatabase()
 
 
+def in_metastore(database: str) -> str:
+    """Quotes a Hive database's name, so that it holds whichever catalog is the current one."""
+    return f"{SESSION_CATALOG}.{sql.name(database)}"
+
+
 def table_locations(spark: SparkSession, own_database: str) -> dict[str, str]:
     """Gives the directory of each table, by `database.table`.
 
     A catalog with more than MAX_TABLES_SEARCHED tables is searched in `own_database`, and for zipper tables elsewhere.
     """
-    databases = [row[0].strip("`") for row in spark.sql("SHOW DATABASES").collect()]
+    databases = [row[0].strip("`") for row in spark.sql(f"SHOW DATABASES IN {SESSION_CATALOG}").collect()]
     tables = {database: _tables_in(spark, database) for database in databases}
     is_small = sum(map(len, tables.values())) <= MAX_TABLES_SEARCHED
     locations = {}
@@ -151,7 +156,7 @@ def table_locations(spark: SparkSession, own_database: str) -> dict[str, str]:
         listed = sorted(names)
         for first in range(0, len(listed), _NAMES_PER_QUESTION):
             pattern = sql.text("|".join(listed[first : first + _NAMES_PER_QUESTION]))
-            for row in spark.sql(f"SHOW TABLE EXTENDED IN {sql.name(database)} LIKE {pattern}").collect():
+            for row in spark.sql(f"SHOW TABLE EXTENDED IN {in_metastore(database)} LIKE {pattern}").collect():
                 if found := re.findall(r"^Location: (.+)$", row["information"], re.MULTILINE):
                     locations[f"{database}.{row['tableName']}"] = shown_location(spark, found[-1])
     return locations
@@ -159,7 +164,7 @@ def table_locations(spark: SparkSession, own_database: str) -> dict[str, str]:
 
 def _tables_in(spark: SparkSession, database: str) -> set[str]:
     try:
-        rows = spark.sql(f"SHOW TABLES IN {sql.name(database)}").collect()
+        rows = spark.sql(f"SHOW TABLES IN {in_metastore(database)}").collect()
     except AnalysisException:  # dropped meanwhile, or not ours to read
         return set()
     return {row["tableName"] for row in rows if not row["isTemporary"]}

@@ -48,13 +48,13 @@ def widen(hive: Partitions, columns: Iterable[T.StructField], table: str = "") -
     """Widens columns, which Spark's SQL cannot. `table` is the bare name of a stand-in."""
     name = table or hive.description.details["Table"]
     jvm.Metastore(hive.spark, hive.database, name).change_types({c.name.lower(): declared_type(c) for c in columns})
-    hive.spark.catalog.refreshTable(f"{sql.name(hive.database)}.{sql.name(name)}")
+    hive.spark.catalog.refreshTable(f"{catalog.in_metastore(hive.database)}.{sql.name(name)}")
 
 
 def rejection(hive: Partitions, added: Iterable[T.StructField] = (), widened: Sequence[T.StructField] = ()) -> str:
     """Says why the metastore would not take the columns, found on an empty copy of the table. Empty if it would."""
     spark, name = hive.spark, f"zipper_trial_{uuid.uuid4().hex}"
-    trial = f"{sql.name(hive.database)}.{name}"
+    trial = f"{catalog.in_metastore(hive.database)}.{name}"
     try:  # with a location the copy is external, so dropping it deletes nothing
         spark.sql(f"CREATE TABLE {trial} LIKE {hive.table} LOCATION {sql.text(hive.vacant)}")
     except AnalysisException as error:

@@ -82,7 +82,8 @@ class IcebergTable(LakeTable):
         return transaction
 
     def transaction_at(self, state: State, recorded: Entry | None, commits: Sequence[Commit]) -> IcebergTransaction:
-        began = self.history.seen or (self.history.look() if self.exists() else Lineage({}, {}))
+        # Not `exists()`, which would now find a table that a rival has just created, and take its run for our start.
+        began = self.history.seen or (self.history.look() if self._description else Lineage({}, {}))
         return IcebergTransaction(self, state, self.history, began)
 
     def finish(self, entry: Entry) -> None:
