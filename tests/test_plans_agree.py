@@ -85,7 +85,7 @@ def sequences():
 
 def sequences_with_times():
     """Each has a shape, a storage, whether its rows have times, and whether its snapshots have."""
-    yield pytest.param(200, "dbt", "memory", True, False, marks=pytest.mark.ci)
+    yield pytest.param(200, "dbt", "memory", True, False, marks=pytest.mark.slow)
     yield pytest.param(202, "timestamps", "repoint", True, True, marks=pytest.mark.ci)
     shapes, storages = ["text_times_by_boolean", "timestamps", "dbt"], ["memory", *REAL_STORAGE, "memory"]
     for seed in range(203, 215):

@@ -42,7 +42,7 @@ def test_a_week_on_call(zipper, tmp_path, spark):
     assert "GROUP BY `id`" in zipper("adopt week.yaml --last-date 20240101", expect=5).err
 
 
-@pytest.mark.ci
+@pytest.mark.slow
 def test_held_row_and_undo_on_the_command_line(zipper, tmp_path):
     write_config(tmp_path, "hard")
     with (tmp_path / "hard.yaml").open("a") as config:

@@ -7,6 +7,7 @@ import pytest
 
 from tests.support.drops import put
 from tests.support.frames import assert_rows
+from tests.support.marks import slow
 from zipper_spark import ConfigError, NotArrivedError
 from zipper_spark.operations import failures
 
@@ -43,7 +44,7 @@ def test_repaired_file_is_loaded_again_once_and_not_after_an_undo(new_hive_table
     assert_rows(table.history().select("id", "status"), [["1", "a"]], CURRENT)
 
 
-@pytest.mark.parametrize("storage", ["STORED AS parquet", "STORED AS textfile", "USING delta"])
+@pytest.mark.parametrize("storage", ["STORED AS parquet", *slow("STORED AS textfile", "USING delta")])
 @pytest.mark.parametrize("is_joined", [False, True])
 def test_repaired_partition(storage, is_joined, new_hive_table, spark):
     name = f"{new_hive_table().config.table.partition('.')[2]}_source"

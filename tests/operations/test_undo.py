@@ -96,7 +96,7 @@ def test_values_that_were_overwritten_and_columns_that_were_added(new_hive_table
 
 
 @pytest.mark.ci
-@pytest.mark.parametrize("grain", ["day", "event"])
+@pytest.mark.parametrize("grain", [*slow("day"), "event"])
 def test_batch_with_late_events(grain, new_hive_table, tmp_path):
     log = {1: "1,a,I,2024-01-01 01:00:00", 2: "1,late,U,2024-01-01 05:00:00", 3: "2,a,I,2024-01-03 01:00:00"}
     put(tmp_path, {f"2024010{n}.csv": f"id,status,op,at\n{row}" for n, row in log.items()})
@@ -160,8 +160,7 @@ def test_table_of_the_release_is_recorded_from_its_next_run_on(new_hive_table, s
             ask()
 
 
-@slow_on_delta
-@pytest.mark.ci
+@pytest.mark.slow
 def test_downstream_table_equals_a_rebuild(new_table, spark, tmp_path):
     log = {3: "2,c,U,2024-01-03 01:00:00", 4: "3,late,U,2024-01-03 05:00:00", 5: "1,,D,2024-01-05 01:00:00"}
     put(tmp_path, {f"2024010{n}.csv": f"id,status,op,at\n{row}" for n, row in log.items()})

@@ -194,8 +194,11 @@ def test_ten_kills(new_hive_table, thrift_metastore, tmp_path):
     kill_and_recover(new_hive_table(format="iceberg"), 10, thrift_metastore, tmp_path)
 
 
-@pytest.mark.parametrize("protocol", [pytest.param("hive", marks=pytest.mark.ci), *slow("sql_only", "overwrite", LAKE)])
+@pytest.mark.parametrize(
+    "protocol", [pytest.param("own_steps", marks=pytest.mark.ci), *slow("hive", "sql_only", "overwrite", LAKE)]
+)
 def test_side_rows_and_an_undo_that_stop_at_each_step(protocol, new_hive_table, spark, monkeypatch):
+    """`own_steps` are those on Hive that only a run with side rows takes."""
     if protocol == "sql_only":
         monkeypatch.setattr(jvm, "is_available", lambda spark: False)
     table = new_hive_table(**CONFIGS.get(protocol, {}), rules={"r": {"check": "status != 'z'", "else": "hold"}})
@@ -206,7 +209,7 @@ def test_side_rows_and_an_undo_that_stop_at_each_step(protocol, new_hive_table, 
         (ledger, "write_side_rows", "after"),
         *(
             (Partitions, "point", when) if owner is Partitions else (owner, method, when)
-            for owner, method, when, _ in STEPS[protocol]
+            for owner, method, when, _ in STEPS.get(protocol, ())
         ),
         (RejectsTable, "show", "before"),
         (shown, "_replace", "after"),

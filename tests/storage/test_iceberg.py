@@ -144,7 +144,9 @@ def once_before(monkeypatch, owner, method, action):
     monkeypatch.setattr(owner, method, interleaved)
 
 
-@pytest.mark.parametrize("step", [(Branch, "create"), (IcebergTransaction, "_rewrite"), (Branch, "publish")], ids=lambda step: step[1])
+@pytest.mark.parametrize(
+    "step", [(Branch, "create"), (IcebergTransaction, "_rewrite"), (Branch, "publish")], ids=lambda step: step[1]
+)
 def test_rival_wins_at_each_step_of_the_commit(step, new_table, monkeypatch):
     chaos = Chaos(new_table())
     once_before(monkeypatch, *step, lambda: chaos.run(chaos.draw("correction")))
