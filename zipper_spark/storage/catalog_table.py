@@ -14,7 +14,7 @@ from py4j.protocol import Py4JJavaError
 from pyspark.errors import AnalysisException, PySparkException
 from pyspark.sql import DataFrame, SparkSession
 
-from zipper_spark.errors import ConfigError, SchemaError, TableStateError
+from zipper_spark.errors import ConfigError, OutageError, SchemaError, TableStateError
 from zipper_spark.model.dates import ISO
 from zipper_spark.model.schema import Schema
 from zipper_spark.model.table_config import TableConfig
@@ -78,6 +78,8 @@ class CatalogTable(StoredTable):
                 f"The catalog refused to create {self.config.table}: {catalog.cause_of(error)}. Nothing was changed. "
                 "If a column is the cause, rename or cast it in source.query."
             ) from error
+        if not self.exists():  # IF NOT EXISTS also hides a commit that failed, as for want of a lock
+            raise OutageError(f"The catalog did not create {self.config.table}, and gave no cause. See Spark's log.")
         if sql.column_list(data_columns(self)) != sql.column_list(self.as_stored(columns)):
             raise refusals.lost_race(self.config)
 
