@@ -39,7 +39,7 @@ def pytest_in(kind, *arguments, release="4.1"):
 
 def hive_catalog(metastore_uri, warehouse):
     own = {"": "org.apache.iceberg.spark.SparkCatalog", ".type": "hive", ".uri": metastore_uri, ".warehouse": warehouse}
-    # The tests' metastores have no tables for locks. From Hive 2.3.10 on, a commit is atomic without them.
+    # The tests' metastores have no tables for locks.
     without_locks = {"spark.hadoop.iceberg.engine.hive.lock-enabled": "false"}
     return {**without_locks, **{f"spark.sql.catalog.iceberg{key}": value for key, value in own.items()}}
 
