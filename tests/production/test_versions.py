@@ -46,6 +46,18 @@ def test_spark_3_5(table_format):
 
 
 @pytest.mark.slow
+def test_writes_by_name_on_spark_3_5():
+    """Delta 3 takes other ways for them."""
+    folder = cached_environment("spark-3.5.3", "pyspark==3.5.3", "setuptools", *REQUIREMENTS)
+    tests = [
+        "tests/storage/test_delta_features.py",
+        "tests/operations/test_shapes.py",
+        "tests/storage/test_delta_ledger.py",
+    ]
+    print(call(folder / "pytest", "-q", *tests, "-k", "alter_keeps or flag_is_false or its_kind", cwd=ROOT).stdout)
+
+
+@pytest.mark.slow
 def test_change_logs_on_spark_3_5():
     folder = cached_environment("spark-3.5", "pyspark==3.5.*", "setuptools", *REQUIREMENTS)
     print(call(folder / "pytest", "-q", *RECORDS, cwd=ROOT).stdout)

@@ -13,6 +13,8 @@ from tests.support.marks import slow
 from tests.support.storage import root_of
 from zipper_spark import ConcurrentRunError, ExpiredError, SchemaError, TableStateError
 from zipper_spark.operations import expire
+from zipper_spark.spark import catalog
+from zipper_spark.storage.delta import table as delta_table
 from zipper_spark.storage.delta import transaction, writing
 
 pytestmark = pytest.mark.ci
@@ -51,12 +53,25 @@ def test_alter_keeps_the_clustering_even_if_it_is_stopped(existing, spark, monke
     table = existing("CLUSTER BY (id)")
     table.adopt("2024-01-01")
     with monkeypatch.context() as patch, pytest.raises(Killed):
-        stop(patch, transaction, "finish", "before")
+        stop(patch, delta_table.DeltaTable, "finish", "before")
         table.alter({"id": "bigint"})
 
     assert table.load(spark.range(1, 3), "2024-01-02").inserted == 1
 
     assert spark.sql(f"DESCRIBE DETAIL {table.config.table}").first().clusteringColumns == ["id"]
+
+
+@pytest.mark.slow
+def test_alter_keeps_an_external_tables_location_and_properties(new_hive_table, spark, tmp_path):
+    table = new_hive_table(format="delta", location=str(tmp_path), deletion_vectors=True)
+    table.load(frame(spark, [[1, "a"]]), "2024-01-01")
+    before = catalog.describe(spark, table.config.table)
+
+    table.alter({"id": "bigint"})
+
+    after = catalog.describe(spark, table.config.table)
+    assert (after.location, after.details["Type"], after.properties) == (before.location, "EXTERNAL", before.properties)
+    assert_rows(table.current(), [[1, "a"]], "id bigint, status string")
 
 
 @pytest.mark.slow
