@@ -56,6 +56,8 @@ def pick(row: Row, columns: Iterable[str]) -> Hashable:
 
 def fits(source: str, target: str) -> bool:
     """Is the source type the same as the table's, or narrower?"""
+    if source.startswith("array<") and target.startswith("array<"):
+        return fits(source[len("array<") : -1], target[len("array<") : -1])
     if source.startswith("decimal") and target.startswith("decimal"):
         (p, s), (q, t) = (map(int, re.findall(r"\d+", x)) for x in (source, target))
         return s <= t and p - s <= q - t
