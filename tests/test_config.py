@@ -52,7 +52,7 @@ def test_file_saved_on_windows(load, encoding):
         ("keys: [id]", "`table` is required"),
         ("table: t; drop\nkeys: [id]", "letters, digits"),
         ("- a", "must be a mapping"),
-        (BASE + "format: iceberg", "hive, delta"),
+        (BASE + "format: hudi", "hive, delta, iceberg"),
         (BASE + "format: delta\nstored_as: orc", "`stored_as: orc` is for `format: hive`"),
         (BASE + "deletion_vectors: true", "is for `format: delta`"),
         (BASE + "max_deleted: 50", "from 0 to 1"),

@@ -17,6 +17,7 @@ SCHEMA = json.loads(schema_text())
 ROLES = {role: {"column": role} for role in ("current", "version", "surrogate_key")}
 # Together they open every section, and ask for every choice.
 REACHING = [
+    {"format": "delta", "ledger": "delta"},
     {"derived": ROLES, "validity": {"partition": "p"}, "stored_as": "orc", "publish": "repoint", "changes": {}},
     {"rules": {"*": {"check": "true"}}},
     {"source": {"jdbc": {"url": "jdbc:x", "table": "t"}}},
