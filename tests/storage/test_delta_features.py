@@ -142,7 +142,7 @@ def test_expiry_shows_from_its_commit_on_and_not_before(new_table, spark, monkey
     assert "expired" not in str(spark.sql(f"SHOW TBLPROPERTIES {table.config.table}").collect())
 
     with monkeypatch.context() as patch:
-        patch.setattr(transaction, "finish", lambda *_: None)  # as if Delta's run were stopped after its commit
+        patch.setattr(delta_table.DeltaTable, "finish", lambda *_: None)  # as if it were stopped after its commit
         table.expire("2024-01-02")
     with pytest.raises(ExpiredError):
         table.as_of("2024-01-01")
