@@ -99,6 +99,7 @@ def as_if_large(monkeypatch):
     monkeypatch.setattr(scale, "SMALL_INPUT_BYTES", 0)
     monkeypatch.setattr(scale, "_MAX_BROADCAST_ROWS", 2)
     monkeypatch.setattr(scale, "_VALUES_PER_TASK", 8)
+    monkeypatch.setattr("zipper_spark.history.sieve._LARGEST_SHARE", 1)
     monkeypatch.setattr("zipper_spark.storage.hive.staging.DIRECT_WRITE_ROWS", 0)
 
 

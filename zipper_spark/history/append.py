@@ -7,7 +7,7 @@ from dataclasses import replace
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from zipper_spark.history import carried
+from zipper_spark.history import carried, sieve
 from zipper_spark.history.change_set import ChangeSet
 from zipper_spark.history.revision import Revision
 from zipper_spark.history.tally import Tally
@@ -41,7 +41,8 @@ def apply(work: Work, revision: Revision) -> ChangeSet:
 
     states = found.rows.select(*layout.key, (F.col("kind") == "changed").alias("present"), "fingerprint")
     stays = F.col("present") & (F.col("fingerprint") == layout.fingerprint(layout.compared))
-    met = work.stored.within(found.key_range).join(scale.joinable(states, found.total), on=layout.key, how="inner")
+    candidates = sieve.sift(work.stored.within(found.key_range), states, found.total, work.stored).caught
+    met = candidates.join(scale.joinable(states, found.total), on=layout.key, how="inner")
     # Without `fingerprint`, Spark forgets how `stays` was made: see spark/constraints.py.
     met = scale.checkpoint(
         met.select(*layout.key, *layout.slots, *layout.carried, "since", "present", stays.alias("stays"))
@@ -72,6 +73,7 @@ def close_and_open(
         removed=old.select("*", never),
         added=work.scale.fit(new.unionByName(old.select("*", day.alias("until")))),
         keys=work.scale.joinable(closing.select(*layout.key), closed),
+        key_count=closed,
         input_rows=opening.select(*columns, day.alias("day"), never, F.lit(True).alias("present")),
     )
     return work.counted(versions, Tally.of_append(work.stored.first, work.open_end, opened, closed, deleted))

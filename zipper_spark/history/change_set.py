@@ -10,9 +10,10 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
+from zipper_spark.history import sieve
 from zipper_spark.history.incoming import Rejects
 from zipper_spark.history.layout import Layout
-from zipper_spark.history.stored_versions import KeyRange
+from zipper_spark.history.stored_versions import KeyRange, StoredVersions
 from zipper_spark.history.tally import Turnover
 from zipper_spark.model.dates import DateRange
 from zipper_spark.results import DayCounts
@@ -33,6 +34,7 @@ class ChangeSet:
     keys: DataFrame | None = None
     scope: Column | None = None
     key_range: KeyRange | None = None  # of `keys`, if it is known
+    key_count: int | None = None  # an estimate, which only shapes the joins with `keys`
     # The sizes of `removed` and `added`, by the date of `until`. None if they may hold versions whose end is no date.
     turnover: Mapping[dt.date, Turnover] | None = field(default_factory=dict)
     # What the new versions were built from, with `day`, `until` and `present`.
@@ -46,8 +48,8 @@ class ChangeSet:
     erased_keys: int = 0
     erased_versions: int = 0
 
-    def remaining(self, versions: DataFrame, are_all_open: bool) -> DataFrame:
-        """Gives those of the stored `versions` that are not `removed`.
+    def remaining(self, versions: DataFrame, stored: StoredVersions, are_all_open: bool) -> DataFrame:
+        """Gives those of the `versions`, from the partitions of `stored`, that are not `removed`.
 
         Going by key is cheaper than matching versions.
         """
@@ -57,4 +59,6 @@ class ChangeSet:
         is_removed = self.layout.same_key("stored", "affected")
         if not are_all_open:  # a change by key reaches every open version, so the daily path need not look
             is_removed &= scope
-        return versions.alias("stored").join(self.keys.alias("affected"), on=is_removed, how="left_anti")
+        caught, others = sieve.sift(versions, self.keys, self.key_count, stored)
+        kept = caught.alias("stored").join(self.keys.alias("affected"), on=is_removed, how="left_anti")
+        return kept if others is None else others.unionByName(kept)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from zipper_spark.history import comparison, stretches, timeline
+from zipper_spark.history import comparison, sieve, stretches, timeline
 from zipper_spark.history.comparison import KeySets
 from zipper_spark.history.work import RepeatedKeysError, Work
 from zipper_spark.model.calendar import Window
@@ -49,6 +49,7 @@ def _of_snapshot(work: Work) -> Revision | None:
     day, until = F.lit(str(window.first)).alias("day"), F.lit(str(window.resume)).alias("until")
     changed, rows = found.of_kind("changed"), given.rows
     if stored.count:
+        rows = sieve.sift(rows, changed, found.size("changed"), stored).caught
         rows = rows.join(work.scale.joinable(changed, found.size("changed")), on=layout.key, how="left_semi")
     rows = rows.select(*layout.key, *layout.slots, day, until, F.lit(True).alias("present"))
     if found.size("deleted"):
@@ -72,9 +73,9 @@ def _of_snapshots(work: Work) -> Revision:
     log.info("Building history from %s stretches of unchanged rows", f"{count:,}")
 
     on, firsts = [*layout.key, "day"], given.rows
-    if scale.broadcasts(count):  # a sieve: it moves into each part of a union, where it spares decoding most rows
-        sieve = found.select(F.xxhash64(*on).alias("wanted")).hint("broadcast")
-        firsts = scale.in_few_tasks(firsts.join(sieve, F.xxhash64(*on) == F.col("wanted"), "left_semi"))
+    if scale.broadcasts(count):  # this join moves into each part of a union, where it spares decoding most rows
+        hashes = found.select(F.xxhash64(*on).alias("wanted")).hint("broadcast")
+        firsts = scale.in_few_tasks(firsts.join(hashes, F.xxhash64(*on) == F.col("wanted"), "left_semi"))
     rows = firsts.join(scale.joinable(found, count), on, "inner")
     return Revision(rows, None, None if given.is_checkpointed else found)
 

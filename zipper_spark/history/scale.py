@@ -74,9 +74,22 @@ class Scale:
         return not self.is_small and rows is not None and rows <= _MAX_BROADCAST_ROWS
 
 
+def most_broadcast_rows(spark: SparkSession, columns: int) -> int:
+    """Gives how many rows of numbers fit in one of a run's broadcasts."""
+    return min(_MAX_BROADCAST_ROWS, int(_bytes_of_one_broadcast(spark) / _bytes_of_broadcast_row(columns)))
+
+
+def _bytes_of_one_broadcast(spark: SparkSession) -> float:
+    return (broadcast_bytes(spark) or _UNKNOWN_HEAP_BYTES) / 2
+
+
+def _bytes_of_broadcast_row(columns: int) -> int:
+    return 64 + 8 * columns
+
+
 def _fits_in_a_broadcast(frame: DataFrame, rows: int) -> bool:
     """Tells whether the rows fit in one of a run's broadcasts. It runs a job if they have values of any length."""
-    room = (broadcast_bytes(frame.sparkSession) or _UNKNOWN_HEAP_BYTES) / 2 - rows * (64 + 8 * len(frame.columns))
+    room = _bytes_of_one_broadcast(frame.sparkSession) - rows * _bytes_of_broadcast_row(len(frame.columns))
     sizes = unbounded_sizes(frame)
     if room < 0 or not (sizes and rows):
         return room >= 0

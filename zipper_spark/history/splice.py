@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import datetime as dt
 
-from zipper_spark.history import carried, tally, timeline
+from zipper_spark.history import carried, sieve, tally, timeline
 from zipper_spark.history.change_set import ChangeSet
 from zipper_spark.history.revision import Revision
 from zipper_spark.history.stored_starts import Standing, with_stored_starts
@@ -16,10 +16,11 @@ from zipper_spark.model.dates import ONE_DAY
 def apply(work: Work, revision: Revision) -> ChangeSet:
     """Replaces the versions of the revision's keys, from the day before the work's first date on."""
     stored, layout, scale, standing = work.stored, work.layout, work.scale, _standing(work)
-    old, keys, key_range = stored.rows, None, None
+    old, keys, count, key_range = stored.rows, None, None, None
     if found := revision.keys:
-        keys, key_range = scale.joinable(found.rows.select(*layout.key), found.total), found.key_range
-        old = stored.within(key_range).join(keys, on=layout.key, how="left_semi")
+        count, key_range = found.total, found.key_range
+        keys = scale.joinable(found.rows.select(*layout.key), count)
+        old = sieve.sift(stored.within(key_range), keys, count, stored).caught.join(keys, layout.key, "left_semi")
 
     gathered = scale.checkpoint(timeline.gather(old, revision.rows, layout))
     removed = gathered.where("is_old")
@@ -36,7 +37,7 @@ def apply(work: Work, revision: Revision) -> ChangeSet:
     added = carried.with_values(added, removed, stored)
 
     input_rows = gathered.where("NOT is_old").withColumnRenamed("since", "day")
-    versions = ChangeSet(layout, removed, added, keys, key_range=key_range, input_rows=input_rows)
+    versions = ChangeSet(layout, removed, added, keys, key_range=key_range, key_count=count, input_rows=input_rows)
     movements = tally.by_date(scale.fit(tally.edges(gathered, added, layout)))
     return work.counted(versions, Tally.of_splice(movements.collect()))
 

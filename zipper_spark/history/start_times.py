@@ -19,7 +19,7 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from zipper_spark.errors import OutOfOrderError
-from zipper_spark.history import carried, faults
+from zipper_spark.history import carried, faults, sieve
 from zipper_spark.history.change_set import ChangeSet
 from zipper_spark.history.layout import Layout
 from zipper_spark.history.stored_starts import is_on
@@ -75,7 +75,8 @@ class StartTimes:
             return change_set
         removed = stored.rows
         if change_set.keys is not None:
-            removed = stored.within(change_set.key_range).join(change_set.keys, layout.key, "left_semi")
+            sifted = sieve.sift(stored.within(change_set.key_range), change_set.keys, change_set.key_count, stored)
+            removed = sifted.caught.join(change_set.keys, layout.key, "left_semi")
         removed = scale.checkpoint(removed.where(layout.is_sound).select(*_columns(layout), *layout.carried))
         added = scale.checkpoint(self._with_times(scale.fit(change_set.added.select(*_columns(layout))), layout))
         added = carried.with_values(added, removed, stored, former)

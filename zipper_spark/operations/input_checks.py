@@ -142,7 +142,7 @@ def _require_no_emptied_column(outcome: Outcome, stored: StoredVersions, config:
     slots = _may_be_emptied(change_set, stored) if dates and layout.tracked else []
     if not (slots and change_set.added):
         return
-    history = [change_set.remaining(stored.rows, are_all_open=False), change_set.added]
+    history = [change_set.remaining(stored.rows, stored, are_all_open=False), change_set.added]
     for row in sorted(emptied_columns.transitions(change_set.added, dates, slots, layout).collect()):
         day = dt.date.fromisoformat(row["date"])
         # A column that the input lacks is NULL by the user's word, `missing_columns: fill`.

@@ -102,7 +102,7 @@ class Write:
         change_set, layout, parts = self.change_set, self.change_set.layout, []
         if with_kept := [label for label in labels if self._kept(label)]:
             kept = change_set.remaining(
-                self.stored.in_partitions(with_kept), layout.partitioning.is_all_open(with_kept)
+                self.stored.in_partitions(with_kept), self.stored, layout.partitioning.is_all_open(with_kept)
             )
             parts.append(kept.selectExpr(*layout.slots, *layout.managed_slots))
         if change_set.added is not None:
