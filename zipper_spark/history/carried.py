@@ -91,6 +91,7 @@ def clashing(added: DataFrame, stored: DataFrame, layout: Layout, is_few: bool =
     identity = f"struct({', '.join(layout.key)}, since) AS identity"
     new = added.selectExpr(*layout.key_slots, slot, identity)
     if is_few:
+        new = new.localCheckpoint(eager=False)  # it is used three times, and may take a scan of all open rows
         stored = stored.join(new.select(slot).hint("broadcast"), on=slot, how="left_semi")
     others = stored.selectExpr(slot, identity).unionByName(new.select(slot, "identity")).toDF(slot, "other")
     return new.join(others, on=slot).where("NOT identity <=> other")
