@@ -1,6 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
+# Benchmarks that need a Spark session of their own
+ALONE := cluster iceberg comet
+CHOSEN := $(or $(ONLY),$(ALONE))
 
 .PHONY: help demo test test-ci test-all test-hadoop lint dist bench java clean
 
@@ -29,14 +32,17 @@ lint: $(READY) ## ruff on all code; mypy and the direction of imports on the sou
 	$(BIN)/lint-imports --no-cache
 
 bench: java $(READY) ## Time us against the baselines; ONLY="hive delta" picks some
-ifneq ($(strip $(ONLY)),iceberg)
+ifneq ($(filter-out $(ALONE),$(or $(ONLY),all)),)
 	$(BIN)/pip install -q --no-deps mack==0.5.0
-	$(BIN)/python -m benchmarks $(filter-out iceberg,$(ONLY))
+	$(BIN)/python -m benchmarks $(filter-out $(ALONE),$(ONLY))
 endif
-ifneq ($(filter iceberg,$(or $(ONLY),iceberg)),)
-	$(PYTHON) -m venv build/iceberg
-	build/iceberg/bin/pip install -q -e ".[iceberg]"
-	build/iceberg/bin/python -m benchmarks iceberg
+ifneq ($(filter cluster,$(CHOSEN)),)
+	$(BIN)/python -m benchmarks cluster
+endif
+ifneq ($(filter iceberg comet,$(CHOSEN)),)
+	$(PYTHON) -m venv build/spark-4.1
+	build/spark-4.1/bin/pip install -q -e ".[iceberg]"
+	set -e; for name in $(filter iceberg comet,$(CHOSEN)); do build/spark-4.1/bin/python -m benchmarks $$name; done
 endif
 
 # The dependencies are chosen for the oldest Python that a cluster may have, and lose their compiled parts.

@@ -4,12 +4,9 @@ from pathlib import Path
 
 import click
 
-from benchmarks import measure
+from benchmarks import measure, sessions
 from benchmarks.races import RACES, Bench
-from zipper_spark import local_session
-from zipper_spark.spark.extensions import ICEBERG
-
-SETTINGS = {"spark.driver.memory": "4g", "spark.hadoop.hive.exec.dynamic.partition.mode": "nonstrict"}
+from benchmarks.sessions import OWN_SESSIONS
 
 
 @click.command()
@@ -19,9 +16,11 @@ SETTINGS = {"spark.driver.memory": "4g", "spark.hadoop.hive.exec.dynamic.partiti
 @click.option("--profile", is_flag=True, help="Also list the stages of our last lap.")
 def main(names, laps, cache, profile):
     """Time zipper-spark against the SQL and the libraries that it replaces."""
-    names = names or [name for name in RACES if name != "iceberg" or ICEBERG.suits_this_spark]
+    names = names or [name for name in RACES if name not in OWN_SESSIONS]
+    if len(names) > 1 and (apart := OWN_SESSIONS.keys() & names):
+        raise click.UsageError(f"Run {min(apart)} alone: it needs a Spark session of its own.")
     with tempfile.TemporaryDirectory(prefix="zipper-bench-") as warehouse:
-        spark = local_session(warehouse, names != ("iceberg",), SETTINGS, iceberg="iceberg" in names)
+        spark = OWN_SESSIONS.get(names[0], sessions.shared)(warehouse)
         bench = Bench(spark, cache.resolve(), Path(warehouse), laps)
         for name in names:
             RACES[name](replace(bench, laps=1, is_warm_up=True))

@@ -78,9 +78,10 @@ def profile(spark, contender):
 
 
 def _totals(spark):
-    """Bytes shuffled, and bytes written to files by Hadoop's local file system, since the session started."""
+    """Bytes shuffled, and bytes that the driver's JVM has written to local tables, since the session started."""
     context = spark.sparkContext._jsc.sc()
     context.listenerBus().waitUntilEmpty()
-    shuffled = context.statusStore().executorSummary("driver").totalShuffleWrite()
+    executors = context.statusStore().executorList(False)
+    shuffled = sum(executors.apply(n).totalShuffleWrite() for n in range(executors.size()))
     statistics_by_scheme = spark._jvm.org.apache.hadoop.fs.FileSystem.getGlobalStorageStatistics()
     return shuffled, statistics_by_scheme.get("file").getLong("bytesWritten")

@@ -9,7 +9,7 @@ from pyspark.sql import functions as F
 
 from benchmarks import baselines, change_log, reading, workload
 from benchmarks.measure import Contender, race
-from benchmarks.stage import Snapshots, by_command_line, date, new_name, new_table, ours, parquet_bytes
+from benchmarks.stage import Snapshots, by_command_line, date, new_name, new_table, ours, parquet_bytes, with_settings
 
 
 @dataclass
@@ -103,6 +103,26 @@ def large(bench):
     """A day on Hive, 20M keys"""
     days = bench.snapshots(20_000_000, 2)
     return bench.race(ours(days), baselines.full_outer_join(days), laps=1)
+
+
+def cluster(bench):
+    """A day on Hive, 5 columns, on two executors of 2 GB and a driver of 1 GB"""
+    tenth = bench.snapshots(10_000_000, 2, workload.narrow)
+    if bench.is_warm_up:
+        return bench.race(ours(tenth), baselines.full_outer_join(tenth))
+    days = bench.snapshots(100_000_000, 2, workload.narrow)
+    smaller = ours(tenth, "zipper-spark, 10M keys")
+    smaller.rows = None
+    return bench.race(ours(days, "zipper-spark, 100M keys"), baselines.full_outer_join(days), smaller, laps=1)
+
+
+def comet(bench):
+    """A day on Hive, 2M keys, with a load time under `ignore`, with and without Comet"""
+    days, contenders = bench.snapshots(2_000_000, variant=workload.with_load_time), []
+    for is_on, ending in ((False, ""), (True, ", with Comet")):
+        for each in (ours(days, ignore=["etl_time"]), baselines.full_outer_join(days, ["etl_time"])):
+            contenders.append(with_settings(bench.spark, each, ending, {"spark.comet.enabled": str(is_on).lower()}))
+    return bench.race(*contenders)
 
 
 def backfill(bench):
@@ -239,6 +259,6 @@ def _repeat_last_run(table, runs):
 # `union` comes first, to be the first call of its session.
 _IN_ORDER = (
     *(union, hive, load_time, dimension, view, delta, iceberg, recent, backfill, age, scale, large),
-    *(tiny, fleet, vectors, worst, log, rules, correction),
+    *(tiny, fleet, vectors, worst, log, rules, correction, cluster, comet),
 )
 RACES = {each.__name__: each for each in _IN_ORDER}

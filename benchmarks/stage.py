@@ -14,6 +14,7 @@ from benchmarks.measure import Contender
 from zipper_spark import ZipperTable
 from zipper_spark.cli import cli
 from zipper_spark.cli.job import Job
+from zipper_spark.spark.settings import temporarily
 
 OPEN = "99991231"
 _numbers = itertools.count()
@@ -61,6 +62,16 @@ def ours(snapshots, name="zipper-spark", **config):
     table = new_table(snapshots.spark, **config)
     table.load(snapshots.read(0), date(0))
     return Contender(name, lambda day: table.load(snapshots.read(day), date(day)), lambda: table.history().drop("sk"))
+
+
+def with_settings(spark, contender, ending, settings):
+    """The same contender, which takes its turns under these settings."""
+
+    def run(day):
+        with temporarily(spark, settings):
+            contender.run(day)
+
+    return Contender(contender.name + ending, run, contender.rows)
 
 
 def by_command_line(snapshots, folder, count, jobs):

@@ -43,6 +43,10 @@ def plain(rows, day):
     return rows
 
 
+def narrow(rows, day):
+    return rows.select("id", "status", "tier", "followers", "balance")
+
+
 def with_load_time(rows, day):
     """Every row has the time at which that day's export ran."""
     return rows.withColumn("etl_time", F.timestamp_seconds(F.lit(1_704_074_400 + day * 86_400)))
