@@ -65,3 +65,18 @@ def test_day_and_its_rerun_shuffle_whole_rows_only_of_the_changed_keys(spark, ne
         assert shuffled_bytes(spark) - before < KEYS * row_bytes / 2
         assert (result.plan, result.updated) == (plan, CHANGED)
         assert_same(table.as_of(dt.date(2024, 1, 2)).select(*rows.columns), rows)
+
+
+@pytest.mark.ci
+def test_keys_of_a_narrower_type_than_the_stored_ones_are_found(spark, new_table):
+    """An int and a bigint of one value have different hashes."""
+    table = new_table()
+
+    def snapshot(status, kind):
+        changing = f"if(id % {KEYS // CHANGED} = 0, '{status}', 'same') AS status"
+        return spark.range(KEYS).selectExpr(f"CAST(id AS {kind}) AS id", changing)
+
+    table.load(snapshot("first", "bigint"), dt.date(2024, 1, 1))
+    for status in ("second", "corrected"):
+        assert table.load(snapshot(status, "int"), dt.date(2024, 1, 2)).updated == CHANGED
+        assert_same(table.as_of(dt.date(2024, 1, 2)).select("id", "status"), snapshot(status, "bigint"))
