@@ -4,7 +4,6 @@ import json
 import re
 
 import pytest
-from delta.tables import DeltaTable, IdentityGenerator
 from pyspark.sql.types import LongType
 
 from tests.support.chaos import Killed, stop
@@ -30,6 +29,8 @@ def existing(new_hive_table, spark):
         name = table.config.table
         spark.sql("CREATE DATABASE IF NOT EXISTS dw")
         if extra_column:
+            from delta.tables import DeltaTable  # some of these tests also run on Spark 3.5, without this package
+
             builder = DeltaTable.create(spark).tableName(name).addColumn("id", "int")
             builder.addColumn("n", LongType(), **extra_column).addColumn("sdate", "string").addColumn("edate", "string")
             builder.execute()
@@ -87,6 +88,8 @@ def test_alter_refuses_what_it_would_break(existing, spark):
 
 
 def test_adopt_finds_out_whether_it_can_write(existing):
+    from delta.tables import IdentityGenerator
+
     with pytest.raises(TableStateError, match=r"GENERATED ALWAYS AS IDENTITY.*convert"):
         existing(generatedAlwaysAs=IdentityGenerator()).adopt("2024-01-01")
     with pytest.raises(TableStateError, match="only new rows"):
