@@ -13,7 +13,7 @@ help: ## List the targets
 demo: java $(READY) ## Run the main job on a few days of an invented table
 	$(BIN)/zipper-spark demo
 
-test: java $(READY) ## The quick tests (4 to 8 minutes)
+test: java $(READY) ## The quick tests
 	$(BIN)/pytest -q -m "not ci and not slow and not hadoop"
 
 test-ci: java $(READY) ## What CI runs beyond `make test`
